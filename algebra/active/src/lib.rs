@@ -1,0 +1,1 @@
+//! What a query demands of a document, and the expansion of its calls.

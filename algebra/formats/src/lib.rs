@@ -1,0 +1,1 @@
+//! Readers of XML, JSON, CSV and HTML into axml trees.

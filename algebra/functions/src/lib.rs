@@ -1,0 +1,1 @@
+//! The XQuery 3.1 function library.

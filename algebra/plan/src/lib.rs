@@ -1,0 +1,1 @@
+//! The algebra of query, send and receive nodes.

@@ -1,0 +1,1 @@
+//! XQuery text to checked expressions, and back.

@@ -1,0 +1,1 @@
+//! The document model of axml: pages, cursors and edits.

@@ -1,0 +1,1 @@
+//! The XQuery evaluator of one peer.

@@ -1,0 +1,1 @@
+//! Tests that drive real axml processes.

@@ -1,0 +1,1 @@
+//! Active XML: query, link and replicate XML documents across peers.

@@ -1,0 +1,1 @@
+//! The documents of a network as one peer sees them: names, listings and replicas.

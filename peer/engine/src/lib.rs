@@ -1,0 +1,1 @@
+//! An axml peer: runs plans and calls over its documents and its network.

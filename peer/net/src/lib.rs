@@ -1,0 +1,1 @@
+//! Membership and streams between peers, over libp2p.

@@ -1,0 +1,1 @@
+//! The commit log and catalog of a peer.
