@@ -1,0 +1,188 @@
+//! Indexes of a document: built on demand, kept with it, and inherited by its next version.
+
+use std::hash::BuildHasher;
+use std::ops::Range;
+use std::sync::{Arc, OnceLock, PoisonError, RwLock};
+
+use foldhash::HashMap;
+use foldhash::quality::RandomState;
+use smallvec::SmallVec;
+
+use crate::{Document, NodeId, Test};
+
+/// The most indexes of each sort that a document keeps. Past it they are dropped and built again.
+const MAX_INDEXES: usize = 256;
+/// Fewer pages than this are counted one by one.
+const FEW_PAGES: usize = 16;
+/// Only the start of a value is hashed, so that indexing nested elements stays linear.
+const HASHED_BYTES: usize = 256;
+/// In a map of old page numbers to new ones, a page whose entries no longer hold.
+pub(crate) const STALE: u32 = u32::MAX;
+
+#[derive(Default)]
+pub(crate) struct Indexes {
+    /// For a test and a set of kinds, how many nodes pass before each page.
+    totals: Cache<(Test, u8), Vec<u32>>,
+    values: Cache<Test, ValueIndex>,
+}
+
+struct Cache<K, V>(RwLock<HashMap<K, Arc<V>>>);
+
+impl<K, V> Default for Cache<K, V> {
+    fn default() -> Self {
+        Self(RwLock::default())
+    }
+}
+
+impl<K: Clone + Eq + std::hash::Hash, V> Cache<K, V> {
+    fn get(&self, key: &K, make: impl FnOnce() -> V) -> Arc<V> {
+        if let Some(found) = self.0.read().unwrap_or_else(PoisonError::into_inner).get(key) {
+            return found.clone();
+        }
+        let made = Arc::new(make());
+        let mut entries = self.0.write().unwrap_or_else(PoisonError::into_inner);
+        if entries.len() >= MAX_INDEXES {
+            entries.clear();
+        }
+        entries.entry(key.clone()).or_insert(made).clone()
+    }
+}
+
+/// Pairs of a value's hash and a node, sorted.
+struct Table {
+    hasher: RandomState,
+    entries: Vec<u64>,
+}
+
+impl Table {
+    fn build(doc: &Document, test: &Test, pages: impl Iterator<Item = usize>) -> Self {
+        let mut table = Self { hasher: RandomState::default(), entries: Vec::new() };
+        let mut start = Vec::with_capacity(HASHED_BYTES);
+        for id in pages.flat_map(|page| doc.scan(NodeId::at(page, 0)..NodeId::at(page + 1, 0), test)) {
+            start.clear();
+            for piece in doc.string_pieces(id) {
+                start.extend_from_slice(&piece.as_bytes()[..piece.len().min(HASHED_BYTES - start.len())]);
+                if start.len() == HASHED_BYTES {
+                    break;
+                }
+            }
+            table.entries.push(table.key(&start) | u64::from(id.0));
+        }
+        table.entries.sort_unstable();
+        table.entries.shrink_to_fit();
+        table
+    }
+
+    fn key(&self, value: &[u8]) -> u64 {
+        self.hasher.hash_one(&value[..value.len().min(HASHED_BYTES)]) << 32
+    }
+
+    fn candidates(&self, value: &str) -> impl Iterator<Item = NodeId> {
+        let key = self.key(value.as_bytes());
+        let from = self.entries.partition_point(|&entry| entry < key);
+        self.entries[from..]
+            .iter()
+            .take_while(move |&entry| entry >> 32 == key >> 32)
+            .map(|&entry| NodeId(entry as u32))
+    }
+}
+
+/// The table of an earlier version, and the number that each of its pages now has.
+struct Inherited {
+    table: Arc<Table>,
+    pages: Vec<u32>,
+}
+
+#[derive(Default)]
+struct ValueIndex {
+    inherited: Option<Inherited>,
+    /// Covers the pages that `inherited` does not.
+    own: OnceLock<Arc<Table>>,
+}
+
+impl ValueIndex {
+    fn own(&self, doc: &Document, test: &Test) -> &Table {
+        self.own.get_or_init(|| {
+            let mut covered = vec![false; doc.pages().len()];
+            for &page in self.inherited.iter().flat_map(|old| &old.pages).filter(|&&page| page != STALE) {
+                covered[page as usize] = true;
+            }
+            Arc::new(Table::build(doc, test, (0..covered.len()).filter(|&page| !covered[page])))
+        })
+    }
+
+    /// The index of the next version, unless so much has changed that a new one is cheaper.
+    fn inherit(&self, moves: &[u32], page_count: usize) -> Option<Self> {
+        let old = match &self.inherited {
+            Some(old) => {
+                let pages = old.pages.iter().map(|&page| moves.get(page as usize).copied().unwrap_or(STALE));
+                Inherited { table: old.table.clone(), pages: pages.collect() }
+            }
+            None => Inherited { table: self.own.get()?.clone(), pages: moves.to_vec() },
+        };
+        let kept = old.pages.iter().filter(|&&page| page != STALE).count();
+        let worthwhile = kept > 0 && page_count - kept <= FEW_PAGES + page_count / 32;
+        worthwhile.then(|| Self { inherited: Some(old), own: OnceLock::new() })
+    }
+}
+
+impl Indexes {
+    /// The indexes of the next version, given the new number of each page.
+    pub fn inherit(&self, moves: &[u32], page_count: usize) -> Self {
+        let values = self.values.0.read().unwrap_or_else(PoisonError::into_inner);
+        let values = values
+            .iter()
+            .filter_map(|(test, old)| Some((test.clone(), Arc::new(old.inherit(moves, page_count)?))));
+        Self { totals: Cache::default(), values: Cache(RwLock::new(values.collect())) }
+    }
+}
+
+impl Document {
+    /// The nodes that pass a test and have this string value, in document order.
+    ///
+    /// The first look-up with a test builds an index, in one pass over the nodes that pass it.
+    pub fn lookup(&self, test: &Test, value: &str) -> impl ExactSizeIterator<Item = NodeId> + use<> {
+        let index = self.indexes().values.get(test, ValueIndex::default);
+        let mut found: SmallVec<[NodeId; 4]> = index.own(self, test).candidates(value).collect();
+        if let Some(old) = &index.inherited {
+            let kept = old.table.candidates(value).filter(|id| old.pages[id.page()] != STALE);
+            found.extend(kept.map(|id| NodeId::at(old.pages[id.page()] as usize, id.row())));
+            found.sort();
+        }
+        found.retain(|id| self.has_string_value(*id, value));
+        found.into_iter()
+    }
+
+    /// Whether a node's string value is `value`, without joining text that spans pages.
+    #[inline]
+    pub fn has_string_value(&self, id: NodeId, value: &str) -> bool {
+        if self.page(id).size(id.row()) > 0 {
+            return self.string_value(id) == value;
+        }
+        self.string_pieces(id).try_fold(value, |rest, piece| rest.strip_prefix(piece)) == Some("")
+    }
+
+    /// The number of descendants that pass a test. It does not depend on the size of the subtree.
+    pub fn count_descendants(&self, id: NodeId, test: &Test) -> usize {
+        self.descendants(id, test).count()
+    }
+
+    /// The number of nodes of `kinds` in whole pages that pass a test, or `None` for a few pages.
+    pub(crate) fn count_in_pages(&self, pages: Range<usize>, test: &Test, kinds: u8) -> Option<usize> {
+        if pages.len() < FEW_PAGES {
+            return None;
+        }
+        let totals = self.indexes().totals.get(&(test.clone(), kinds), || {
+            let counts = self
+                .pages()
+                .iter()
+                .map(|page| test.tags(kinds, page).map(|tag| page.count(tag) as u32).sum());
+            let running = std::iter::once(0).chain(counts).scan(0, |total, count: u32| {
+                *total += count;
+                Some(*total)
+            });
+            running.collect()
+        });
+        Some((totals[pages.end] - totals[pages.start]) as usize)
+    }
+}

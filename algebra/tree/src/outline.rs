@@ -1,0 +1,63 @@
+//! Links between pages by least depth, so that a subtree of any size is skipped in a few hops.
+
+use crate::Page;
+
+#[derive(Clone, Copy)]
+struct Link {
+    depth: u32,
+    /// The nearest later page with a shallower node, or the number of pages.
+    after: u32,
+    /// The nearest earlier page with a shallower node. The first page holds the root.
+    before: u32,
+    /// The number of nodes in earlier pages.
+    rank: u32,
+}
+
+/// Empty for a document of one page.
+pub(crate) struct Outline(Box<[Link]>);
+
+impl Outline {
+    #[inline]
+    pub fn new(pages: &[Page]) -> Self {
+        if pages.len() < 2 {
+            return Self(Box::default());
+        }
+        let link =
+            |page: &Page| Link { depth: page.least_depth(), after: pages.len() as u32, before: 0, rank: 0 };
+        let mut outline = Self(pages.iter().map(link).collect());
+        for number in 1..pages.len() {
+            outline.0[number].rank = outline.0[number - 1].rank + pages[number - 1].rows() as u32;
+            outline.0[number].before = outline.last_reaching(number - 1, outline.0[number].depth - 1) as u32;
+        }
+        for number in (1..pages.len()).rev() {
+            outline.0[number].after = outline.first_reaching(number + 1, outline.0[number].depth - 1) as u32;
+        }
+        outline
+    }
+
+    /// The number of nodes before a page.
+    pub fn rank(&self, number: usize) -> usize {
+        self.0.get(number).map_or(0, |link| link.rank as usize)
+    }
+
+    /// The last page with at most `rank` nodes before it.
+    pub fn page_at_rank(&self, rank: u64) -> usize {
+        self.0.partition_point(|link| u64::from(link.rank) <= rank).saturating_sub(1)
+    }
+
+    /// The first page from `number` on with a node no deeper than `depth`, or the number of pages.
+    pub fn first_reaching(&self, mut number: usize, depth: u32) -> usize {
+        while let Some(link) = self.0.get(number).filter(|link| link.depth > depth) {
+            number = link.after as usize;
+        }
+        number
+    }
+
+    /// The last page up to `number` with a node no deeper than `depth`.
+    pub fn last_reaching(&self, mut number: usize, depth: u32) -> usize {
+        while self.0[number].depth > depth {
+            number = self.0[number].before as usize;
+        }
+        number
+    }
+}

@@ -1,0 +1,225 @@
+//! A page: a run of rows in document order, in columns. `docs/pages.md` gives the layout.
+//!
+//! The only `unsafe` of the crate is here, to read heaps as `str` without checking them again.
+//! It is sound because a `Page` comes from two places alone: the writer, which fills the heaps
+//! from whole `str` values, and `Page::from_bytes`, which checks every range that is read below.
+
+mod check;
+mod depths;
+mod writer;
+
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+
+use bytes::Bytes;
+
+use crate::name::KIND_BITS;
+use crate::{Hash, Kind, NameRef};
+pub(crate) use writer::PageWriter;
+
+/// The version of the layout of pages and inner nodes: the first byte of each page.
+pub const FORMAT: u8 = 1;
+
+const HEADER: usize = 18;
+/// Bytes a row: tag, depth, size and a two-byte offset.
+const ROW: usize = 5;
+/// Bytes a tag, after its fingerprint: where its name starts, the name's three bounds, and a count.
+const ENTRY: usize = 10;
+/// Set in the offset of a row whose value is in the aux heap.
+const AUX: usize = 0x8000;
+/// In the aux heap, a length of this or more is this byte and then four more.
+const LONG: u8 = 0xff;
+
+/// An immutable, self-contained run of nodes, with one layout in memory, on disk and on the wire.
+#[derive(Clone)]
+pub struct Page {
+    bytes: Bytes,
+    rows: u16,
+    tags: u16,
+    kinds: u8,
+    least_depth: u32,
+    names: u32,
+    aux: u32,
+    text: u32,
+    /// Shared by clones. A page too small to be worth an allocation hashes itself each time.
+    hash: Option<Arc<OnceLock<Hash>>>,
+}
+
+impl Page {
+    /// The page as it is stored and sent.
+    pub fn bytes(&self) -> &Bytes {
+        &self.bytes
+    }
+
+    /// The BLAKE3 hash of the page's bytes, computed once.
+    pub fn hash(&self) -> Hash {
+        let compute = || Hash::of(&self.bytes);
+        self.hash.as_ref().map_or_else(compute, |cell| *cell.get_or_init(compute))
+    }
+
+    fn hash_cell(length: usize) -> Option<Arc<OnceLock<Hash>>> {
+        (length > 1024).then(Arc::default)
+    }
+
+    /// The same page over an equal copy of its bytes, such as a mapped file. `None` if they differ.
+    pub fn moved_to(&self, bytes: Bytes) -> Option<Self> {
+        (bytes == self.bytes).then(|| Self { bytes, ..self.clone() })
+    }
+
+    /// The number of nodes.
+    #[inline(always)]
+    pub fn rows(&self) -> usize {
+        self.rows.into()
+    }
+
+    /// The depth of the shallowest node. The root of a document is at 0.
+    #[inline(always)]
+    pub fn least_depth(&self) -> u32 {
+        self.least_depth
+    }
+
+    /// Each kind and name in the page, with the number of nodes that have it.
+    pub fn census(&self) -> impl Iterator<Item = (Kind, NameRef<'_>, usize)> {
+        (0..self.tags).map(|tag| tag as u8).map(|tag| (self.tag_kind(tag), self.name(tag), self.count(tag)))
+    }
+
+    #[inline(always)]
+    pub(crate) fn holds(&self, kinds: u8) -> bool {
+        self.kinds & kinds != 0
+    }
+
+    #[inline(always)]
+    fn u16_at(&self, at: usize) -> usize {
+        let bytes = &self.bytes[at..at + 2];
+        u16::from_le_bytes([bytes[0], bytes[1]]).into()
+    }
+
+    #[inline(always)]
+    fn u32_at(&self, at: usize) -> u32 {
+        let bytes = &self.bytes[at..at + 4];
+        u32::from_le_bytes([bytes[0], bytes[1], bytes[2], bytes[3]])
+    }
+
+    #[inline(always)]
+    fn str_at(&self, range: Range<usize>) -> &str {
+        // SAFETY: see the top of this file.
+        unsafe { std::str::from_utf8_unchecked(&self.bytes[range]) }
+    }
+
+    #[inline(always)]
+    fn column(&self, number: usize) -> &[u8] {
+        &self.bytes[HEADER + number * self.rows()..][..self.rows()]
+    }
+
+    #[inline(always)]
+    pub(crate) fn tags(&self) -> &[u8] {
+        self.column(0)
+    }
+
+    /// Depths, less `least_depth`.
+    #[inline(always)]
+    fn depths(&self) -> &[u8] {
+        self.column(1)
+    }
+
+    #[inline(always)]
+    pub(crate) fn tag(&self, row: usize) -> u8 {
+        assert!(row < self.rows(), "a node id of another document");
+        self.bytes[HEADER + row]
+    }
+
+    #[inline(always)]
+    pub(crate) fn depth(&self, row: usize) -> u32 {
+        self.least_depth + u32::from(self.bytes[HEADER + self.rows() + row])
+    }
+
+    /// The rows in a subtree, or 0 if they are over 255 or no row of this page follows them.
+    #[inline(always)]
+    pub(crate) fn size(&self, row: usize) -> usize {
+        self.bytes[HEADER + 2 * self.rows() + row].into()
+    }
+
+    #[inline(always)]
+    fn offset(&self, row: usize) -> usize {
+        self.u16_at(HEADER + 3 * self.rows() + 2 * row)
+    }
+
+    #[inline(always)]
+    pub(crate) fn print(&self, tag: u8) -> u32 {
+        self.u32_at(HEADER + ROW * self.rows() + 4 * usize::from(tag))
+    }
+
+    #[inline(always)]
+    pub(crate) fn prints(&self) -> impl Iterator<Item = u32> {
+        let column = &self.bytes[HEADER + ROW * self.rows()..][..4 * usize::from(self.tags)];
+        column.as_chunks().0.iter().map(|&print| u32::from_le_bytes(print))
+    }
+
+    #[inline(always)]
+    pub(crate) fn tag_kind(&self, tag: u8) -> Kind {
+        Kind::of_print(self.print(tag))
+    }
+
+    #[inline(always)]
+    pub(crate) fn kind(&self, row: usize) -> Kind {
+        self.tag_kind(self.tag(row))
+    }
+
+    #[inline(always)]
+    fn entry(&self, tag: u8) -> [usize; 5] {
+        let at = self.names as usize - ENTRY * (usize::from(self.tags) - usize::from(tag));
+        let entry = &self.bytes[at..at + ENTRY];
+        std::array::from_fn(|field| u16::from_le_bytes([entry[2 * field], entry[2 * field + 1]]).into())
+    }
+
+    #[inline(always)]
+    pub(crate) fn name(&self, tag: u8) -> NameRef<'_> {
+        let [start, local, uri, length, _] = self.entry(tag);
+        let start = self.names as usize + start;
+        NameRef { text: self.str_at(start..start + length), local, uri, print: self.print(tag) & !KIND_BITS }
+    }
+
+    pub(crate) fn count(&self, tag: u8) -> usize {
+        self.entry(tag)[4]
+    }
+
+    /// Where, in the page's bytes, the text of this row and those after it starts.
+    #[inline(always)]
+    fn text_from(&self, mut row: usize) -> usize {
+        while row < self.rows() {
+            let offset = self.offset(row);
+            if offset < AUX {
+                return self.text as usize + offset;
+            }
+            row += 1;
+        }
+        self.bytes.len()
+    }
+
+    /// The text nodes among these rows, joined.
+    #[inline(always)]
+    pub(crate) fn text(&self, rows: Range<usize>) -> &str {
+        self.str_at(self.text_from(rows.start)..self.text_from(rows.end))
+    }
+
+    /// The value of one row: empty for a document or an element.
+    #[inline(always)]
+    pub(crate) fn value(&self, row: usize) -> &str {
+        assert!(row < self.rows(), "a node id of another document");
+        let offset = self.offset(row);
+        if offset < AUX {
+            return self.str_at(self.text as usize + offset..self.text_from(row + 1));
+        }
+        let at = self.aux as usize + offset - AUX;
+        match self.bytes[at] {
+            LONG => self.str_at(at + 5..at + 5 + self.u32_at(at + 1) as usize),
+            length => self.str_at(at + 1..at + 1 + usize::from(length)),
+        }
+    }
+}
+
+impl std::fmt::Debug for Page {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Page({} rows, {} bytes)", self.rows, self.bytes.len())
+    }
+}
