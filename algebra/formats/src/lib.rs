@@ -1,1 +1,106 @@
 //! Readers of XML, JSON, CSV and HTML into axml trees.
+//!
+//! - Each reader gives a well-formed [`Document`], or a [`ReadError`] with the place and the cause.
+//! - Nothing is fetched: not a DTD, not an external entity.
+//! - No input is decoded with replacement characters, and no reader recurses on its input's depth.
+//! - [`mapping`] says how keys and columns become elements.
+
+mod csv;
+mod error;
+mod format;
+mod html;
+mod input;
+pub mod json;
+pub mod mapping;
+mod xml;
+
+#[cfg(test)]
+mod tests;
+
+use std::io::Read;
+use std::sync::Arc;
+
+use axml_tree::{Builder, Document, Page};
+pub use encoding_rs::Encoding;
+pub use error::{Cause, Position, ReadError};
+pub use format::Format;
+pub use xml::{AttributeType, attribute_types};
+
+/// How deep elements, objects and arrays may nest.
+pub const MAX_DEPTH: usize = 10_000;
+
+/// See [`Options::on_page`].
+pub type PageObserver = Arc<dyn Fn(&Page) + Send + Sync>;
+
+/// What the caller knows about an input.
+#[derive(Clone, Default)]
+pub struct Options {
+    /// What errors call the input.
+    pub name: Option<String>,
+    /// The document's URI.
+    pub uri: Option<String>,
+    /// Overrides what the input declares. A byte order mark still wins.
+    pub encoding: Option<&'static Encoding>,
+    /// The separator of CSV cells. Without it, the first rows decide.
+    pub delimiter: Option<u8>,
+    /// The line of a CSV file that names the columns, or 0 for none. Without it, the first rows decide.
+    pub header: Option<u64>,
+    /// Told of each page as soon as it is complete, so that it can be stored meanwhile.
+    pub on_page: Option<PageObserver>,
+}
+
+impl Options {
+    /// The options of an input that errors call `name`.
+    pub fn named(name: impl Into<String>) -> Self {
+        Options { name: Some(name.into()), ..Options::default() }
+    }
+
+    fn blame(&self, error: ReadError) -> ReadError {
+        ReadError { name: self.name.clone(), ..error }
+    }
+}
+
+fn builder(options: &Options) -> Builder {
+    let mut builder = Builder::document();
+    if let Some(uri) = &options.uri {
+        builder.set_uri(uri);
+    }
+    if let Some(observer) = options.on_page.clone() {
+        builder.on_page(Box::new(move |page| observer(page)));
+    }
+    builder
+}
+
+/// Reads a document in any format, gzipped or not. `input` may be a `&[u8]`, and needs no buffering.
+pub fn read(mut input: impl Read, format: Format, options: &Options) -> Result<Document, ReadError> {
+    read_stream(&mut input, format, options).map_err(|error| options.blame(error))
+}
+
+fn read_stream(input: &mut dyn Read, format: Format, options: &Options) -> Result<Document, ReadError> {
+    let mut input = input::unpacked(input)?;
+    match format {
+        Format::Xml => xml::read(&mut input, false, options),
+        Format::Json => json::read(&input::text(&mut input, options.encoding)?, false, options),
+        Format::JsonLines => json::read(&input::text(&mut input, options.encoding)?, true, options),
+        Format::Csv => csv::read(input::text(&mut input, options.encoding)?, options),
+        Format::Html => html::read(&mut input, options),
+    }
+}
+
+/// Reads an XML document from its bytes.
+pub fn read_xml(bytes: &[u8], options: &Options) -> Result<Document, ReadError> {
+    read(bytes, Format::Xml, options)
+}
+
+/// Reads XML that is already text, so its declared encoding does not count. A `fragment` is what
+/// may stand inside an element, after an optional text declaration.
+pub fn parse_xml(text: &str, fragment: bool, options: &Options) -> Result<Document, ReadError> {
+    let options = Options { encoding: Some(encoding_rs::UTF_8), ..options.clone() };
+    xml::read(&mut text.as_bytes(), fragment, &options).map_err(|error| options.blame(error))
+}
+
+/// Reads plain text, gzipped or not. It is UTF-8 unless a byte order mark or the options say otherwise.
+pub fn read_text(mut input: impl Read, options: &Options) -> Result<String, ReadError> {
+    let text = input::unpacked(&mut input).and_then(|mut input| input::text(&mut input, options.encoding));
+    text.map_err(|error| options.blame(error))
+}
