@@ -1,0 +1,150 @@
+//! The libp2p behaviour: it turns each connection into a source of raw streams.
+//!
+//! Streams pass straight between a connection's task and their users, so the swarm's task is not
+//! on the path of a request.
+
+use std::collections::VecDeque;
+use std::convert::Infallible;
+use std::task::{Context, Poll};
+
+use libp2p::core::transport::PortUse;
+use libp2p::core::{Endpoint, upgrade::ReadyUpgrade};
+use libp2p::swarm::handler::ConnectionEvent;
+use libp2p::swarm::{
+    ConnectionDenied, ConnectionHandler, ConnectionHandlerEvent, ConnectionId, FromSwarm, NetworkBehaviour,
+    SubstreamProtocol, ToSwarm,
+};
+use libp2p::{Multiaddr, PeerId, Stream, StreamProtocol};
+use tokio::sync::{mpsc, oneshot};
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use crate::PublicKey;
+
+const PROTOCOL: StreamProtocol = StreamProtocol::new("/axml/1");
+
+/// yamux closes a whole connection that has more streams than this. It is the most that its
+/// receive window allows.
+pub(crate) const MAX_STREAMS: usize = 4096;
+
+/// An encrypted connection to a key, which may yet turn out to be a stranger's.
+pub(crate) struct Connection {
+    pub id: ConnectionId,
+    pub key: PublicKey,
+    pub opener: Opener,
+    pub inbound: mpsc::Receiver<Stream>,
+    /// Cancelled when the connection ends. Cancelling it ends the connection.
+    pub closed: CancellationToken,
+}
+
+#[derive(Clone)]
+pub(crate) struct Opener(mpsc::Sender<oneshot::Sender<Stream>>);
+
+impl Opener {
+    pub async fn open(&self) -> Option<Stream> {
+        let (reply, stream) = oneshot::channel();
+        self.0.send(reply).await.ok()?;
+        stream.await.ok()
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Behaviour {
+    established: VecDeque<Connection>,
+}
+
+impl Behaviour {
+    fn handler(&mut self, id: ConnectionId, peer: PeerId) -> Result<Handler, ConnectionDenied> {
+        let key = PublicKey::of(peer).ok_or_else(|| ConnectionDenied::new("not an Ed25519 key"))?;
+        let (opener, requests) = mpsc::channel(MAX_STREAMS);
+        let (arrivals, inbound) = mpsc::channel(MAX_STREAMS);
+        let closed = CancellationToken::new();
+        let handler = Handler { requests, arrivals, _closed: closed.clone().drop_guard() };
+        self.established.push_back(Connection { id, key, opener: Opener(opener), inbound, closed });
+        Ok(handler)
+    }
+}
+
+impl NetworkBehaviour for Behaviour {
+    type ConnectionHandler = Handler;
+    type ToSwarm = Connection;
+
+    fn handle_established_inbound_connection(
+        &mut self,
+        id: ConnectionId,
+        peer: PeerId,
+        _: &Multiaddr,
+        _: &Multiaddr,
+    ) -> Result<Handler, ConnectionDenied> {
+        self.handler(id, peer)
+    }
+
+    fn handle_established_outbound_connection(
+        &mut self,
+        id: ConnectionId,
+        peer: PeerId,
+        _: &Multiaddr,
+        _: Endpoint,
+        _: PortUse,
+    ) -> Result<Handler, ConnectionDenied> {
+        self.handler(id, peer)
+    }
+
+    fn on_connection_handler_event(&mut self, _: PeerId, _: ConnectionId, event: Infallible) {
+        match event {}
+    }
+
+    fn on_swarm_event(&mut self, _: FromSwarm) {}
+
+    fn poll(&mut self, _: &mut Context<'_>) -> Poll<ToSwarm<Connection, Infallible>> {
+        self.established.pop_front().map_or(Poll::Pending, |new| Poll::Ready(ToSwarm::GenerateEvent(new)))
+    }
+}
+
+pub(crate) struct Handler {
+    requests: mpsc::Receiver<oneshot::Sender<Stream>>,
+    arrivals: mpsc::Sender<Stream>,
+    _closed: DropGuard,
+}
+
+type Upgrade = ReadyUpgrade<StreamProtocol>;
+
+impl ConnectionHandler for Handler {
+    type FromBehaviour = Infallible;
+    type ToBehaviour = Infallible;
+    type InboundProtocol = Upgrade;
+    type OutboundProtocol = Upgrade;
+    type InboundOpenInfo = ();
+    type OutboundOpenInfo = oneshot::Sender<Stream>;
+
+    fn listen_protocol(&self) -> SubstreamProtocol<Upgrade> {
+        SubstreamProtocol::new(ReadyUpgrade::new(PROTOCOL), ())
+    }
+
+    fn connection_keep_alive(&self) -> bool {
+        true
+    }
+
+    fn on_behaviour_event(&mut self, event: Infallible) {
+        match event {}
+    }
+
+    fn poll(
+        &mut self,
+        cx: &mut Context<'_>,
+    ) -> Poll<ConnectionHandlerEvent<Upgrade, Self::OutboundOpenInfo, Infallible>> {
+        let Poll::Ready(Some(reply)) = self.requests.poll_recv(cx) else { return Poll::Pending };
+        let protocol = SubstreamProtocol::new(ReadyUpgrade::new(PROTOCOL), reply);
+        Poll::Ready(ConnectionHandlerEvent::OutboundSubstreamRequest { protocol })
+    }
+
+    fn on_connection_event(&mut self, event: ConnectionEvent<Upgrade, Upgrade, (), Self::OutboundOpenInfo>) {
+        // A stream that nobody takes is dropped, which its other end sees as an error.
+        match event {
+            ConnectionEvent::FullyNegotiatedInbound(inbound) => {
+                drop(self.arrivals.try_send(inbound.protocol))
+            }
+            ConnectionEvent::FullyNegotiatedOutbound(outbound) => drop(outbound.info.send(outbound.protocol)),
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,250 @@
+//! Who is a member: a set of signed entries that peers merge in any order, with the same result.
+//!
+//! Every entry is signed under an admission, and admissions chain back to the founder's. A removal
+//! ends one admission for good, and lists the admissions that the removed member had granted so
+//! far. Any other that it grants is void, so a removed member cannot come back under a new key.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::net::SocketAddr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Identity, PeerName, PublicKey, Signature};
+
+/// The hash of an entry.
+pub type EntryId = [u8; 32];
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+enum Change {
+    /// The nonce tells apart two admissions of one key.
+    Admit {
+        name: PeerName,
+        key: PublicKey,
+        nonce: [u8; 16],
+    },
+    Remove {
+        admission: EntryId,
+        upheld: Vec<EntryId>,
+    },
+    /// Where the signer listens. The highest serial counts.
+    Locate {
+        serial: u64,
+        addresses: Vec<SocketAddr>,
+    },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Entry {
+    /// The signer's admission; none for the founder admitting itself.
+    by: Option<EntryId>,
+    change: Change,
+    signature: Signature,
+}
+
+impl Entry {
+    fn new(identity: &Identity, by: Option<EntryId>, change: Change) -> Self {
+        let mut entry = Self { by, change, signature: Signature(Vec::new()) };
+        entry.signature = identity.sign(&entry.signed_bytes());
+        entry
+    }
+
+    fn signed_bytes(&self) -> Vec<u8> {
+        postcard::to_stdvec(&("axml roster 1", &self.by, &self.change)).expect("an entry is plain data")
+    }
+
+    pub fn id(&self) -> EntryId {
+        blake3::hash(&self.signed_bytes()).into()
+    }
+}
+
+/// One member's place in the network.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Seat {
+    pub name: PeerName,
+    pub addresses: Vec<SocketAddr>,
+    /// More than one only when two members admitted the key at once.
+    admissions: Vec<EntryId>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(from = "Vec<Entry>", into = "Vec<Entry>")]
+pub struct Roster {
+    /// Each entry follows the admission that it is signed under.
+    entries: Vec<(EntryId, Entry)>,
+    seats: BTreeMap<PublicKey, Seat>,
+}
+
+impl Roster {
+    /// A new network with one member.
+    pub fn found(identity: &Identity, name: PeerName, nonce: [u8; 16]) -> Self {
+        vec![Entry::new(identity, None, Change::Admit { name, key: identity.key(), nonce })].into()
+    }
+
+    pub fn seats(&self) -> &BTreeMap<PublicKey, Seat> {
+        &self.seats
+    }
+
+    pub fn contains(&self, key: &PublicKey) -> bool {
+        self.seats.contains_key(key)
+    }
+
+    /// The keys that hold a name. A name with several resolves to none of them.
+    pub fn named<'a>(&'a self, name: &'a str) -> impl Iterator<Item = PublicKey> + 'a {
+        self.seats.iter().filter(move |(_, seat)| seat.name.as_str() == name).map(|(key, _)| *key)
+    }
+
+    /// The entries that are not in `known`, which then holds them.
+    pub fn news(&self, known: &mut HashSet<EntryId>) -> Vec<Entry> {
+        self.entries.iter().filter(|(id, _)| known.insert(*id)).map(|(_, entry)| entry.clone()).collect()
+    }
+
+    /// Takes in what a member sent, leaving out whatever is not properly signed.
+    pub fn merge(&mut self, entries: impl IntoIterator<Item = Entry>) {
+        let mut known: HashMap<EntryId, Option<PublicKey>> =
+            self.entries.iter().map(|(id, entry)| (*id, admitted_key(entry))).collect();
+        for entry in entries {
+            let id = entry.id();
+            let signer = match entry.by {
+                Some(by) => known.get(&by).copied().flatten(),
+                None => admitted_key(&entry).filter(|_| self.entries.is_empty()),
+            };
+            if !known.contains_key(&id)
+                && signer.is_some_and(|key| key.verify(&entry.signed_bytes(), &entry.signature))
+            {
+                known.insert(id, admitted_key(&entry));
+                self.entries.push((id, entry));
+            }
+        }
+        self.settle();
+    }
+
+    /// Takes in what a caller sent, but only if that leaves the caller a member. So a newcomer can
+    /// show its own admission, while a stranger or a removed member changes nothing.
+    pub fn merge_from(&mut self, caller: &PublicKey, entries: Vec<Entry>) -> bool {
+        let mut merged = self.clone();
+        merged.merge(entries);
+        let accepted = self.contains(caller) || merged.contains(caller);
+        if accepted {
+            *self = merged;
+        }
+        accepted
+    }
+
+    pub fn admit(&mut self, sponsor: &Identity, name: PeerName, key: PublicKey, nonce: [u8; 16]) {
+        self.sign(sponsor, vec![Change::Admit { name, key, nonce }]);
+    }
+
+    /// Removes a member. A member that removes itself has left.
+    pub fn remove(&mut self, remover: &Identity, key: &PublicKey) {
+        let Some(seat) = self.seats.get(key) else { return };
+        let removal = |&admission: &EntryId| {
+            let granted = self
+                .entries
+                .iter()
+                .filter(|(_, entry)| entry.by == Some(admission) && admitted_key(entry).is_some());
+            Change::Remove { admission, upheld: granted.map(|(id, _)| *id).collect() }
+        };
+        self.sign(remover, seat.admissions.iter().map(removal).collect());
+    }
+
+    /// States where a member listens, unless that is known already.
+    pub fn locate(&mut self, member: &Identity, addresses: &[SocketAddr]) {
+        let Some(seat) = self.seats.get(&member.key()).filter(|seat| seat.addresses != addresses) else {
+            return;
+        };
+        let last = self.location(seat).map_or(0, |(serial, _)| serial);
+        self.sign(
+            member,
+            vec![Change::Locate { serial: last.saturating_add(1), addresses: addresses.to_vec() }],
+        );
+    }
+
+    /// What proves to a former member that it was removed, and no more. Empty for a stranger.
+    pub fn farewell(&self, key: &PublicKey) -> Vec<Entry> {
+        let admissions: HashSet<EntryId> = self
+            .entries
+            .iter()
+            .filter(|(_, entry)| admitted_key(entry) == Some(*key))
+            .map(|(id, _)| *id)
+            .collect();
+        let mut needed = HashSet::new();
+        let mut proof = Vec::new();
+        for (id, entry) in self.entries.iter().rev() {
+            let ends_it =
+                matches!(&entry.change, Change::Remove { admission, .. } if admissions.contains(admission));
+            if ends_it || needed.contains(id) {
+                needed.extend(entry.by);
+                proof.push(entry.clone());
+            }
+        }
+        proof.reverse();
+        proof
+    }
+
+    fn sign(&mut self, signer: &Identity, changes: Vec<Change>) {
+        let Some(by) = self.seats.get(&signer.key()).map(|seat| seat.admissions[0]) else { return };
+        self.merge(changes.into_iter().map(|change| Entry::new(signer, Some(by), change)));
+    }
+
+    fn location(&self, seat: &Seat) -> Option<(u64, &Vec<SocketAddr>)> {
+        let own =
+            self.entries.iter().filter(|(_, entry)| entry.by.is_some_and(|by| seat.admissions.contains(&by)));
+        own.filter_map(|(_, entry)| match &entry.change {
+            Change::Locate { serial, addresses } => Some((*serial, addresses)),
+            _ => None,
+        })
+        .max()
+    }
+
+    /// Works out the seats from the entries.
+    fn settle(&mut self) {
+        let mut removals: HashMap<EntryId, Vec<&[EntryId]>> = HashMap::new();
+        for (_, entry) in &self.entries {
+            if let Change::Remove { admission, upheld } = &entry.change {
+                removals.entry(*admission).or_default().push(upheld);
+            }
+        }
+        let mut valid = HashSet::new();
+        let mut standing = BTreeMap::new();
+        for (id, entry) in &self.entries {
+            let Change::Admit { name, key, .. } = &entry.change else { continue };
+            let upheld = |by: &EntryId| removals.get(by).into_iter().flatten().all(|list| list.contains(id));
+            if entry.by.is_none_or(|by| valid.contains(&by) && upheld(&by)) {
+                valid.insert(*id);
+                if !removals.contains_key(id) {
+                    standing.insert(*id, (name, *key));
+                }
+            }
+        }
+        let mut seats = BTreeMap::new();
+        for (id, (name, key)) in standing {
+            let vacant = || Seat { name: name.clone(), addresses: Vec::new(), admissions: Vec::new() };
+            seats.entry(key).or_insert_with(vacant).admissions.push(id);
+        }
+        for seat in seats.values_mut() {
+            seat.addresses = self.location(seat).map(|(_, addresses)| addresses.clone()).unwrap_or_default();
+        }
+        self.seats = seats;
+    }
+}
+
+fn admitted_key(entry: &Entry) -> Option<PublicKey> {
+    match entry.change {
+        Change::Admit { key, .. } => Some(key),
+        _ => None,
+    }
+}
+
+impl From<Vec<Entry>> for Roster {
+    fn from(entries: Vec<Entry>) -> Self {
+        let mut roster = Self::default();
+        roster.merge(entries);
+        roster
+    }
+}
+
+impl From<Roster> for Vec<Entry> {
+    fn from(roster: Roster) -> Self {
+        roster.entries.into_iter().map(|(_, entry)| entry).collect()
+    }
+}

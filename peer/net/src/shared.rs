@@ -1,0 +1,215 @@
+//! The state that the handle and the background tasks share.
+
+use std::collections::HashMap;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::time::{Duration, SystemTime};
+
+use parking_lot::{Mutex, RwLock};
+use tokio::runtime::Handle;
+use tokio::sync::{broadcast, mpsc, watch};
+use tokio_util::sync::CancellationToken;
+
+use crate::dial::{self, Attempt};
+use crate::identity::random;
+use crate::link::Link;
+use crate::roster::{Entry, Roster, Seat};
+use crate::saved::Saved;
+use crate::swarm::Dialler;
+use crate::ticket::Invitations;
+use crate::{Error, Event, Identity, PeerName, PublicKey, Result, Stream};
+
+/// How long a stream waits for its protocol to be accepted, as while a peer starts.
+const AWAIT_ACCEPTOR: Duration = Duration::from_secs(5);
+
+#[derive(Default)]
+pub(crate) struct Counters {
+    pub sent: AtomicU64,
+    pub received: AtomicU64,
+}
+
+/// What is known of the way to one member.
+#[derive(Default)]
+pub(crate) struct Contact {
+    /// Two when both ends dialled at once. The newest is used.
+    links: Vec<Arc<Link>>,
+    pub counters: Arc<Counters>,
+    pub attempt: Option<Attempt>,
+    /// The last connection or dial ended by running out of time.
+    pub silent: bool,
+    /// A task redials it.
+    kept: bool,
+}
+
+/// Lock `saved` before `contacts`, and hold neither across an await.
+pub(crate) struct Shared {
+    pub name: PeerName,
+    pub identity: Identity,
+    pub dir: PathBuf,
+    pub addresses: Vec<SocketAddr>,
+    pub dialler: Dialler,
+    pub runtime: Handle,
+    pub stop: CancellationToken,
+    pub saved: RwLock<Saved>,
+    pub contacts: Mutex<HashMap<PublicKey, Contact>>,
+    pub acceptors: watch::Sender<HashMap<String, mpsc::Sender<Stream>>>,
+    /// Signalled when the roster changes or a link comes up.
+    pub changes: watch::Sender<()>,
+    pub events: broadcast::Sender<Event>,
+}
+
+pub(crate) fn now() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_secs())
+}
+
+impl Shared {
+    pub fn read<T>(&self, look: impl FnOnce(&Saved) -> T) -> T {
+        look(&self.saved.read())
+    }
+
+    /// Applies an edit whole or not at all, and makes it durable before anything acts on it.
+    /// A peer that the edit leaves outside its network becomes a network of one.
+    pub fn change<T>(self: &Arc<Self>, edit: impl FnOnce(&mut Saved) -> Result<T>) -> Result<T> {
+        let mut saved = self.saved.write();
+        let mut draft = saved.clone();
+        let outcome = edit(&mut draft)?;
+        if !draft.roster.contains(&self.identity.key()) {
+            tracing::warn!("{} is no longer a member of its network, and now stands alone", self.name);
+            draft.roster = Roster::found(&self.identity, self.name.clone(), random());
+            draft.invitations = Invitations::default();
+        }
+        draft.roster.locate(&self.identity, &self.addresses);
+        if draft.encode() == saved.encode() {
+            return Ok(outcome);
+        }
+        draft.write(&self.dir)?;
+        let before = std::mem::replace(&mut *saved, draft).roster;
+        let missing = |from: &Roster, of: &Roster| -> Vec<PeerName> {
+            of.seats()
+                .iter()
+                .filter(|(key, _)| !from.contains(key))
+                .map(|(_, seat)| seat.name.clone())
+                .collect()
+        };
+        let removed = missing(&saved.roster, &before).into_iter().map(Event::Removed);
+        removed
+            .chain(missing(&before, &saved.roster).into_iter().map(Event::Joined))
+            .for_each(|event| self.emit(event));
+        drop(saved);
+        self.changes.send_replace(());
+        self.keep_members_connected();
+        Ok(outcome)
+    }
+
+    /// Takes in entries from another peer, and says whether it had the standing to send them.
+    pub fn learn(self: &Arc<Self>, from: &PublicKey, entries: Vec<Entry>) -> Result<bool> {
+        self.change(|saved| Ok(saved.roster.merge_from(from, entries)))
+    }
+
+    /// Adopts the roster of the sponsor that has just admitted this peer.
+    pub fn enter(self: &Arc<Self>, sponsor: &PublicKey, entries: Vec<Entry>) -> Result<()> {
+        self.change(|saved| {
+            let mut roster = Roster::from(entries);
+            roster.merge(Vec::from(saved.roster.clone()));
+            if !roster.contains(&self.identity.key()) || !roster.contains(sponsor) {
+                return Err(Error::Refused("its list of members is not valid".into()));
+            }
+            saved.roster = roster;
+            Ok(())
+        })
+    }
+
+    pub fn keep_members_connected(self: &Arc<Self>) {
+        let saved = self.saved.read();
+        let others = saved
+            .roster
+            .seats()
+            .iter()
+            .filter(|(key, seat)| **key != self.identity.key() && !seat.addresses.is_empty());
+        for (&key, _) in others {
+            if !self.with_contact(key, |contact| std::mem::replace(&mut contact.kept, true)) {
+                self.runtime.spawn(
+                    self.stop.clone().run_until_cancelled_owned(dial::keep_connected(self.clone(), key)),
+                );
+            }
+        }
+    }
+
+    /// The seat of a member that is being redialled. Once there is none, redialling has ended.
+    pub fn seat_to_keep(&self, key: &PublicKey) -> Option<Seat> {
+        let saved = self.saved.read();
+        let seat = saved.roster.seats().get(key).cloned();
+        self.with_contact(*key, |contact| contact.kept = seat.is_some());
+        seat
+    }
+
+    pub fn with_contact<T>(&self, key: PublicKey, work: impl FnOnce(&mut Contact) -> T) -> T {
+        work(self.contacts.lock().entry(key).or_default())
+    }
+
+    /// A stranger gets counters that are forgotten with its connection.
+    pub fn counters(&self, key: &PublicKey) -> Arc<Counters> {
+        self.contacts.lock().get(key).map(|contact| contact.counters.clone()).unwrap_or_default()
+    }
+
+    pub fn link(&self, key: &PublicKey) -> Option<Arc<Link>> {
+        self.contacts.lock().get(key)?.links.iter().rfind(|link| !link.closed.is_cancelled()).cloned()
+    }
+
+    pub fn attach(&self, link: Arc<Link>) {
+        let name = link.name().clone();
+        self.with_contact(link.key, |contact| {
+            contact.silent = false;
+            contact.counters = link.counters.clone();
+            contact.links.push(link);
+            self.emit(Event::Connected(name));
+        });
+        self.changes.send_replace(());
+    }
+
+    pub fn detach(&self, link: &Arc<Link>) {
+        self.with_contact(link.key, |contact| {
+            contact.links.retain(|other| !Arc::ptr_eq(other, link));
+            if link.is_frozen() {
+                // Its twin from a simultaneous dial is as dead; a later link may not be.
+                contact
+                    .links
+                    .iter()
+                    .filter(|other| other.is_twin_of(link))
+                    .for_each(|twin| twin.closed.cancel());
+                contact.silent = true;
+            }
+            if contact.links.is_empty() {
+                self.emit(Event::Disconnected(link.name().clone()));
+            }
+        });
+    }
+
+    /// Hands a member's stream to whoever accepts the protocol that its first frame names.
+    pub async fn dispatch(self: Arc<Self>, mut stream: Stream) {
+        let Ok(Some(protocol)) = stream.receiver.recv().await else { return };
+        if !self.read(|saved| saved.roster.contains(&stream.key())) {
+            return;
+        }
+        let protocol = String::from_utf8_lossy(&protocol);
+        let mut acceptors = self.acceptors.subscribe();
+        let accepted = acceptors.wait_for(|acceptors| acceptors.contains_key(&*protocol));
+        let acceptor = match tokio::time::timeout(AWAIT_ACCEPTOR, accepted).await {
+            Ok(Ok(acceptors)) => acceptors.get(&*protocol).cloned(),
+            _ => None,
+        };
+        match acceptor {
+            Some(acceptor) => drop(acceptor.send(stream).await),
+            None => drop(
+                stream.sender.fail(&format!("it does not speak {protocol}; is it another version?")).await,
+            ),
+        }
+    }
+
+    fn emit(&self, event: Event) {
+        tracing::debug!("{event:?}");
+        let _ = self.events.send(event);
+    }
+}

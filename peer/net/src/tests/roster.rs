@@ -1,0 +1,84 @@
+use super::name;
+use crate::Identity;
+use crate::roster::{Entry, Roster};
+
+fn entries(roster: &Roster) -> Vec<Entry> {
+    roster.clone().into()
+}
+
+fn pair() -> (Identity, Identity, Roster) {
+    let (a, b) = (Identity::generate(), Identity::generate());
+    let mut roster = Roster::found(&a, name("a"), [0; 16]);
+    roster.admit(&a, name("b"), b.key(), [0; 16]);
+    (a, b, roster)
+}
+
+#[test]
+fn a_removed_member_can_neither_admit_nor_remove() {
+    let (a, b, mut ours) = pair();
+    let mut theirs = ours.clone();
+    ours.remove(&a, &b.key());
+    let puppet = Identity::generate();
+    theirs.admit(&b, name("puppet"), puppet.key(), [0; 16]);
+    theirs.remove(&puppet, &a.key());
+    for caller in [&b, &puppet] {
+        assert!(!ours.merge_from(&caller.key(), entries(&theirs)));
+    }
+    assert_eq!(ours.seats().keys().collect::<Vec<_>>(), [&a.key()]);
+}
+
+#[test]
+fn a_farewell_proves_the_removal_and_hides_later_members() {
+    let (a, b, mut ours) = pair();
+    let mut theirs = ours.clone();
+    ours.remove(&a, &b.key());
+    ours.admit(&a, name("c"), Identity::generate().key(), [0; 16]);
+    theirs.merge(ours.farewell(&b.key()));
+    assert_eq!(theirs.seats().keys().collect::<Vec<_>>(), [&a.key()]);
+    assert!(ours.farewell(&Identity::generate().key()).is_empty());
+}
+
+#[test]
+fn an_altered_entry_is_left_out() {
+    let (a, _, roster) = pair();
+    let mut bytes = postcard::to_stdvec(&roster).unwrap();
+    *bytes.last_mut().unwrap() ^= 1;
+    let read: Roster = postcard::from_bytes(&bytes).unwrap();
+    assert_eq!(read.seats().keys().collect::<Vec<_>>(), [&a.key()]);
+}
+
+#[test]
+fn a_name_admitted_twice_at_once_has_both_keys() {
+    let (a, b, mut ours) = pair();
+    let mut theirs = ours.clone();
+    ours.admit(&a, name("c"), Identity::generate().key(), [0; 16]);
+    theirs.admit(&b, name("c"), Identity::generate().key(), [0; 16]);
+    ours.merge(entries(&theirs));
+    assert_eq!(ours.named("c").count(), 2);
+}
+
+#[test]
+fn rosters_converge_whatever_the_order_of_changes_and_meetings() {
+    let peers: Vec<Identity> = (0..5).map(|_| Identity::generate()).collect();
+    for seed in 0..12 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut rosters = vec![Roster::found(&peers[0], name("p0"), [0; 16]); peers.len()];
+        for step in 0..40 {
+            let (actor, other) = (random.usize(..peers.len()), random.usize(..peers.len()));
+            let news = entries(&rosters[other]);
+            let (roster, identity) = (&mut rosters[actor], &peers[actor]);
+            match random.u8(..10) {
+                0..3 => roster.admit(identity, name(&format!("p{other}")), peers[other].key(), [step; 16]),
+                3 => roster.remove(identity, &peers[other].key()),
+                4 => roster.locate(identity, &[([127, 0, 0, 1], step.into()).into()]),
+                _ => roster.merge(news),
+            }
+        }
+        let mut all: Vec<Vec<Entry>> = rosters.iter().map(entries).collect();
+        for roster in &mut rosters {
+            random.shuffle(&mut all);
+            roster.merge(all.concat());
+        }
+        assert!(rosters.iter().all(|roster| roster.seats() == rosters[0].seats()), "seed {seed}");
+    }
+}

@@ -1,0 +1,83 @@
+use super::*;
+use crate::Error;
+
+#[tokio::test]
+async fn frames_of_every_size_arrive_whole() {
+    let site = Site::new();
+    let [p1, p2] = site.network().await;
+    echo(&p2);
+    let (mut sender, mut receiver) = p1.open(&name("p2"), "echo/1").await.unwrap().split();
+    let frames = [0, 1, 1019, 65_531, 65_536, 131_073, 700_000, 3]
+        .map(|size| (0..size).map(|n| (n % 251) as u8).collect::<Vec<_>>());
+    let send = async {
+        for frame in &frames {
+            sender.feed(frame).await.unwrap();
+        }
+        sender.finish().await.unwrap();
+    };
+    let receive = async {
+        for frame in &frames {
+            assert!(receiver.recv().await.unwrap().unwrap() == frame);
+        }
+        assert_eq!(receiver.recv().await.unwrap(), None);
+    };
+    tokio::join!(send, receive);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn more_streams_than_the_yamux_default_stay_open_at_once() {
+    let site = Site::new();
+    let [p1, p2] = site.network().await;
+    echo(&p2);
+    let exchanges = (0..700u32).map(async |number| {
+        let mut stream = p1.open(&name("p2"), "echo/1").await.unwrap();
+        stream.sender.send_message(&number).await.unwrap();
+        assert_eq!(stream.receiver.expect_message::<u32>().await.unwrap(), number);
+        stream
+    });
+    futures::future::join_all(exchanges).await;
+}
+
+#[tokio::test]
+async fn only_an_end_frame_is_success() {
+    let site = Site::new();
+    let [p1, p2] = site.network().await;
+    let mut incoming = p2.accept("test/1");
+    let mut pair = async || {
+        let mut near = p1.open(&name("p2"), "test/1").await.unwrap();
+        near.sender.finish().await.unwrap();
+        (near, incoming.next().await.unwrap())
+    };
+    let (mut near, mut far) = pair().await;
+    assert_eq!(far.peer(), &name("p1"));
+    far.sender.fail("no such page").await.unwrap();
+    assert_eq!(near.receiver.recv().await.unwrap_err().to_string(), "peer p2: no such page");
+
+    let (mut near, far) = pair().await;
+    drop(far);
+    assert!(matches!(near.receiver.recv().await, Err(Error::Broken { .. })));
+
+    let (near, mut far) = pair().await;
+    drop(near);
+    far.receiver.closed().await;
+
+    let (mut near, _far) = pair().await;
+    p2.shutdown();
+    assert_eq!(near.receiver.recv().await.unwrap_err().away(), Some(&name("p2")));
+}
+
+/// A runtime that nobody drives keeps its sockets open and answers nothing, like a stopped process.
+#[test]
+fn a_frozen_peer_fails_its_callers_and_is_used_again_once_it_thaws() {
+    let site = Site::new();
+    let lively = tokio::runtime::Runtime::new().unwrap();
+    let sleepy = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let p1 = lively.block_on(site.start("p1", None)).unwrap();
+    let p2 = sleepy.block_on(site.start("p2", Some(invite(&p1)))).unwrap();
+    sleepy.block_on(async { echo(&p2) });
+    for _ in 0..2 {
+        assert_eq!(lively.block_on(ask(&p1, "p2")).unwrap_err().away(), Some(&name("p2")));
+    }
+    sleepy.block_on(until(|| p1.is_connected(&name("p2"))));
+    assert_eq!(sleepy.block_on(ask(&p1, "p2")).unwrap(), 7);
+}
