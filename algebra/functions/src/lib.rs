@@ -1,1 +1,39 @@
 //! The XQuery 3.1 function library.
+//!
+//! - A function is declared once, by its signature; that drives look-up, coercion and the reference.
+//! - A body is handed arguments of the declared types, and checks only their values.
+//! - Nothing here reads a file, a socket or a clock: all of that goes through the [`Host`].
+
+mod aggregates;
+mod args;
+mod arrays;
+mod builtin;
+mod constructors;
+mod context;
+mod dates;
+mod environment;
+mod higher_order;
+mod ids;
+mod json;
+mod library;
+mod maps;
+mod math;
+mod names;
+mod nodes;
+mod numbers;
+mod options;
+pub mod output;
+mod parsing;
+mod random;
+#[cfg(test)]
+mod reference;
+mod sequences;
+mod signature;
+mod strings;
+mod work;
+
+pub use builtin::{Body, Builtin, Declaration, Flags, declare};
+pub use context::{Batches, Context, Host, NoHost};
+pub use json::parse_json;
+pub use library::{FAMILIES, all, lookup, named};
+pub use sequences::window;

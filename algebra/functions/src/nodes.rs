@@ -1,0 +1,131 @@
+//! Functions on nodes.
+
+use std::fmt::Write;
+
+use axml_tree::{ANY, Document, ELEMENTS, Kind, Node, NodeId, Test};
+use axml_xdm::{Atomic, Item, Result, Sequence, Str, ns, uri};
+
+use crate::args::Args;
+use crate::{Context, Declaration, declare};
+
+pub(crate) const FUNCTIONS: &[Declaration] = &[
+    declare("fn:name([$arg as node()? := .]) as xs:string", |_, args| {
+        Ok(args.optional_node(0).map_or("", |node| node.doc.name_ref(node.id).lexical()).into())
+    }),
+    declare("fn:local-name([$arg as node()? := .]) as xs:string", |_, args| {
+        Ok(args.optional_node(0).map_or("", |node| node.doc.local_name(node.id)).into())
+    }),
+    declare("fn:namespace-uri([$arg as node()? := .]) as xs:anyURI", |_, args| {
+        Ok(Atomic::AnyUri(args.optional_node(0).map_or("", |node| node.doc.name_ref(node.id).uri()).into())
+            .into())
+    }),
+    declare("fn:node-name([$arg as node()? := .]) as xs:QName?", |_, args| {
+        Ok(args.optional_node(0).and_then(Node::name).filter(|name| !name.local().is_empty()).into())
+    }),
+    declare("fn:nilled([$arg as node()? := .]) as xs:boolean?", |_, args| {
+        Ok(args.optional_node(0).filter(|node| node.kind() == Kind::Element).map(|_| false).into())
+    }),
+    declare("fn:base-uri([$arg as node()? := .]) as xs:anyURI?", |_, args| {
+        Ok(args.optional_node(0).and_then(base_uri).map(Atomic::AnyUri).into())
+    }),
+    declare("fn:document-uri([$arg as node()? := .]) as xs:anyURI?", |_, args| {
+        let document = args.optional_node(0).filter(|node| node.kind() == Kind::Document);
+        Ok(document.and_then(|node| node.doc.uri()).map(|uri| Atomic::AnyUri(uri.into())).into())
+    }),
+    declare("fn:lang($language as xs:string?[, $node as node() := .]) as xs:boolean", lang),
+    declare("fn:root([$arg as node()? := .]) as node()?", |_, args| {
+        Ok(args.optional_node(0).map(Node::root).into())
+    }),
+    declare("fn:path([$arg as node()? := .]) as xs:string?", |_, args| {
+        Ok(args.optional_node(0).map(path).into())
+    }),
+    declare("fn:has-children([$node as node()? := .]) as xs:boolean", |_, args| {
+        Ok(args.optional_node(0).is_some_and(|node| node.doc.children(node.id, &ANY).next().is_some()).into())
+    }),
+    declare("fn:generate-id([$arg as node()? := .]) as xs:string", |_, args| {
+        Ok(args
+            .optional_node(0)
+            .map(|node| format!("d{}n{}", node.doc.stamp(), node.id.0))
+            .unwrap_or_default()
+            .into())
+    }),
+    declare("fn:innermost($nodes as node()*) as node()*", |_, args| {
+        let nodes = in_document_order(&args[0]);
+        let inner =
+            (0..nodes.len()).filter(|&at| !nodes.get(at + 1).is_some_and(|next| holds(nodes[at], next)));
+        Ok(inner.map(|at| nodes[at].clone()).collect())
+    }),
+    declare("fn:outermost($nodes as node()*) as node()*", |_, args| {
+        let mut nodes = in_document_order(&args[0]);
+        nodes.dedup_by(|next, kept| holds(kept, next));
+        Ok(nodes.into_iter().cloned().collect())
+    }),
+];
+
+fn in_document_order(nodes: &Sequence) -> Vec<&Node> {
+    let mut nodes: Vec<_> = nodes.as_slice().unwrap_or_default().iter().filter_map(Item::as_node).collect();
+    nodes.sort();
+    nodes.dedup();
+    nodes
+}
+
+fn holds(outer: &Node, inner: &Node) -> bool {
+    outer.doc.stamp() == inner.doc.stamp() && outer.doc.is_ancestor(outer.id, inner.id)
+}
+
+/// The values of an `xml:` attribute on a node and its ancestors, nearest first.
+fn inherited<'a>(node: &'a Node, local: &'a str) -> impl Iterator<Item = &'a str> {
+    let own = Some(node.id).filter(|_| node.kind() == Kind::Element);
+    let elements = own.into_iter().chain(node.doc.ancestors(node.id, &ELEMENTS));
+    elements.filter_map(move |id| node.doc.attribute(id, ns::XML, local))
+}
+
+fn base_uri(node: &Node) -> Option<Str> {
+    if node.kind() == Kind::Namespace || !node.root().kind().is_container() {
+        return None;
+    }
+    let references: Vec<_> = inherited(node, "base").chain(node.doc.uri()).collect();
+    let resolve = |base: String, reference: String| uri::resolve(&base, &reference).unwrap_or(reference);
+    references.into_iter().rev().map(str::to_owned).reduce(resolve).map(Str::from)
+}
+
+fn lang(_: &mut dyn Context, args: &[Sequence]) -> Result<Sequence> {
+    let Some(language) = inherited(args.node(1), "lang").next() else { return Ok(false.into()) };
+    let (language, wanted) = (language.to_lowercase(), args.str(0).to_lowercase());
+    Ok(language.strip_prefix(&wanted).is_some_and(|rest| rest.is_empty() || rest.starts_with('-')).into())
+}
+
+fn path(node: &Node) -> String {
+    let doc = &node.doc;
+    let mut path = String::new();
+    if doc.kind(doc.root()) != Kind::Document {
+        path = format!("Q{{{}}}root()", ns::FN);
+    }
+    let chain: Vec<_> = [node.id].into_iter().chain(doc.ancestors(node.id, &ANY)).collect();
+    for &id in chain.iter().rev().skip(1) {
+        write_step(doc, id, &mut path).expect("a string accepts every write");
+    }
+    if path.is_empty() { "/".to_owned() } else { path }
+}
+
+fn write_step(doc: &Document, id: NodeId, path: &mut String) -> std::fmt::Result {
+    let (kind, name) = (doc.kind(id), doc.name_ref(id));
+    let (uri, local) = (name.uri(), name.local());
+    match kind {
+        Kind::Attribute if uri.is_empty() => return write!(path, "/@{local}"),
+        Kind::Attribute => return write!(path, "/@Q{{{uri}}}{local}"),
+        Kind::Namespace if local.is_empty() => {
+            return write!(path, "/namespace::*[Q{{{}}}local-name()=\"\"]", ns::FN);
+        }
+        Kind::Namespace => return write!(path, "/namespace::{local}"),
+        Kind::Element | Kind::Document => write!(path, "/Q{{{uri}}}{local}"),
+        Kind::Text => write!(path, "/text()"),
+        Kind::Comment => write!(path, "/comment()"),
+        Kind::Pi => write!(path, "/processing-instruction({local})"),
+    }?;
+    let alike = if local.is_empty() { Test::kind(kind) } else { Test::new(kind, Some(uri), Some(local)) };
+    let before = doc
+        .parent(id)
+        .map_or(0, |parent| doc.children(parent, &alike).take_while(|&other| other < id).count());
+    write!(path, "[{}]", before + 1)
+}

@@ -1,0 +1,217 @@
+//! Functions on strings.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use axml_xdm::{Atomic, AtomicType, Collation, Error, Result, Sequence, Str, lexical, quoted};
+use foldhash::HashMap;
+use icu_normalizer::{ComposingNormalizerBorrowed, DecomposingNormalizerBorrowed};
+
+use crate::args::Args;
+use crate::sequences::window;
+use crate::{Context, Declaration, declare, work};
+
+pub(crate) const FUNCTIONS: &[Declaration] = &[
+    declare("fn:string([$arg as item()? := .]) as xs:string", |_, args| {
+        Ok(args.optional_item(0).map_or_else(|| Ok(Str::new()), |item| item.to_str())?.into())
+    }),
+    declare("fn:concat($arg1 as xs:anyAtomicType?, $arg2 as xs:anyAtomicType?, ...) as xs:string", concat),
+    declare("fn:string-join($arg as xs:anyAtomicType*[, $separator as xs:string]) as xs:string", string_join),
+    declare(
+        "fn:substring($arg as xs:string?, $start as xs:double[, $length as xs:double]) as xs:string",
+        |_, args| Ok(substring(args.str(0), window(args.double(1), args.optional_double(2))).into()),
+    ),
+    declare("fn:string-length([$arg as xs:string? := string(.)]) as xs:integer", |_, args| {
+        Ok(args.str(0).chars().count().into())
+    }),
+    declare("fn:normalize-space([$arg as xs:string? := string(.)]) as xs:string", |_, args| {
+        Ok(changed(args, lexical::collapse(args.str(0))))
+    }),
+    declare("fn:normalize-unicode($arg as xs:string?[, $form as xs:string]) as xs:string", normalize_unicode),
+    declare("fn:upper-case($arg as xs:string?) as xs:string", |_, args| {
+        Ok(args.str(0).to_uppercase().into())
+    }),
+    declare("fn:lower-case($arg as xs:string?) as xs:string", |_, args| {
+        Ok(args.str(0).to_lowercase().into())
+    }),
+    declare(
+        "fn:translate($arg as xs:string?, $from as xs:string, $to as xs:string) as xs:string",
+        |_, args| Ok(translate(args.str(0), args.str(1), args.str(2)).into()),
+    ),
+    declare("fn:codepoints-to-string($arg as xs:integer*) as xs:string", codepoints_to_string),
+    declare("fn:string-to-codepoints($arg as xs:string?) as xs:integer*", |context, args| {
+        work::collect(context, args.str(0).chars().map(|c| i64::from(u32::from(c))))
+    }),
+    declare("fn:codepoint-equal($a as xs:string?, $b as xs:string?) as xs:boolean?", |_, args| {
+        Ok(args.optional_str(0).zip(args.optional_str(1)).map(|(a, b)| a == b).into())
+    }),
+    declare(
+        "fn:compare($a as xs:string?, $b as xs:string?[, $collation as xs:string]) as xs:integer?",
+        |context, args| {
+            let collation = args.collation(2, context)?;
+            Ok(args
+                .optional_str(0)
+                .zip(args.optional_str(1))
+                .map(|(a, b)| collation.compare(a, b) as i64)
+                .into())
+        },
+    ),
+    declare(
+        "fn:collation-key($key as xs:string[, $collation as xs:string]) as xs:base64Binary",
+        |context, args| {
+            Ok(Atomic::Binary(AtomicType::Base64Binary, args.collation(1, context)?.key(args.str(0)).into())
+                .into())
+        },
+    ),
+    declare(
+        "fn:contains($arg as xs:string?, $part as xs:string?[, $collation as xs:string]) as xs:boolean",
+        |context, args| {
+            Ok(match args.collation(2, context)? {
+                Collation::Codepoint => args.str(0).contains(args.str(1)),
+                collation => collation.find(args.str(0), args.str(1))?.is_some(),
+            }
+            .into())
+        },
+    ),
+    declare(
+        "fn:starts-with($arg as xs:string?, $part as xs:string?[, $collation as xs:string]) as xs:boolean",
+        |context, args| Ok(args.collation(2, context)?.starts_with(args.str(0), args.str(1))?.into()),
+    ),
+    declare(
+        "fn:ends-with($arg as xs:string?, $part as xs:string?[, $collation as xs:string]) as xs:boolean",
+        |context, args| Ok(args.collation(2, context)?.ends_with(args.str(0), args.str(1))?.into()),
+    ),
+    declare(
+        "fn:substring-before($arg as xs:string?, $part as xs:string?[, $collation as xs:string]) as xs:string",
+        |context, args| Ok(find(context, args)?.map_or("", |found| &args.str(0)[..found.start]).into()),
+    ),
+    declare(
+        "fn:substring-after($arg as xs:string?, $part as xs:string?[, $collation as xs:string]) as xs:string",
+        |context, args| Ok(find(context, args)?.map_or("", |found| &args.str(0)[found.end..]).into()),
+    ),
+    declare(
+        "fn:contains-token($input as xs:string*, $token as xs:string[, $collation as xs:string]) as xs:boolean",
+        |context, args| {
+            let (collation, token) = (args.collation(2, context)?, lexical::trim(args.str(1)));
+            let strings =
+                args[0].as_slice().unwrap_or_default().iter().filter_map(|item| item.as_atomic()?.as_str());
+            Ok((!token.is_empty()
+                && strings.flat_map(lexical::words).any(|word| collation.equal(word, token)))
+            .into())
+        },
+    ),
+];
+
+/// The longest string that joining gives.
+const MAX_BYTES: usize = 1 << 31;
+
+fn too_long() -> Error {
+    Error::new("XPDY0130", format!("the string would be longer than {MAX_BYTES} bytes"))
+}
+
+/// A string made from the first argument, which is shared if it is the same.
+fn changed(args: &[Sequence], text: Cow<str>) -> Sequence {
+    match (&text, args.optional_atomic(0).and_then(Atomic::as_text)) {
+        (Cow::Borrowed(text), Some(original)) if text.len() == original.len() => original.clone().into(),
+        _ => text.into(),
+    }
+}
+
+fn find(context: &dyn Context, args: &[Sequence]) -> Result<Option<Range<usize>>> {
+    args.collation(2, context)?.find(args.str(0), args.str(1))
+}
+
+fn concat(context: &mut dyn Context, args: &[Sequence]) -> Result<Sequence> {
+    let len: usize = (0..args.len()).map(|index| args.str(index).len()).sum();
+    if len > MAX_BYTES {
+        return Err(too_long());
+    }
+    context.tick(len / 64)?;
+    let mut text = Str::with_capacity(len);
+    for value in (0..args.len()).filter_map(|index| args.optional_atomic(index)) {
+        match value.as_str() {
+            Some(part) => text.push_str(part),
+            None => text.push_str(&value.to_str()),
+        }
+    }
+    Ok(text.into())
+}
+
+fn string_join(context: &mut dyn Context, args: &[Sequence]) -> Result<Sequence> {
+    if let Some(only) = args.optional_atomic(0) {
+        return Ok(only.to_str().into());
+    }
+    let (mut text, mut separator) = (String::new(), "");
+    work::each_atomic(context, &args[0], |value| {
+        text.push_str(separator);
+        separator = args.str(1);
+        value.push_to(&mut text);
+        if text.len() > MAX_BYTES { Err(too_long()) } else { Ok(()) }
+    })?;
+    Ok(text.into())
+}
+
+/// The byte at which so many characters have gone by.
+fn offset(text: &str, characters: usize) -> usize {
+    match text.as_bytes().get(..characters) {
+        None => text.len(),
+        Some(bytes) if bytes.is_ascii() => characters,
+        Some(_) => {
+            let mut rest = text.chars();
+            rest.nth(characters - 1);
+            text.len() - rest.as_str().len()
+        }
+    }
+}
+
+fn substring(text: &str, characters: Range<usize>) -> &str {
+    let rest = &text[offset(text, characters.start)..];
+    &rest[..offset(rest, characters.len())]
+}
+
+fn normalize_unicode(_: &mut dyn Context, args: &[Sequence]) -> Result<Sequence> {
+    let text = args.str(0);
+    let normal = match lexical::trim(args.optional_str(1).unwrap_or("NFC")).to_uppercase().as_str() {
+        "" => text.into(),
+        "NFC" => ComposingNormalizerBorrowed::new_nfc().normalize(text),
+        "NFKC" => ComposingNormalizerBorrowed::new_nfkc().normalize(text),
+        "NFD" => DecomposingNormalizerBorrowed::new_nfd().normalize(text),
+        "NFKD" => DecomposingNormalizerBorrowed::new_nfkd().normalize(text),
+        form => {
+            return Err(Error::new("FOCH0003", format!("the normal form {} is not supported", quoted(form))));
+        }
+    };
+    Ok(changed(args, normal))
+}
+
+fn translate(text: &str, from: &str, to: &str) -> String {
+    let mut ascii = [None; 128];
+    let mut others = HashMap::default();
+    let mut replacements = to.chars();
+    for c in from.chars() {
+        let replacement = replacements.next();
+        match ascii.get_mut(c as usize) {
+            Some(slot) => slot.get_or_insert(replacement),
+            None => others.entry(c).or_insert(replacement),
+        };
+    }
+    let mut translated = String::with_capacity(text.len());
+    let replacement = |c: char| ascii.get(c as usize).copied().unwrap_or_else(|| others.get(&c).copied());
+    translated.extend(text.chars().filter_map(|c| replacement(c).unwrap_or(Some(c))));
+    translated
+}
+
+fn codepoints_to_string(context: &mut dyn Context, args: &[Sequence]) -> Result<Sequence> {
+    let mut text = String::new();
+    work::each_atomic(context, &args[0], |code| {
+        let c = code
+            .as_i64()
+            .and_then(|code| char::from_u32(code.try_into().ok()?))
+            .filter(|c| lexical::is_char(*c));
+        text.push(
+            c.ok_or_else(|| Error::new("FOCH0001", format!("{code} is not the code of an XML character")))?,
+        );
+        Ok(())
+    })?;
+    Ok(text.into())
+}

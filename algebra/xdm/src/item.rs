@@ -1,0 +1,155 @@
+//! Items: the members of sequences.
+
+use std::borrow::Cow;
+
+use axml_tree::{Kind, Node};
+
+use crate::{Array, Atomic, Error, Function, Map, Result, Sequence, SequenceType, Str, recurse};
+
+/// A node, an atomic value or a function item.
+#[derive(Clone, Debug)]
+pub enum Item {
+    /// A node of some document.
+    Node(Node),
+    /// An atomic value.
+    Atomic(Atomic),
+    /// A map.
+    Map(Map),
+    /// An array.
+    Array(Array),
+    /// Any other function item.
+    Function(Function),
+}
+
+impl Item {
+    /// The node, if this is one.
+    #[inline]
+    pub fn as_node(&self) -> Option<&Node> {
+        if let Self::Node(node) = self { Some(node) } else { None }
+    }
+
+    /// The atomic value, if this is one.
+    #[inline]
+    pub fn as_atomic(&self) -> Option<&Atomic> {
+        if let Self::Atomic(atomic) = self { Some(atomic) } else { None }
+    }
+
+    /// The item's type as messages and the wire name it: `xs:integer`, `element()`, `map(*)`.
+    pub fn type_name(&self) -> Cow<'static, str> {
+        Cow::Borrowed(match self {
+            Self::Atomic(atomic) => return atomic.kind().to_string().into(),
+            Self::Map(_) => "map(*)",
+            Self::Array(_) => "array(*)",
+            Self::Function(_) => "function(*)",
+            Self::Node(node) => match node.doc.kind(node.id) {
+                Kind::Document => "document-node()",
+                Kind::Element => "element()",
+                Kind::Attribute => "attribute()",
+                Kind::Text => "text()",
+                Kind::Comment => "comment()",
+                Kind::Pi => "processing-instruction()",
+                Kind::Namespace => "namespace-node()",
+            },
+        })
+    }
+
+    /// What `fn:string` gives, borrowed where possible.
+    #[inline]
+    pub fn string_value(&self) -> Result<Cow<'_, str>> {
+        match self {
+            Self::Node(node) => Ok(node.doc.string_value(node.id)),
+            Self::Atomic(atomic) => {
+                Ok(atomic.as_str().map_or_else(|| atomic.to_string().into(), Cow::Borrowed))
+            }
+            _ => Err(Error::new(
+                "FOTY0014",
+                format!("an item of type {} has no string value", self.type_name()),
+            )),
+        }
+    }
+
+    /// What `fn:string` gives.
+    #[inline]
+    pub fn to_str(&self) -> Result<Str> {
+        match self {
+            Self::Atomic(atomic) => Ok(atomic.to_str()),
+            _ => Ok(Str::from(&*self.string_value()?)),
+        }
+    }
+
+    /// The typed value of a node.
+    #[inline]
+    pub fn typed_value(node: &Node) -> Atomic {
+        let text = Str::from(&*node.doc.string_value(node.id));
+        if Self::is_untyped(node) { Atomic::Untyped(text) } else { Atomic::String(text) }
+    }
+
+    /// Whether the typed value of a node is untyped, and not a string.
+    #[inline]
+    pub fn is_untyped(node: &Node) -> bool {
+        !matches!(node.doc.kind(node.id), Kind::Comment | Kind::Pi | Kind::Namespace)
+    }
+
+    /// Hands each value of the atomized item to `each`. Only an array has other than one.
+    #[inline]
+    pub fn atomize_with(&self, each: &mut impl FnMut(Atomic) -> Result<()>) -> Result<()> {
+        match self {
+            Self::Node(node) => each(Self::typed_value(node)),
+            Self::Atomic(atomic) => each(atomic.clone()),
+            _ => self.atomize_function(each),
+        }
+    }
+
+    fn atomize_function(&self, mut each: &mut dyn FnMut(Atomic) -> Result<()>) -> Result<()> {
+        let Self::Array(array) = self else {
+            return Err(Error::new(
+                "FOTY0013",
+                format!("an item of type {} cannot be atomized", self.type_name()),
+            ));
+        };
+        recurse(|| array.iter().flat_map(Sequence::iter).try_for_each(|item| item.atomize_with(&mut each)))
+    }
+
+    /// The number of arguments, for a function, a map or an array.
+    pub fn arity(&self) -> Option<usize> {
+        match self {
+            Self::Map(_) | Self::Array(_) => Some(1),
+            Self::Function(function) => Some(function.arity()),
+            _ => None,
+        }
+    }
+
+    /// Calls a function, a map or an array, having checked the number of arguments.
+    pub fn call(&self, args: &[Sequence]) -> Result<Sequence> {
+        match (self, args) {
+            (Self::Function(function), _) if function.arity() == args.len() => function.call(args),
+            (Self::Map(map), [key]) => Ok(map.get(&key.atomize_one()?).cloned().unwrap_or_default()),
+            (Self::Array(array), [position]) => {
+                let position = SequenceType::INTEGER.coerce(position.clone())?.atomize_one()?;
+                array.member(position.as_i64().unwrap_or_default()).cloned()
+            }
+            _ => Err(Error::new(
+                "XPTY0004",
+                match self.arity() {
+                    Some(arity) => {
+                        format!("the function takes {arity} arguments, and was given {}", args.len())
+                    }
+                    None => format!("an item of type {} cannot be called", self.type_name()),
+                },
+            )),
+        }
+    }
+}
+
+macro_rules! wrap {
+    ($($variant:ident),*) => {$(
+        impl From<$variant> for Item {
+            #[inline]
+            fn from(value: $variant) -> Self {
+                Self::$variant(value)
+            }
+        }
+    )*};
+}
+
+wrap!(Node, Atomic, Map, Array, Function);

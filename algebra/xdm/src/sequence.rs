@@ -1,0 +1,440 @@
+//! Sequences of items.
+
+use std::borrow::Cow;
+use std::ops::Range;
+use std::sync::Arc;
+use std::{fmt, mem, slice, vec};
+
+use crate::{Atomic, Error, Item, Result};
+
+/// The most items that a sequence holds.
+pub const MAX_ITEMS: usize = u32::MAX as usize;
+
+/// A sequence. Cloning and slicing take constant time, and a range of integers takes no memory.
+#[derive(Clone, Default)]
+pub struct Sequence(Repr);
+
+/// `Many` and `Range` hold at least two items.
+#[derive(Clone, Default)]
+enum Repr {
+    #[default]
+    Empty,
+    One(Item),
+    Many(Window),
+    Range {
+        first: i64,
+        len: usize,
+    },
+}
+
+#[derive(Clone)]
+struct Window {
+    items: Arc<Vec<Item>>,
+    start: u32,
+    end: u32,
+}
+
+impl Window {
+    #[inline]
+    fn as_slice(&self) -> &[Item] {
+        &self.items[self.start as usize..self.end as usize]
+    }
+}
+
+fn offset(index: usize) -> u32 {
+    // That many items would take 100 GB, which the memory budget refuses long before.
+    u32::try_from(index).expect("a sequence holds at most MAX_ITEMS items")
+}
+
+impl Sequence {
+    /// The empty sequence.
+    #[inline]
+    pub const fn empty() -> Self {
+        Self(Repr::Empty)
+    }
+
+    /// The integers from `first` to `last`, both included.
+    pub fn range(first: i64, last: i64) -> Result<Self> {
+        if first > last {
+            return Ok(Self::empty());
+        }
+        if last.abs_diff(first) >= MAX_ITEMS as u64 {
+            return Err(Error::new("XPDY0130", format!("{first} to {last} has more than {MAX_ITEMS} items")));
+        }
+        Ok(Self::run(first, (last - first) as usize + 1))
+    }
+
+    fn run(first: i64, len: usize) -> Self {
+        if len == 1 { first.into() } else { Self(Repr::Range { first, len }) }
+    }
+
+    /// The number of items.
+    #[inline]
+    pub fn len(&self) -> usize {
+        match &self.0 {
+            Repr::Empty => 0,
+            Repr::One(_) => 1,
+            Repr::Many(window) => (window.end - window.start) as usize,
+            Repr::Range { len, .. } => *len,
+        }
+    }
+
+    /// Whether there is no item.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        matches!(self.0, Repr::Empty)
+    }
+
+    /// The item, if there is exactly one.
+    #[inline]
+    pub fn single(&self) -> Option<&Item> {
+        if let Repr::One(item) = &self.0 { Some(item) } else { None }
+    }
+
+    /// The item if there is exactly one, and else the sequence back.
+    #[inline]
+    pub fn into_single(self) -> std::result::Result<Item, Self> {
+        if let Repr::One(item) = self.0 { Ok(item) } else { Err(self) }
+    }
+
+    /// The items in memory; `None` for a range.
+    #[inline]
+    pub fn as_slice(&self) -> Option<&[Item]> {
+        match &self.0 {
+            Repr::Empty => Some(&[]),
+            Repr::One(item) => Some(slice::from_ref(item)),
+            Repr::Many(window) => Some(window.as_slice()),
+            Repr::Range { .. } => None,
+        }
+    }
+
+    /// The first and last integers of a range.
+    #[inline]
+    pub fn as_range(&self) -> Option<(i64, i64)> {
+        if let Repr::Range { first, len } = self.0 { Some((first, first + (len as i64 - 1))) } else { None }
+    }
+
+    /// The item at an index, counted from zero.
+    #[inline]
+    pub fn get(&self, index: usize) -> Option<Item> {
+        self.iter().nth(index).map(Cow::into_owned)
+    }
+
+    /// The first item.
+    #[inline]
+    pub fn first(&self) -> Option<Item> {
+        self.get(0)
+    }
+
+    /// The items, borrowed unless they come from a range.
+    #[inline]
+    pub fn iter(&self) -> Iter<'_> {
+        let (first, len) = if let Repr::Range { first, len } = self.0 { (first, len) } else { (0, 0) };
+        Iter { items: self.as_slice().unwrap_or_default().iter(), first, steps: 0..len }
+    }
+
+    /// The items at these indexes, cut to those that exist.
+    pub fn slice(&self, range: Range<usize>) -> Self {
+        let end = range.end.min(self.len());
+        let start = range.start.min(end);
+        match (&self.0, end - start) {
+            (Repr::Range { first, .. }, len @ 1..) => Self::run(first + start as i64, len),
+            (Repr::Many(window), 2..) => Self(Repr::Many(Window {
+                items: window.items.clone(),
+                start: window.start + offset(start),
+                end: window.start + offset(end),
+            })),
+            (_, 0) => Self::empty(),
+            _ => self.get(start).into(),
+        }
+    }
+
+    /// Adds an item at the end, in amortised constant time if the sequence is not shared.
+    #[inline]
+    pub fn push(&mut self, item: impl Into<Item>) {
+        match self.0 {
+            Repr::Empty => self.0 = Repr::One(item.into()),
+            _ => self.grow(1, |items| items.push(item.into())),
+        }
+    }
+
+    /// Adds the items of `other` at the end.
+    #[inline]
+    pub fn append(&mut self, other: Self) {
+        match other.0 {
+            Repr::Empty => {}
+            Repr::One(item) => self.push(item),
+            _ if self.is_empty() => *self = other,
+            _ => self.grow(other.len(), |items| items.extend(other)),
+        }
+    }
+
+    #[inline]
+    fn grow(&mut self, more: usize, add: impl FnOnce(&mut Vec<Item>)) {
+        if let Repr::Many(window) = &mut self.0
+            && let Some(items) = Arc::get_mut(&mut window.items)
+        {
+            items.truncate(window.end as usize);
+            add(items);
+            window.end = offset(items.len());
+        } else {
+            let mut items = Vec::with_capacity((self.len() + more).max(4));
+            items.extend(mem::take(self));
+            add(&mut items);
+            *self = items.into();
+        }
+    }
+
+    /// The items as a vector, without copying if the sequence is not shared.
+    pub fn into_vec(self) -> Vec<Item> {
+        match self.0 {
+            Repr::Many(window) if Arc::strong_count(&window.items) == 1 => {
+                let mut items = Arc::unwrap_or_clone(window.items);
+                items.truncate(window.end as usize);
+                items.drain(..window.start as usize);
+                items
+            }
+            _ => self.iter().map(Cow::into_owned).collect(),
+        }
+    }
+
+    /// The effective boolean value.
+    #[inline]
+    pub fn ebv(&self) -> Result<bool> {
+        match &self.0 {
+            Repr::Empty => Ok(false),
+            Repr::One(Item::Atomic(Atomic::Boolean(value))) => Ok(*value),
+            Repr::One(Item::Node(_)) => Ok(true),
+            _ => self.other_ebv(),
+        }
+    }
+
+    fn other_ebv(&self) -> Result<bool> {
+        match self.as_slice() {
+            Some([Item::Node(_), ..]) => Some(true),
+            Some([Item::Atomic(atomic)]) => {
+                atomic.as_str().map(|text| !text.is_empty()).or_else(|| atomic.is_nonzero())
+            }
+            _ => None,
+        }
+        .ok_or_else(|| Error::new("FORG0006", format!("{} is neither true nor false", self.describe())))
+    }
+
+    /// The sequence with each node and array replaced by its atomic values.
+    pub fn atomize(&self) -> Result<Self> {
+        match self.as_slice() {
+            Some([Item::Node(node)]) => Ok(Item::typed_value(node).into()),
+            Some(items) if !items.iter().all(|item| matches!(item, Item::Atomic(_))) => {
+                let mut atoms = Vec::with_capacity(items.len());
+                self.atomize_with(|atomic| {
+                    atoms.push(Item::Atomic(atomic));
+                    Ok(())
+                })?;
+                Ok(atoms.into())
+            }
+            _ => Ok(self.clone()),
+        }
+    }
+
+    /// Hands each value of the atomized sequence to `each`.
+    #[inline]
+    pub fn atomize_with(&self, mut each: impl FnMut(Atomic) -> Result<()>) -> Result<()> {
+        self.iter().try_for_each(|item| item.atomize_with(&mut each))
+    }
+
+    /// The atomized value, of which there may be at most one.
+    #[inline]
+    pub fn atomize_optional(&self) -> Result<Option<Atomic>> {
+        match &self.0 {
+            Repr::Empty => Ok(None),
+            Repr::One(Item::Atomic(atomic)) => Ok(Some(atomic.clone())),
+            Repr::One(Item::Node(node)) => Ok(Some(Item::typed_value(node))),
+            _ => {
+                let mut found = None;
+                self.atomize_with(|atomic| match found.replace(atomic) {
+                    None => Ok(()),
+                    Some(_) => Err(Error::new(
+                        "XPTY0004",
+                        format!("expected at most one value, found {}", self.describe()),
+                    )),
+                })?;
+                Ok(found)
+            }
+        }
+    }
+
+    /// The atomized value, of which there must be exactly one.
+    #[inline]
+    pub fn atomize_one(&self) -> Result<Atomic> {
+        self.atomize_optional()?.ok_or_else(|| Error::new("XPTY0004", "expected one value, found none"))
+    }
+
+    /// A few words on what the sequence is, for messages.
+    pub fn describe(&self) -> String {
+        match &self.0 {
+            Repr::Empty => "the empty sequence".to_owned(),
+            Repr::One(Item::Atomic(atomic)) => {
+                format!("{}({})", atomic.kind(), crate::error::quoted(&atomic.to_str()))
+            }
+            Repr::One(item) => item.type_name().into_owned(),
+            _ => format!("a sequence of {} items", self.len()),
+        }
+    }
+}
+
+impl<T: Into<Item>> From<T> for Sequence {
+    #[inline]
+    fn from(item: T) -> Self {
+        Self(Repr::One(item.into()))
+    }
+}
+
+impl<T: Into<Item>> From<Option<T>> for Sequence {
+    #[inline]
+    fn from(item: Option<T>) -> Self {
+        item.map_or_else(Self::empty, Self::from)
+    }
+}
+
+impl From<Vec<Item>> for Sequence {
+    #[inline]
+    fn from(mut items: Vec<Item>) -> Self {
+        if items.len() < 2 {
+            return items.pop().into();
+        }
+        Self(Repr::Many(Window { start: 0, end: offset(items.len()), items: Arc::new(items) }))
+    }
+}
+
+impl<T: Into<Item>> FromIterator<T> for Sequence {
+    #[inline]
+    fn from_iter<I: IntoIterator<Item = T>>(items: I) -> Self {
+        let mut items = items.into_iter().map(Into::into);
+        let Some(first) = items.next() else { return Self::empty() };
+        let Some(second) = items.next() else { return first.into() };
+        let mut all = Vec::with_capacity(items.size_hint().0.max(2) + 2);
+        all.extend([first, second]);
+        all.extend(items);
+        all.into()
+    }
+}
+
+impl<T: Into<Item>> Extend<T> for Sequence {
+    fn extend<I: IntoIterator<Item = T>>(&mut self, items: I) {
+        self.append(items.into_iter().collect());
+    }
+}
+
+impl fmt::Debug for Sequence {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.iter()).finish()
+    }
+}
+
+/// The items of a borrowed sequence. At most one of `items` and `steps` has any.
+#[derive(Clone)]
+pub struct Iter<'a> {
+    items: slice::Iter<'a, Item>,
+    first: i64,
+    steps: Range<usize>,
+}
+
+impl<'a> Iter<'a> {
+    #[inline]
+    fn integer(first: i64, step: usize) -> Cow<'a, Item> {
+        Cow::Owned((first + step as i64).into())
+    }
+}
+
+impl<'a> Iterator for Iter<'a> {
+    type Item = Cow<'a, Item>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Self::Item> {
+        self.nth(0)
+    }
+
+    #[inline]
+    fn nth(&mut self, n: usize) -> Option<Self::Item> {
+        self.items.nth(n).map(Cow::Borrowed).or_else(|| Some(Self::integer(self.first, self.steps.nth(n)?)))
+    }
+
+    #[inline]
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        let len = self.items.len() + self.steps.len();
+        (len, Some(len))
+    }
+}
+
+impl DoubleEndedIterator for Iter<'_> {
+    #[inline]
+    fn next_back(&mut self) -> Option<Self::Item> {
+        self.items
+            .next_back()
+            .map(Cow::Borrowed)
+            .or_else(|| Some(Self::integer(self.first, self.steps.next_back()?)))
+    }
+}
+
+impl ExactSizeIterator for Iter<'_> {}
+
+impl<'a> IntoIterator for &'a Sequence {
+    type Item = Cow<'a, Item>;
+    type IntoIter = Iter<'a>;
+
+    #[inline]
+    fn into_iter(self) -> Iter<'a> {
+        self.iter()
+    }
+}
+
+/// The items of an owned sequence: moved out if it is not shared, and else cloned one by one.
+pub struct IntoIter(Source);
+
+enum Source {
+    Few(Option<Item>),
+    Moved(vec::IntoIter<Item>),
+    Shared(Sequence, Range<usize>),
+}
+
+impl Iterator for IntoIter {
+    type Item = Item;
+
+    #[inline]
+    fn next(&mut self) -> Option<Item> {
+        match &mut self.0 {
+            Source::Few(item) => item.take(),
+            Source::Moved(items) => items.next(),
+            Source::Shared(sequence, indexes) => sequence.get(indexes.next()?),
+        }
+    }
+
+    #[inline]
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        match &self.0 {
+            Source::Few(item) => item.iter().size_hint(),
+            Source::Moved(items) => items.size_hint(),
+            Source::Shared(_, indexes) => indexes.size_hint(),
+        }
+    }
+}
+
+impl ExactSizeIterator for IntoIter {}
+
+impl IntoIterator for Sequence {
+    type Item = Item;
+    type IntoIter = IntoIter;
+
+    #[inline]
+    fn into_iter(self) -> IntoIter {
+        let len = self.len();
+        IntoIter(match self.0 {
+            Repr::Empty => Source::Few(None),
+            Repr::One(item) => Source::Few(Some(item)),
+            Repr::Many(ref window) if Arc::strong_count(&window.items) == 1 => {
+                Source::Moved(self.into_vec().into_iter())
+            }
+            _ => Source::Shared(self, 0..len),
+        })
+    }
+}
