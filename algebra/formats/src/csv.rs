@@ -45,7 +45,7 @@ pub(crate) fn read(mut text: String, options: &Options) -> Result<Document, Read
             break;
         }
         let cells: Vec<_> = row.iter().take(filled_width(&row)).collect();
-        table.element(&Label::new("title"), &cells.join(" "), &mut builder);
+        builder.comment(&mapping::comment(&cells.join(" ")));
     }
     let header = rows.position(&row).line;
     let name = Name::local_only("row");
@@ -66,7 +66,7 @@ pub(crate) fn read(mut text: String, options: &Options) -> Result<Document, Read
         })?;
         builder.start_element(&name);
         for (index, column) in table.columns.iter().enumerate() {
-            table.element(column, row.get(index).unwrap_or_default(), &mut builder);
+            cell(column, row.get(index).unwrap_or_default(), &mut builder);
         }
         builder.end_element();
     }
@@ -89,20 +89,20 @@ impl Table {
             _ => Label::new(mapping::escaped(name.chars().map(Unit::Char), &mut String::new())),
         }));
     }
+}
 
-    #[inline]
-    fn element(&self, label: &Label, cell: &str, builder: &mut Builder) {
-        label.start(builder);
-        if cell.bytes().all(|byte| (b' '..0xEF).contains(&byte)) {
-            builder.text(cell);
-        } else if cell.chars().all(is_char) {
-            builder.text(&cell.replace("\r\n", "\n").replace('\r', "\n"));
-        } else {
-            builder.attribute(&Name::local_only(mapping::TYPE), "escaped");
-            builder.text(mapping::escaped(cell.chars().map(Unit::Char), &mut String::new()));
-        }
-        builder.end_element();
+#[inline]
+fn cell(label: &Label, cell: &str, builder: &mut Builder) {
+    label.start(builder);
+    if cell.bytes().all(|byte| (b' '..0xEF).contains(&byte)) {
+        builder.text(cell);
+    } else if cell.chars().all(is_char) {
+        builder.text(&cell.replace("\r\n", "\n").replace('\r', "\n"));
+    } else {
+        builder.attribute(&Name::local_only(mapping::TYPE), "escaped");
+        builder.text(mapping::escaped(cell.chars().map(Unit::Char), &mut String::new()));
     }
+    builder.end_element();
 }
 
 fn unnamed(index: usize) -> Label {

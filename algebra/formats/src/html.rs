@@ -6,7 +6,6 @@ use std::io::Read;
 use std::rc::Rc;
 
 use axml_tree::{Builder, Document, Name, Sink};
-use axml_xdm::lexical::is_char;
 use encoding_rs::{Encoding, UTF_8};
 use foldhash::HashSet;
 use html5ever::interface::{ElementFlags, NodeOrText, QuirksMode, TreeSink};
@@ -15,7 +14,7 @@ use html5ever::tokenizer::{BufferQueue, Tokenizer};
 use html5ever::tree_builder::{TreeBuilder, TreeBuilderOpts};
 use html5ever::{Attribute, QualName, TokenizerResult};
 
-use crate::mapping::xml_name;
+use crate::mapping::{characters, comment, xml_name};
 use crate::{Cause, Options, ReadError, input};
 
 /// How deep elements may nest. The standard's algorithm costs that much for each tag.
@@ -85,10 +84,7 @@ fn write(nodes: &[Node], builder: &mut Builder) {
         match &node.data {
             Data::Document => {}
             Data::Text(text) => builder.text(&characters(text)),
-            Data::Comment(text) => {
-                let text = characters(text).replace("--", "- -").replace("--", "- -");
-                builder.comment(&if text.ends_with('-') { text + " " } else { text });
-            }
+            Data::Comment(text) => builder.comment(&comment(text)),
             Data::Element(name, attributes) => {
                 builder.start_element(&Name::local_only(&xml_name(&name.local)));
                 given.clear();
@@ -106,16 +102,6 @@ fn write(nodes: &[Node], builder: &mut Builder) {
             }
         }
     }
-}
-
-/// The standard's coercion to XML: a form feed is a space, and another forbidden character is U+FFFD.
-fn characters(text: &str) -> Cow<'_, str> {
-    let coerce = |c| match c {
-        '\u{C}' => ' ',
-        c if is_char(c) => c,
-        _ => char::REPLACEMENT_CHARACTER,
-    };
-    if text.chars().all(is_char) { text.into() } else { text.chars().map(coerce).collect() }
 }
 
 enum Data {

@@ -3,8 +3,10 @@
 //! A key names an element. What the name and the text cannot say goes in two attributes, [`KEY`]
 //! and [`TYPE`], from which the writers restore the original.
 
+use std::borrow::Cow;
+
 use axml_tree::{Builder, Name, Sink};
-use axml_xdm::lexical::{is_name_char, is_name_start};
+use axml_xdm::lexical::{is_char, is_name_char, is_name_start};
 use foldhash::HashMap;
 
 use crate::json::Unit;
@@ -48,6 +50,22 @@ pub(crate) fn string<I: Iterator<Item = Unit>>(
     } else {
         (Some("escaped"), escaped(units(), out))
     }
+}
+
+/// HTML's coercion to XML: a form feed is a space, and another forbidden character is U+FFFD.
+pub(crate) fn characters(text: &str) -> Cow<'_, str> {
+    let coerce = |c| match c {
+        '\u{C}' => ' ',
+        c if is_char(c) => c,
+        _ => char::REPLACEMENT_CHARACTER,
+    };
+    if text.chars().all(is_char) { text.into() } else { text.chars().map(coerce).collect() }
+}
+
+/// The text as a comment can hold it.
+pub(crate) fn comment(text: &str) -> String {
+    let text = characters(text).replace('\r', "").replace("--", "- -").replace("--", "- -");
+    if text.ends_with('-') { text + " " } else { text }
 }
 
 /// The element that stands for a key.
