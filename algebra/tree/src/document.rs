@@ -25,14 +25,16 @@ pub struct Identity {
 /// What is known of a document besides its nodes.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Meta {
-    /// The document's URI, which is also its base URI.
+    /// The document's URI.
     pub uri: Option<Arc<str>>,
+    /// The base URI, if it is not the document's URI.
+    pub base: Option<Arc<str>>,
     /// The whole declaration, from `<!DOCTYPE` to `>`.
     pub doctype: Option<Arc<str>>,
     pub identity: Option<Identity>,
 }
 
-static NO_META: Meta = Meta { uri: None, doctype: None, identity: None };
+static NO_META: Meta = Meta { uri: None, base: None, doctype: None, identity: None };
 
 /// A shared handle to an immutable tree. Handles are equal when they are to the same tree.
 ///
@@ -111,6 +113,11 @@ impl Document {
     /// The document's URI.
     pub fn uri(&self) -> Option<&str> {
         self.meta().uri.as_deref()
+    }
+
+    /// The base URI of the root.
+    pub fn base_uri(&self) -> Option<&str> {
+        self.meta().base.as_deref().or(self.uri())
     }
 
     /// The whole DOCTYPE declaration.

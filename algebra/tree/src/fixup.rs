@@ -54,6 +54,11 @@ impl<S: Sink> Fixup<S> {
         self.conflict.take()
     }
 
+    /// The prefixes declared here, outermost first. One that is declared again is repeated.
+    pub fn prefixes(&self) -> impl Iterator<Item = &str> {
+        self.scope.iter().map(|binding| binding.prefix.as_str())
+    }
+
     /// The namespace that a prefix is bound to here, or the empty string.
     #[inline]
     pub fn resolve(&self, prefix: &str) -> &str {

@@ -143,6 +143,11 @@ impl Name {
         self.borrowed().lexical()
     }
 
+    /// The name as `Q{uri}local`.
+    pub fn eqname(&self) -> String {
+        format!("Q{{{}}}{}", self.uri(), self.local())
+    }
+
     /// Whether this is the name `local` in the namespace `uri`.
     pub fn is(&self, uri: &str, local: &str) -> bool {
         self.local() == local && self.uri() == uri

@@ -221,7 +221,12 @@ impl<W: Write> Sink for XmlWriter<W> {
     }
 
     fn namespace(&mut self, prefix: &str, uri: &str) {
-        self.pair(&[if prefix.is_empty() { "xmlns" } else { "xmlns:" }, prefix], uri);
+        match (prefix, uri) {
+            ("", _) => self.pair(&["xmlns"], uri),
+            // XML 1.0 cannot undeclare a prefix.
+            (_, "") => {}
+            _ => self.pair(&["xmlns:", prefix], uri),
+        }
     }
 
     #[inline]
