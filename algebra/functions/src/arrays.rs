@@ -135,6 +135,7 @@ fn join(context: &mut dyn Context, args: &[Sequence]) -> Result<Sequence> {
 }
 
 fn flatten(context: &mut dyn Context, input: &Sequence, flat: &mut Sequence) -> Result<()> {
+    axml_xdm::hold(flat.len() + input.len())?;
     for item in input {
         context.tick(1)?;
         match &*item {

@@ -99,7 +99,10 @@ impl Duplicates {
             }
             Self::First => {}
             Self::Last => *earlier = later.clone(),
-            Self::Combine => earlier.append(later.clone()),
+            Self::Combine => {
+                axml_xdm::hold(earlier.len() + later.len())?;
+                earlier.append(later.clone());
+            }
         }
         Ok(())
     }

@@ -84,7 +84,7 @@ fn base_uri(node: &Node) -> Option<Str> {
     if node.kind() == Kind::Namespace || !node.root().kind().is_container() {
         return None;
     }
-    let references: Vec<_> = inherited(node, "base").chain(node.doc.uri()).collect();
+    let references: Vec<_> = inherited(node, "base").chain(node.doc.base_uri()).collect();
     let resolve = |base: String, reference: String| uri::resolve(&base, &reference).unwrap_or(reference);
     references.into_iter().rev().map(str::to_owned).reduce(resolve).map(Str::from)
 }

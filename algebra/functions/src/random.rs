@@ -4,7 +4,7 @@ use std::hash::BuildHasher;
 
 use axml_tree::Name;
 use axml_xdm::{
-    Atomic, AtomicType, Callable, Error, Function, ItemType, Map, Occurrence, Result, Sequence, SequenceType,
+    Atomic, AtomicType, Callable, Function, ItemType, Map, Occurrence, Result, Sequence, SequenceType,
     Signature,
 };
 use fastrand::Rng;
@@ -23,9 +23,6 @@ pub(crate) const FUNCTIONS: &[Declaration] = &[declare(
     },
 )
 .uses_clock()];
-
-/// A range takes no memory until it is shuffled, and a function item cannot ask for the budget.
-const MAX_PERMUTED: usize = 100_000_000;
 
 fn generator(seed: u64) -> Sequence {
     let mut rng = Rng::with_seed(seed);
@@ -58,12 +55,7 @@ impl Callable for Step {
 
     fn call(&self, args: &[Sequence]) -> Result<Sequence> {
         let Some(items) = args.first() else { return Ok(generator(self.seed)) };
-        if items.as_range().is_some() && items.len() > MAX_PERMUTED {
-            return Err(Error::new(
-                "XPDY0130",
-                format!("cannot permute a range of over {MAX_PERMUTED} integers"),
-            ));
-        }
+        axml_xdm::hold(items.len())?;
         let mut items = items.clone().into_vec();
         Rng::with_seed(self.seed).shuffle(&mut items);
         Ok(items.into())

@@ -1,6 +1,6 @@
-//! Loops over many items that still notice cancellation and the memory budget.
+//! Loops over many items that still notice cancellation, and the limit on what is held.
 
-use axml_xdm::{Atomic, Item, Result, Sequence};
+use axml_xdm::{Atomic, Item, Result, Sequence, hold};
 
 use crate::Context;
 
@@ -42,8 +42,12 @@ pub(crate) fn try_collect<T>(
     values: impl IntoIterator<Item = Result<T>>,
 ) -> Result<Vec<T>> {
     let values = values.into_iter();
-    let mut all = Vec::with_capacity(values.size_hint().0.min(1 << 20));
-    each(context, values, |value| value.map(|value| all.push(value)))?;
+    hold(values.size_hint().0)?;
+    let mut all = Vec::with_capacity(values.size_hint().0);
+    each(context, values, |value| {
+        all.push(value?);
+        hold(all.len())
+    })?;
     Ok(all)
 }
 
@@ -64,13 +68,9 @@ pub(crate) fn concat(
 ) -> Result<Sequence> {
     let mut all = Vec::new();
     for part in parts {
-        match part?.into_single() {
-            Ok(item) => all.push(item),
-            Err(items) => each(context, items, |item| {
-                all.push(item);
-                Ok(())
-            })?,
-        }
+        let part = part?;
+        hold(all.len() + part.len())?;
+        all.extend(part);
         context.tick(1)?;
     }
     Ok(all.into())

@@ -55,6 +55,10 @@ impl Array {
         self.len() == 0
     }
 
+    pub(crate) fn is_plain(&self) -> bool {
+        matches!(&*self.0, Rope::Flat(members) if members.len() <= 64 && members.iter().all(Sequence::is_plain))
+    }
+
     /// The members from an index to the end of the vector that holds it.
     fn run(&self, index: usize) -> Option<&[Sequence]> {
         match &*self.0 {

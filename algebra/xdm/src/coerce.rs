@@ -7,7 +7,7 @@ use axml_tree::Name;
 
 use crate::{
     Atomic, AtomicType, Callable, Error, Function, Item, ItemType, Result, Sequence, SequenceType, Signature,
-    from_text, recurse,
+    from_text, hold, recurse,
 };
 
 impl SequenceType {
@@ -24,15 +24,20 @@ impl SequenceType {
 
     fn convert(&self, value: &Sequence) -> Result<Sequence> {
         let converted = match (&self.item, value.single()) {
-            (ItemType::Atomic(kind), Some(Item::Node(node))) if Item::is_untyped(node) => {
+            _ if value.as_range().is_some() && !self.occurrence.allows(value.len()) => value.clone(),
+            (ItemType::Atomic(kind), Some(Item::Node(node))) if Item::is_untyped(node.kind()) => {
                 from_text(&node.doc.string_value(node.id), *kind)?.into()
             }
+            (ItemType::Atomic(kind), Some(Item::Atomic(atomic))) => promote(atomic.clone(), *kind)?.into(),
             (ItemType::Atomic(kind), _) => {
-                let mut converted = Sequence::empty();
-                value.atomize_with(|atomic| promote(atomic, *kind).map(|atomic| converted.push(atomic)))?;
-                converted
+                let mut converted = Vec::new();
+                value.atomize_with(|atomic| {
+                    converted.push(promote(atomic, *kind)?.into());
+                    hold(converted.len())
+                })?;
+                converted.into()
             }
-            (ItemType::Function(wanted), _) => {
+            (ItemType::Function(wanted), _) if value.as_range().is_none() => {
                 value.iter().map(|item| adapt(item.into_owned(), wanted)).collect()
             }
             _ => value.clone(),

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use axml_tree::{Kind, Node};
+use axml_tree::{Document, Kind, Node, NodeId};
 
 use crate::{Array, Atomic, Error, Function, Map, Result, Sequence, SequenceType, Str, recurse};
 
@@ -80,14 +80,20 @@ impl Item {
     /// The typed value of a node.
     #[inline]
     pub fn typed_value(node: &Node) -> Atomic {
-        let text = Str::from(&*node.doc.string_value(node.id));
-        if Self::is_untyped(node) { Atomic::Untyped(text) } else { Atomic::String(text) }
+        Self::typed_value_at(&node.doc, node.id)
     }
 
-    /// Whether the typed value of a node is untyped, and not a string.
+    /// The typed value of a node of a document.
     #[inline]
-    pub fn is_untyped(node: &Node) -> bool {
-        !matches!(node.doc.kind(node.id), Kind::Comment | Kind::Pi | Kind::Namespace)
+    pub fn typed_value_at(doc: &Document, id: NodeId) -> Atomic {
+        let text = Str::from(&*doc.string_value(id));
+        if Self::is_untyped(doc.kind(id)) { Atomic::Untyped(text) } else { Atomic::String(text) }
+    }
+
+    /// Whether the typed value of such a node is untyped, and not a string.
+    #[inline]
+    pub fn is_untyped(kind: Kind) -> bool {
+        !matches!(kind, Kind::Comment | Kind::Pi | Kind::Namespace)
     }
 
     /// Hands each value of the atomized item to `each`. Only an array has other than one.
@@ -108,6 +114,17 @@ impl Item {
             ));
         };
         recurse(|| array.iter().flat_map(Sequence::iter).try_for_each(|item| item.atomize_with(&mut each)))
+    }
+
+    /// Whether the item is quickly seen to hold no sequence of several items.
+    #[inline]
+    pub(crate) fn is_plain(&self) -> bool {
+        match self {
+            Self::Node(_) | Self::Atomic(_) => true,
+            Self::Map(map) => map.is_plain(),
+            Self::Array(array) => array.is_plain(),
+            Self::Function(_) => false,
+        }
     }
 
     /// The number of arguments, for a function, a map or an array.

@@ -34,6 +34,7 @@ mod statics;
 #[cfg(test)]
 mod tests;
 pub mod uri;
+mod window;
 
 pub use arithmetic::{Arithmetic, arithmetic, negate, numeric_operand};
 pub use array::Array;
@@ -54,7 +55,7 @@ pub use item::Item;
 pub use key::Key;
 pub use map::{Map, MapBuilder};
 pub use moment::Moment;
-pub use sequence::{IntoIter, Iter, MAX_ITEMS, Sequence};
+pub use sequence::{IntoIter, Iter, MAX_HELD_ITEMS, MAX_ITEMS, Sequence, hold};
 pub use sequence_type::{ItemType, NodeTest, Occurrence, SequenceType, Signature};
 pub use sort::SortKeys;
 pub use statics::{DecimalFormat, StaticContext};

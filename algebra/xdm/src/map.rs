@@ -104,6 +104,12 @@ impl Map {
         self.len() == 0
     }
 
+    pub(crate) fn is_plain(&self) -> bool {
+        self.edits.is_none()
+            && self.len() <= 64
+            && self.table.entries.iter().all(|(_, value)| value.is_plain())
+    }
+
     /// A key's rank and value.
     #[inline]
     fn find(&self, key: &Atomic) -> Option<(usize, &Sequence)> {

@@ -2,13 +2,30 @@
 
 use std::borrow::Cow;
 use std::ops::Range;
-use std::sync::Arc;
 use std::{fmt, mem, slice, vec};
 
+use crate::window::{Side, Window};
 use crate::{Atomic, Error, Item, Result};
 
 /// The most items that a sequence holds.
 pub const MAX_ITEMS: usize = u32::MAX as usize;
+
+/// The most items that one stored sequence, sort or grouping holds. Streamed results have no limit.
+pub const MAX_HELD_ITEMS: usize = 100_000_000;
+
+/// Refuses to keep more than [`MAX_HELD_ITEMS`] in memory.
+#[inline]
+pub fn hold(items: usize) -> Result<()> {
+    #[cold]
+    fn refusal() -> Error {
+        Error::new("XPDY0130", format!("the query would hold more than {MAX_HELD_ITEMS} items in memory"))
+            .fatal()
+    }
+    if items > MAX_HELD_ITEMS { Err(refusal()) } else { Ok(()) }
+}
+
+/// Sequences up to this long are left no room at their front.
+const SHORT: usize = 16;
 
 /// A sequence. Cloning and slicing take constant time, and a range of integers takes no memory.
 #[derive(Clone, Default)]
@@ -25,25 +42,6 @@ enum Repr {
         first: i64,
         len: usize,
     },
-}
-
-#[derive(Clone)]
-struct Window {
-    items: Arc<Vec<Item>>,
-    start: u32,
-    end: u32,
-}
-
-impl Window {
-    #[inline]
-    fn as_slice(&self) -> &[Item] {
-        &self.items[self.start as usize..self.end as usize]
-    }
-}
-
-fn offset(index: usize) -> u32 {
-    // That many items would take 100 GB, which the memory budget refuses long before.
-    u32::try_from(index).expect("a sequence holds at most MAX_ITEMS items")
 }
 
 impl Sequence {
@@ -74,7 +72,7 @@ impl Sequence {
         match &self.0 {
             Repr::Empty => 0,
             Repr::One(_) => 1,
-            Repr::Many(window) => (window.end - window.start) as usize,
+            Repr::Many(window) => window.len(),
             Repr::Range { len, .. } => *len,
         }
     }
@@ -139,62 +137,58 @@ impl Sequence {
         let start = range.start.min(end);
         match (&self.0, end - start) {
             (Repr::Range { first, .. }, len @ 1..) => Self::run(first + start as i64, len),
-            (Repr::Many(window), 2..) => Self(Repr::Many(Window {
-                items: window.items.clone(),
-                start: window.start + offset(start),
-                end: window.start + offset(end),
-            })),
+            (Repr::Many(window), 2..) => Self(Repr::Many(window.slice(start..end))),
             (_, 0) => Self::empty(),
             _ => self.get(start).into(),
         }
     }
 
-    /// Adds an item at the end, in amortised constant time if the sequence is not shared.
+    /// Adds an item at the end, in amortised constant time.
     #[inline]
     pub fn push(&mut self, item: impl Into<Item>) {
-        match self.0 {
-            Repr::Empty => self.0 = Repr::One(item.into()),
-            _ => self.grow(1, |items| items.push(item.into())),
-        }
+        self.append(Self(Repr::One(item.into())));
     }
 
-    /// Adds the items of `other` at the end.
+    /// Adds the items of `other` at the end, in time that grows with the shorter of the two.
     #[inline]
     pub fn append(&mut self, other: Self) {
-        match other.0 {
-            Repr::Empty => {}
-            Repr::One(item) => self.push(item),
-            _ if self.is_empty() => *self = other,
-            _ => self.grow(other.len(), |items| items.extend(other)),
+        match (&self.0, &other.0) {
+            (_, Repr::Empty) => {}
+            (Repr::Empty, _) => *self = other,
+            _ => self.join(other),
         }
     }
 
-    #[inline]
-    fn grow(&mut self, more: usize, add: impl FnOnce(&mut Vec<Item>)) {
-        if let Repr::Many(window) = &mut self.0
-            && let Some(items) = Arc::get_mut(&mut window.items)
+    fn join(&mut self, mut other: Self) {
+        let len = self.len() + other.len();
+        let side = if self.len() < other.len() { Side::Front } else { Side::Back };
+        let (long, short) = if side == Side::Front { (&mut other, &*self) } else { (&mut *self, &other) };
+        if let (Repr::Many(window), Some(items)) = (&mut long.0, short.as_slice())
+            && window.grow(side, items)
         {
-            items.truncate(window.end as usize);
-            add(items);
-            window.end = offset(items.len());
-        } else {
-            let mut items = Vec::with_capacity((self.len() + more).max(4));
-            items.extend(mem::take(self));
-            add(&mut items);
-            *self = items.into();
+            if side == Side::Front {
+                *self = other;
+            }
+            return;
         }
+        let room = if len > SHORT && short.len() < len / 4 { len / 2 } else { 0 };
+        let mut items =
+            Vec::with_capacity(if len > SHORT { len + 2 * room } else { (len + 1).next_power_of_two() });
+        items.extend(mem::take(self));
+        items.extend(other);
+        self.0 = Repr::Many(Window::new(items, room));
+    }
+
+    /// Whether the sequence holds nothing that could hold a sequence.
+    pub(crate) fn is_plain(&self) -> bool {
+        matches!(self.0, Repr::Empty | Repr::Range { .. } | Repr::One(Item::Atomic(_) | Item::Node(_)))
     }
 
     /// The items as a vector, without copying if the sequence is not shared.
     pub fn into_vec(self) -> Vec<Item> {
         match self.0 {
-            Repr::Many(window) if Arc::strong_count(&window.items) == 1 => {
-                let mut items = Arc::unwrap_or_clone(window.items);
-                items.truncate(window.end as usize);
-                items.drain(..window.start as usize);
-                items
-            }
-            _ => self.iter().map(Cow::into_owned).collect(),
+            Repr::Many(window) => window.into_vec(),
+            _ => self.into_iter().collect(),
         }
     }
 
@@ -228,7 +222,7 @@ impl Sequence {
                 let mut atoms = Vec::with_capacity(items.len());
                 self.atomize_with(|atomic| {
                     atoms.push(Item::Atomic(atomic));
-                    Ok(())
+                    hold(atoms.len())
                 })?;
                 Ok(atoms.into())
             }
@@ -302,7 +296,7 @@ impl From<Vec<Item>> for Sequence {
         if items.len() < 2 {
             return items.pop().into();
         }
-        Self(Repr::Many(Window { start: 0, end: offset(items.len()), items: Arc::new(items) }))
+        Self(Repr::Many(Window::new(items, 0)))
     }
 }
 
@@ -431,9 +425,7 @@ impl IntoIterator for Sequence {
         IntoIter(match self.0 {
             Repr::Empty => Source::Few(None),
             Repr::One(item) => Source::Few(Some(item)),
-            Repr::Many(ref window) if Arc::strong_count(&window.items) == 1 => {
-                Source::Moved(self.into_vec().into_iter())
-            }
+            Repr::Many(ref window) if !window.is_shared() => Source::Moved(self.into_vec().into_iter()),
             _ => Source::Shared(self, 0..len),
         })
     }
