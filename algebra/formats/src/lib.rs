@@ -39,6 +39,8 @@ pub struct Options {
     pub name: Option<String>,
     /// The document's URI.
     pub uri: Option<String>,
+    /// Its base URI, if that is not its own.
+    pub base_uri: Option<String>,
     /// Overrides what the input declares. A byte order mark still wins.
     pub encoding: Option<&'static Encoding>,
     /// The separator of CSV cells. Without it, the first rows decide.
@@ -64,6 +66,9 @@ fn builder(options: &Options) -> Builder {
     let mut builder = Builder::document();
     if let Some(uri) = &options.uri {
         builder.set_uri(uri);
+    }
+    if let Some(uri) = &options.base_uri {
+        builder.meta().base = Some(uri.as_str().into());
     }
     if let Some(observer) = options.on_page.clone() {
         builder.on_page(Box::new(move |page| observer(page)));

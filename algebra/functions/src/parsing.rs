@@ -5,21 +5,26 @@ use axml_xdm::{Error, Item, Result, Sequence, ns};
 
 use crate::args::Args;
 use crate::output::{self, Parameters};
-use crate::{Declaration, declare};
+use crate::{Context, Declaration, declare};
 
 pub const FUNCTIONS: &[Declaration] = &[
-    declare("fn:parse-xml($arg as xs:string?) as document-node(element(*))?", |_, args| parse(args, false))
-        .makes_nodes(),
-    declare("fn:parse-xml-fragment($arg as xs:string?) as document-node()?", |_, args| parse(args, true))
-        .makes_nodes(),
+    declare("fn:parse-xml($arg as xs:string?) as document-node(element(*))?", |context, args| {
+        parse(context, args, false)
+    })
+    .makes_nodes(),
+    declare("fn:parse-xml-fragment($arg as xs:string?) as document-node()?", |context, args| {
+        parse(context, args, true)
+    })
+    .makes_nodes(),
     declare("fn:serialize($arg as item()*[, $params as item()?]) as xs:string", |_, args| {
         Ok(output::serialize(&args[0], &parameters(args.optional_item(1))?)?.into())
     }),
 ];
 
-fn parse(args: &[Sequence], fragment: bool) -> Result<Sequence> {
+fn parse(context: &dyn Context, args: &[Sequence], fragment: bool) -> Result<Sequence> {
     let Some(text) = args.optional_str(0) else { return Ok(Sequence::empty()) };
-    let document = axml_formats::parse_xml(text, fragment, &Options::default());
+    let base_uri = context.statics().base_uri.as_deref().map(String::from);
+    let document = axml_formats::parse_xml(text, fragment, &Options { base_uri, ..Options::default() });
     Ok(document.map_err(|error| unreadable("FODC0006", "XML", error))?.into_root().into())
 }
 

@@ -25,12 +25,14 @@ pub const FUNCTIONS: &[Declaration] = &[
     .uses_host(),
     declare(
         "fn:json-to-xml($json-text as xs:string?[, $options as map(*)]) as document-node()?",
-        |_, args| {
+        |context, args| {
             let reading = Reading::new(args.optional_map(1), Duplicates::Retain)?;
             if options::flag(args.optional_map(1), "validate")? {
                 return Err(Error::new("FOJS0004", "there is no schema validation"));
             }
-            args.optional_str(0).map_or(Ok(Sequence::empty()), |text| to_xml::parse(text, &reading))
+            args.optional_str(0).map_or(Ok(Sequence::empty()), |text| {
+                to_xml::parse(text, &reading, context.statics().base_uri.as_deref())
+            })
         },
     )
     .makes_nodes(),

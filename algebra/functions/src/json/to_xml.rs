@@ -7,11 +7,12 @@ use foldhash::HashSet;
 
 use super::{Duplicates, Reading, duplicate, malformed};
 
-pub(super) fn parse(text: &str, reading: &Reading) -> Result<Sequence> {
+pub(super) fn parse(text: &str, reading: &Reading, base_uri: Option<&str>) -> Result<Sequence> {
     let [map, array, string, number, boolean, null] =
         ["map", "array", "string", "number", "boolean", "null"].map(|local| Name::new("", ns::FN, local));
     let [key_name, escaped_key, escaped] = ["key", "escaped-key", "escaped"].map(Name::local_only);
     let (mut parser, mut builder) = (super::parser(text), Builder::document());
+    builder.meta().base = base_uri.map(Into::into);
     let (mut key_scratch, mut scratch) = (String::new(), String::new());
     // The keys of each open object or array, where duplicates matter.
     let mut seen: Vec<HashSet<Str>> = Vec::new();

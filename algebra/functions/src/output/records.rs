@@ -19,7 +19,7 @@ pub(super) struct Record<'a> {
     pub attributes: Vec<NodeId>,
     pub children: Vec<NodeId>,
     /// Its own text.
-    text: Cow<'a, str>,
+    pub text: Cow<'a, str>,
 }
 
 impl<'a> Record<'a> {

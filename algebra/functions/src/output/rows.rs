@@ -81,7 +81,7 @@ impl Rows {
             }
         }
         if record.is_scalar() || record.text().is_some() {
-            self.text.push_str(record.text().unwrap_or_default());
+            self.text.push_str(&record.text);
             self.end_cell(Column::Named(&if record.children.is_empty() {
                 records::key(doc, id)
             } else {
