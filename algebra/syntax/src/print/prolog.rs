@@ -122,10 +122,10 @@ impl Printer<'_> {
         let statics = &*settings.statics;
         self.scope = statics.clone();
         let mut seen = foldhash::HashSet::default();
-        for (prefix, uri) in
-            statics.namespaces.iter().rev().filter(|(prefix, _)| prefix != "xml" && seen.insert(prefix))
-        {
-            if !PREDECLARED.contains(&(prefix, uri)) {
+        let current: Vec<_> =
+            statics.namespaces.iter().rev().filter(|(prefix, _)| seen.insert(prefix)).collect();
+        for (prefix, uri) in current.into_iter().rev() {
+            if prefix != "xml" && !PREDECLARED.contains(&(prefix, uri)) {
                 self.put("declare namespace ").put(prefix).put(" = ").string(uri).put(";\n");
             }
         }
