@@ -15,6 +15,7 @@ const SAMPLE: usize = 100;
 const FREE_PADDING: usize = 1 << 20;
 /// A last row that the reader adds. The `csv` crate accepts an unclosed quote, which then swallows it.
 const SENTINEL: &str = "\n\0";
+const GIVE_HEADER: &str = "give the line of the column names with --header, or --header 0 if there is none";
 
 pub(crate) fn read(mut text: String, options: &Options) -> Result<Document, ReadError> {
     if let Some(at) = memchr::memchr(0, text.as_bytes()) {
@@ -28,44 +29,52 @@ pub(crate) fn read(mut text: String, options: &Options) -> Result<Document, Read
         _ => (0, None),
     };
     let delimiter = options.delimiter.or(declared).unwrap_or_else(|| likeliest_delimiter(&text));
-    let mut rows = Rows::new(&text, start, delimiter);
-    let width = Rows::new(&text, start, delimiter).sample().iter().map(filled_width).max().unwrap_or(0);
+    let sample = Rows::new(&text, start, delimiter).sample();
+    let titles = count_titles(&sample);
+    if sample
+        .get(titles)
+        .is_some_and(|row| row.len() > 1 && row.iter().skip(1).all(|cell| cell.starts_with(' ')))
+    {
+        text = without_spaces_after(delimiter.into(), &text);
+    }
 
     let mut builder = crate::builder(options);
     builder.start_element(&Name::local_only("csv"));
-    let mut row = StringRecord::new();
-    let mut table = Table { padding: FREE_PADDING + text.len(), ..Table::default() };
+    let (mut rows, mut row) = (Rows::new(&text, start, delimiter), StringRecord::new());
+    let (mut columns, mut padding, mut skipped) = (Vec::new(), FREE_PADDING + text.len(), 0);
     while options.header != Some(0) && rows.next(&mut row)? {
-        let is_title = match options.header {
-            Some(line) => rows.position(&row).line < line,
-            None => width > 1 && filled_width(&row) == 1,
-        };
-        if !is_title {
-            table.name_columns(&row);
-            break;
+        let position = rows.position(&row);
+        let cells: Vec<_> = row.iter().take(filled_width(&row)).map(str::trim).collect();
+        if options.header.map_or(skipped < titles, |line| position.line < line) {
+            builder.comment(&mapping::comment(&cells.join(" ")));
+            skipped += 1;
+            continue;
         }
-        let cells: Vec<_> = row.iter().take(filled_width(&row)).collect();
-        builder.comment(&mapping::comment(&cells.join(" ")));
+        if let (None, Some(doubt)) = (options.header, doubt_about_header(&cells)) {
+            return Err(ReadError::malformed(position, format!("{doubt}; {GIVE_HEADER}")));
+        }
+        columns.extend(cells.into_iter().enumerate().map(|(index, name)| column(index, name)));
+        break;
     }
     let header = rows.position(&row).line;
     let name = Name::local_only("row");
     while rows.next(&mut row)? {
-        let (filled, named) = (filled_width(&row), table.columns.len());
+        let (filled, named) = (filled_width(&row), columns.len());
         if filled > named && options.header.is_none() {
             let cause = format!(
                 "this row has {filled} cells, but line {header} names {named} columns; quote cells that hold {:?}, \
-                 or give the line of the column names with --header (0 for none)",
+                 or {GIVE_HEADER}",
                 char::from(delimiter)
             );
             return Err(ReadError::malformed(rows.position(&row), cause));
         }
-        table.columns.extend((named..filled).map(unnamed));
-        table.padding = table.padding.checked_sub(named.saturating_sub(row.len())).ok_or_else(|| {
+        columns.extend((named..filled).map(|index| column(index, "")));
+        padding = padding.checked_sub(named.saturating_sub(row.len())).ok_or_else(|| {
             let cause = Cause::Limit("the rows so far lack more cells than the input has bytes".into());
             ReadError::at(rows.position(&row), cause)
         })?;
         builder.start_element(&name);
-        for (index, column) in table.columns.iter().enumerate() {
+        for (index, column) in columns.iter().enumerate() {
             cell(column, row.get(index).unwrap_or_default(), &mut builder);
         }
         builder.end_element();
@@ -74,21 +83,41 @@ pub(crate) fn read(mut text: String, options: &Options) -> Result<Document, Read
     Ok(builder.finish()?)
 }
 
-#[derive(Default)]
-struct Table {
-    columns: Vec<Label>,
-    /// How many more empty cells may be added.
-    padding: usize,
+fn column(index: usize, name: &str) -> Label {
+    match name {
+        "" => Label::new(&format!("column{}", index + 1)),
+        _ => Label::new(mapping::escaped(name.chars().map(Unit::Char), &mut String::new())),
+    }
 }
 
-impl Table {
-    fn name_columns(&mut self, row: &StringRecord) {
-        let names = row.iter().take(filled_width(row)).map(str::trim).enumerate();
-        self.columns.extend(names.map(|(index, name)| match name {
-            "" => unnamed(index),
-            _ => Label::new(mapping::escaped(name.chars().map(Unit::Char), &mut String::new())),
-        }));
-    }
+/// Why a row may not be the header. Only the first column, an index, commonly goes without a name.
+fn doubt_about_header(cells: &[&str]) -> Option<String> {
+    let is_number = |cell: &str| cell.ends_with(|c: char| c.is_ascii_digit()) && cell.parse::<f64>().is_ok();
+    cells.iter().enumerate().find_map(|(index, cell)| match index {
+        1.. if cell.is_empty() => Some(format!("this row gives column {} no name", index + 1)),
+        _ if is_number(cell) && (index == 0 || cell.contains('.')) => {
+            Some(format!("{cell} is no name for a column"))
+        }
+        _ => None,
+    })
+}
+
+/// The rows of one cell above a table. If most of what follows has one cell too, they are the table.
+fn count_titles(sample: &[StringRecord]) -> usize {
+    let titles = sample.iter().take_while(|row| filled_width(row) == 1).count();
+    let wide = sample[titles..].iter().filter(|row| row.len() > 1).count();
+    if wide > 1 && 2 * wide > sample.len() - titles { titles } else { 0 }
+}
+
+/// The text of a table typed as `a, b, c`, without those spaces. The `csv` crate sees no quote after one.
+fn without_spaces_after(delimiter: char, text: &str) -> String {
+    let (mut quoted, mut at_start) = (false, false);
+    let keep = |&c: &char| {
+        quoted ^= c == '"';
+        at_start = !quoted && (c == delimiter || at_start && c == ' ');
+        !(at_start && c == ' ')
+    };
+    text.chars().filter(keep).collect()
 }
 
 #[inline]
@@ -105,25 +134,24 @@ fn cell(label: &Label, cell: &str, builder: &mut Builder) {
     builder.end_element();
 }
 
-fn unnamed(index: usize) -> Label {
-    Label::new(&format!("column{}", index + 1))
-}
-
 /// How many cells a row has up to its last that is not blank.
 fn filled_width(row: &StringRecord) -> usize {
     row.len() - row.iter().rev().take_while(|cell| cell.trim_ascii().is_empty()).count()
 }
 
-/// The delimiter under which most of the first rows are as wide as the first row that it splits,
-/// and then the one that makes them widest.
+/// The delimiter under which most of the first rows are as wide as the header, and then the widest.
 fn likeliest_delimiter(text: &str) -> u8 {
-    let score = |delimiter: &&u8| {
-        let widths: Vec<_> = Rows::new(text, 0, **delimiter).sample().iter().map(StringRecord::len).collect();
-        let width = widths.iter().copied().find(|&width| width > 1);
-        (widths.iter().filter(|&&other| Some(other) == width).count(), width)
+    let score = |delimiter: u8| {
+        let sample = Rows::new(text, 0, delimiter).sample();
+        let width = sample.get(count_titles(&sample)).map(StringRecord::len).filter(|&width| width > 1)?;
+        Some((sample.iter().filter(|row| row.len() == width).count(), width, delimiter))
     };
-    // The last of equals wins, and decimal commas make a comma the least telling.
-    *DELIMITERS.iter().max_by_key(score).filter(|best| score(best).0 > 0).unwrap_or(&b',')
+    // A comma loses a tie, as it may be a decimal comma.
+    DELIMITERS
+        .into_iter()
+        .filter_map(score)
+        .max_by_key(|&(rows, width, _)| (rows, width))
+        .map_or(b',', |best| best.2)
 }
 
 /// The rows that are not blank.

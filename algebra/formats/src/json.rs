@@ -237,6 +237,11 @@ impl<'a> Parser<'a> {
     fn expected(&self, what: &str) -> ReadError {
         self.error(Cause::Malformed(match self.text[self.offset()..].chars().next() {
             Some('\0') => "found a zero byte; if the file is UTF-16, give --encoding utf-16le".into(),
+            Some('N' | 'I')
+                if ["NaN", "Infinity"].iter().any(|word| self.text[self.offset()..].starts_with(word)) =>
+            {
+                "JSON has no NaN or Infinity; write null or a string".into()
+            }
             Some('/') => format!("expected {what}, found '/'; JSON has no comments"),
             Some(found @ ('}' | ']')) if self.text[..self.offset()].trim_ascii_end().ends_with(',') => {
                 format!("JSON allows no comma before '{found}'")

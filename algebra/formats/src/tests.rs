@@ -260,6 +260,10 @@ fn csv_reads_as_people_save_it() {
                 "error: line 3, column 1: a quote in this row is never closed",
             ),
             (",a\n0,\"x\r\ny\"", "<csv><row><column1>0</column1><a>x\ny</a></row></csv>"),
+            ("a, b c\n\"1,5\", \"x\"\n2, ", table),
+            ("a\nx\ny;z", "<csv><row><a>x</a></row><row><a>y;z</a></row></csv>"),
+            ("a\n1,5\n2,5", "error: line 2, column 1: 1 is no name for a column"),
+            ("Who,,Sums\na,b,c", "error: line 1, column 1: this row gives column 2 no name"),
             ("", "<csv/>"),
         ],
     );
