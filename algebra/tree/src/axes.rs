@@ -3,25 +3,38 @@
 use std::iter::successors;
 use std::ops::Range;
 
+use crate::page::NO_TAG;
 use crate::{ANY, Document, Kind, NodeId, Page, Test};
 
-/// Below this many rows, testing each is cheaper than finding the test's tag in the page.
-const SHORT_SCAN: usize = 24;
+/// Up to this many rows, testing each is cheaper than finding the test's tag in the page.
+const FEW_ROWS: usize = 6;
 
 impl Document {
     /// The children of a node that pass a test.
-    #[inline]
+    #[inline(always)]
     pub fn children<'a>(&'a self, id: NodeId, test: &'a Test) -> Siblings<'a> {
         let page = self.page(id);
-        Siblings::new(self, test, page, id.page(), id.row() + 1, page.depth(id.row()) + 1)
+        let (row, is_small) = (id.row(), (1..=FEW_ROWS).contains(&page.size(id.row())));
+        let only = if is_small { None } else { test.candidate(Kind::CHILDREN, page) };
+        Siblings { doc: self, test, page, number: id.page(), row: row + 1, depth: page.depth(row) + 1, only }
     }
 
     /// The later siblings of a node that pass a test.
     pub fn following_siblings<'a>(&'a self, id: NodeId, test: &'a Test) -> Siblings<'a> {
-        let depth = if self.kind(id).is_in_tag() { u32::MAX } else { self.depth(id) };
-        let mut siblings = Siblings::new(self, test, self.page(id), id.page(), id.row(), depth);
-        siblings.skip_subtree();
-        siblings
+        if self.kind(id).is_in_tag() {
+            // An attribute has no siblings, as it has no children.
+            return self.children(id, test);
+        }
+        let (page, row) = (self.page(id), id.row());
+        Siblings {
+            doc: self,
+            test,
+            page,
+            number: id.page(),
+            row: page.end(row),
+            depth: page.depth(row),
+            only: None,
+        }
     }
 
     /// The attributes of an element that pass a test.
@@ -92,49 +105,51 @@ pub struct Siblings<'a> {
     test: &'a Test,
     page: &'a Page,
     number: usize,
+    /// Where to go on from. It may be inside a sibling's subtree, or past the end of the page.
     row: usize,
     depth: u32,
+    /// The only tag of the page that can pass, when that is known.
+    only: Option<u8>,
 }
 
-impl<'a> Siblings<'a> {
-    #[inline]
-    fn new(doc: &'a Document, test: &'a Test, page: &'a Page, number: usize, row: usize, depth: u32) -> Self {
-        Self { doc, test, page, number, row, depth }
-    }
-
-    #[inline(always)]
-    fn skip_subtree(&mut self) {
-        match self.page.size(self.row) {
-            0 => {
-                let end = self.doc.end(NodeId::at(self.number, self.row));
-                match self.doc.pages().get(end.page()) {
-                    Some(page) => (self.page, self.number, self.row) = (page, end.page(), end.row()),
-                    None => self.depth = u32::MAX,
-                }
-            }
-            size => self.row += size,
+impl Siblings<'_> {
+    /// Moves to the next page that holds a sibling or the end of the parent.
+    #[inline(never)]
+    fn turn_page(&mut self) -> Option<()> {
+        let number = self.doc.first_page_reaching(self.number + 1, self.depth);
+        self.page = self.doc.pages().get(number)?;
+        if let Some(next) = self.doc.pages().get(number + 1) {
+            next.prefetch(3);
         }
+        (self.number, self.only) = (number, self.test.candidate(Kind::CHILDREN, self.page));
+        self.row = self.page.first_at_most(0, self.depth)?;
+        Some(())
     }
 }
 
 impl Iterator for Siblings<'_> {
     type Item = NodeId;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<NodeId> {
-        if self.row >= self.page.rows() {
-            self.page = self.doc.pages().get(self.number + 1)?;
-            (self.number, self.row) = (self.number + 1, 0);
-        }
-        while self.page.depth(self.row) == self.depth {
-            let id = NodeId::at(self.number, self.row);
-            let passes = self.test.accepts(Kind::CHILDREN, self.page, self.page.tag(self.row));
-            self.skip_subtree();
-            if passes {
-                return Some(id);
+        loop {
+            let page = self.page;
+            let found = match self.only {
+                Some(tag) => page.first_sibling(self.row, self.depth, tag),
+                None => (self.row < page.rows()).then_some(self.row),
+            };
+            let Some(row) = found else {
+                self.turn_page()?;
+                continue;
+            };
+            if page.depth(row) != self.depth {
+                return None;
+            }
+            self.row = page.end(row);
+            if self.test.accepts(Kind::CHILDREN, page, page.tag(row)) {
+                return Some(NodeId::at(self.number, row));
             }
         }
-        None
     }
 }
 
@@ -208,13 +223,21 @@ impl<'a> Scan<'a> {
         (self.number, self.page, self.rows) = self.doc.spans(self.rest.clone()).next()?;
         self.rest.start = NodeId::at(self.number + 1, 0);
         self.only = None;
+        if self.number + 2 < self.rest.end.page() {
+            self.doc.pages()[self.number + 2].prefetch(1);
+        }
         if !self.page.holds(self.kinds & self.test.kinds) {
             self.rows = 0..0;
-        } else if self.rows.len() > SHORT_SCAN {
-            let mut tags = self.test.tags(self.kinds, self.page);
-            match tags.next() {
-                None => self.rows = 0..0,
-                first => self.only = first.filter(|_| tags.next().is_none()),
+        } else if self.rows.len() > FEW_ROWS {
+            match self.test.candidate(self.kinds, self.page) {
+                Some(tag) if tag == NO_TAG || !self.test.accepts_name(self.page, tag) => self.rows = 0..0,
+                // A page of many names is worth a search of its table, as it may lack this one.
+                None if self.rows.len() == self.page.rows()
+                    && self.test.tags(self.kinds, self.page).next().is_none() =>
+                {
+                    self.rows = 0..0;
+                }
+                only => self.only = only,
             }
         }
         Some(())
@@ -239,14 +262,14 @@ impl Iterator for Scan<'_> {
     #[inline]
     fn next(&mut self) -> Option<NodeId> {
         loop {
-            let tags = &self.page.tags()[self.rows.clone()];
+            let (page, mut rows) = (self.page, self.rows.clone());
             let found = match self.only {
-                Some(tag) => memchr::memchr(tag, tags),
-                None => tags.iter().position(|&tag| self.test.accepts(self.kinds, self.page, tag)),
+                Some(tag) => page.first_tagged(rows, tag),
+                None => rows.find(|&row| self.test.accepts(self.kinds, page, page.tag(row))),
             };
-            if let Some(skipped) = found {
-                self.rows.start += skipped + 1;
-                return Some(NodeId::at(self.number, self.rows.start - 1));
+            if let Some(row) = found {
+                self.rows.start = row + 1;
+                return Some(NodeId::at(self.number, row));
             }
             self.rows = 0..0;
             self.turn_page()?;

@@ -382,6 +382,11 @@ impl Document {
         })
     }
 
+    /// The first page from `number` on with a node no deeper than `depth`, or the number of pages.
+    pub(crate) fn first_page_reaching(&self, number: usize, depth: u32) -> usize {
+        self.0.outline.first_reaching(number, depth)
+    }
+
     /// The last node before `id` that is no deeper than `depth`.
     pub(crate) fn last_at_most(&self, id: NodeId, depth: u32) -> Option<NodeId> {
         if let Some(row) = self.page(id).last_at_most(id.row(), depth) {

@@ -102,6 +102,19 @@ impl Test {
             .map(|(tag, _)| tag as u8)
     }
 
+    /// The one tag of a page that can pass, or `NO_TAG`; `None` if there may be several.
+    /// Its name is still to be confirmed.
+    #[inline(always)]
+    pub(crate) fn candidate(&self, kinds: u8, page: &Page) -> Option<u8> {
+        let kinds = self.kinds & kinds;
+        let has_one_print = self.mask != 0 || kinds & (Kind::Text.bit() | Kind::Comment.bit()) != 0;
+        if kinds.is_power_of_two() && has_one_print {
+            page.only_tag(self.print | kinds.trailing_zeros())
+        } else {
+            None
+        }
+    }
+
     #[inline(always)]
     fn accepts_print(&self, kinds: u8, print: u32) -> bool {
         print & self.mask == self.print && (self.kinds & kinds) >> (print & KIND_BITS) & 1 != 0
@@ -109,7 +122,7 @@ impl Test {
 
     /// Fingerprints only rule names out: a match is always confirmed on the text.
     #[inline(always)]
-    fn accepts_name(&self, page: &Page, tag: u8) -> bool {
+    pub(crate) fn accepts_name(&self, page: &Page, tag: u8) -> bool {
         (self.local.is_none() && self.uri.is_none()) || self.confirm(page, tag)
     }
 

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use super::{AUX, ENTRY, FORMAT, HEADER, LONG, Page, ROW, depths};
+use super::{AUX, ENTRY, FORMAT, HEADER, LONG, Page, ROW, sizes};
 use crate::name::{KIND_BITS, fingerprint};
 use crate::node::MAX_ROWS;
 use crate::{Hash, Kind, TreeError};
@@ -109,7 +109,7 @@ impl Page {
             before = shape;
         }
         let mut sizes = vec![0; self.rows()];
-        depths::fill_sizes(self.depths(), &mut sizes);
+        sizes::fill_sizes(self.depths(), &mut sizes);
         require(sizes == self.column(2), "a subtree size is wrong")
     }
 

@@ -1,11 +1,12 @@
 //! A page: a run of rows in document order, in columns. `docs/pages.md` gives the layout.
 //!
-//! The only `unsafe` of the crate is here, to read heaps as `str` without checking them again.
-//! It is sound because a `Page` comes from two places alone: the writer, which fills the heaps
+//! The only `unsafe` of the crate is here: a prefetch, and reading heaps as `str` unchecked.
+//! That is sound because a `Page` comes from two places alone: the writer, which fills the heaps
 //! from whole `str` values, and `Page::from_bytes`, which checks every range that is read below.
 
 mod check;
-mod depths;
+mod search;
+mod sizes;
 mod writer;
 
 use std::ops::Range;
@@ -27,6 +28,8 @@ const ROW: usize = 5;
 const ENTRY: usize = 10;
 /// Set in the offset of a row whose value is in the aux heap.
 const AUX: usize = 0x8000;
+/// A tag that no row has.
+pub(crate) const NO_TAG: u8 = u8::MAX;
 /// In the aux heap, a length of this or more is this byte and then four more.
 const LONG: u8 = 0xff;
 
@@ -88,6 +91,22 @@ impl Page {
         self.kinds & kinds != 0
     }
 
+    /// Asks the processor to fetch what a search reads: the tag table, and the first few columns.
+    /// A scan spends most of its time waiting for memory unless it does this a page ahead.
+    #[inline]
+    pub(crate) fn prefetch(&self, columns: usize) {
+        #[cfg(target_arch = "x86_64")]
+        for part in [HEADER + ROW * self.rows()..self.aux as usize, HEADER..HEADER + columns * self.rows()] {
+            for line in self.bytes[part].chunks(64) {
+                use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+                // SAFETY: a prefetch is only a hint, and every x86-64 processor has it.
+                unsafe { _mm_prefetch::<_MM_HINT_T0>(line.as_ptr().cast()) };
+            }
+        }
+        #[cfg(not(target_arch = "x86_64"))]
+        let _ = columns;
+    }
+
     #[inline(always)]
     fn u16_at(&self, at: usize) -> usize {
         let bytes = &self.bytes[at..at + 2];
@@ -137,6 +156,15 @@ impl Page {
     #[inline(always)]
     pub(crate) fn size(&self, row: usize) -> usize {
         self.bytes[HEADER + 2 * self.rows() + row].into()
+    }
+
+    /// The first row after a subtree, or the number of rows if there is none in this page.
+    #[inline(always)]
+    pub(crate) fn end(&self, row: usize) -> usize {
+        match self.size(row) {
+            0 => self.first_at_most(row + 1, self.depth(row)).unwrap_or(self.rows()),
+            size => row + size,
+        }
     }
 
     #[inline(always)]

@@ -5,7 +5,7 @@ use std::ops::Range;
 use smallvec::SmallVec;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::{AUX, ENTRY, FORMAT, HEADER, LONG, Page, ROW, depths};
+use super::{AUX, ENTRY, FORMAT, HEADER, LONG, NO_TAG, Page, ROW, sizes};
 use crate::node::{MAX_PAGES, MAX_ROWS};
 use crate::node_test::same;
 use crate::{Kind, NameRef, NodeId, TreeError};
@@ -22,7 +22,6 @@ const WINDOW: usize = 48;
 const MAX_TAGS: usize = 255;
 const MAX_VALUE: usize = 1 << 30;
 const SLOTS: usize = 512;
-const NO_TAG: u8 = u8::MAX;
 
 type OnPage = Box<dyn FnMut(&Page) + Send>;
 
@@ -321,7 +320,7 @@ impl PageWriter {
         }
         bytes.extend_from_slice(&self.depths[..rows]);
         // The tags are written, so their column is free to hold the sizes.
-        depths::fill_sizes(&self.depths[..rows], &mut self.tags[..rows]);
+        sizes::fill_sizes(&self.depths[..rows], &mut self.tags[..rows]);
         bytes.extend_from_slice(&self.tags[..rows]);
         bytes.extend_from_slice(self.offsets[..rows].as_flattened());
         for entry in &self.entries {
