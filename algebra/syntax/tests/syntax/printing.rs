@@ -2,7 +2,7 @@ use axml_syntax::{Expr, ExprKind, Module, free_name, print, print_expr};
 
 use crate::{read, read_fragment};
 
-/// The body's tree without its spans.
+/// The body's tree without its spans, or the prefix of standard functions.
 fn shape(module: &Module) -> String {
     fn clear(expr: &mut Expr) {
         expr.span = 0..0;
@@ -10,7 +10,7 @@ fn shape(module: &Module) -> String {
     }
     let mut body = module.body.clone();
     clear(&mut body);
-    format!("{body:?}")
+    format!("{body:?}").replace("}fn:", "}")
 }
 
 #[test]
