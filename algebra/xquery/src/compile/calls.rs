@@ -1,0 +1,109 @@
+//! Functions and their calls.
+
+use std::sync::Arc;
+
+use axml_functions::Builtin;
+use axml_syntax::{Callee, Expr, ExprKind, Lambda, VarId};
+use axml_tree::Name;
+use axml_xdm::{Error, ItemType, NodeTest, Occurrence, Result, SequenceType, Signature};
+
+use super::Compiler;
+use super::expr::Tail;
+use super::scope::Scope;
+use crate::analysis::standard_call;
+use crate::ops::function::{self, Code};
+use crate::ops::item_function::Make;
+use crate::ops::{builtin, scalar};
+use crate::runtime::{Body, BoxOp};
+
+fn find(name: &Name, arity: usize) -> Result<&'static Builtin> {
+    axml_functions::lookup(name, arity)
+        .ok_or_else(|| Error::new("XPST0017", format!("there is no function {name}#{arity}")))
+}
+
+impl Compiler<'_> {
+    pub(super) fn call(&mut self, expr: &Expr, callee: &Callee, args: &[Expr], tail: Tail) -> Result<BoxOp> {
+        let span = expr.span.clone();
+        let name = match callee {
+            Callee::User(id) => {
+                let call = function::Call { function: id.0 as usize, args: self.exprs(args)?, span };
+                // Only the first caller checks the result, so a callee may promise no more than it does.
+                let result = self.module.function(*id).lambda.result.as_ref();
+                let is_tail = tail.is_some_and(|outer| result.is_none_or(|inner| inner == outer));
+                return Ok(if is_tail { Box::new(function::TailCall(call)) } else { Box::new(call) });
+            }
+            Callee::Builtin(name) => name.clone(),
+            Callee::Constructor(target) => target.kind().name(),
+        };
+        let mut args = self.exprs(args)?;
+        let (local, streams) = (
+            standard_call(expr).map_or("", |(local, _)| local),
+            args.first().is_some_and(|arg| arg.streams()),
+        );
+        Ok(match (local, args.len()) {
+            ("position" | "last", 0) => Box::new(scalar::Position { last: local == "last", span }),
+            ("count", 1) => Box::new(scalar::Count(args.remove(0))),
+            ("exists" | "empty", 1) => {
+                Box::new(scalar::Exists { wanted: local == "exists", operand: args.remove(0) })
+            }
+            ("boolean" | "not", 1) => {
+                Box::new(scalar::Truth { wanted: local == "boolean", operand: args.remove(0), span })
+            }
+            ("data", 1) => Box::new(scalar::Data(args.remove(0), span)),
+            ("head", 1) => Box::new(scalar::Prefix(args.remove(0), 1)),
+            ("unordered", 1) => args.remove(0),
+            (_, arity) => {
+                let call =
+                    builtin::Call { builtin: find(&name, arity)?, args, statics: self.statics.clone(), span };
+                match (local, arity) {
+                    ("sum" | "min" | "max", 1) if streams => Box::new(builtin::Fold(call)),
+                    ("subsequence", 3) if streams => Box::new(builtin::Subsequence(call)),
+                    _ => Box::new(call),
+                }
+            }
+        })
+    }
+
+    pub(super) fn function_ref(&mut self, callee: &Callee, arity: usize) -> Result<BoxOp> {
+        Ok(Box::new(match callee {
+            Callee::User(id) => Make::Declared(id.0 as usize),
+            Callee::Builtin(name) => Make::Builtin(find(name, arity)?, arity, self.statics.clone()),
+            Callee::Constructor(target) => {
+                Make::Builtin(find(&target.kind().name(), arity)?, arity, self.statics.clone())
+            }
+        }))
+    }
+
+    pub(super) fn lambda(&mut self, expr: &Expr, lambda: &Lambda) -> Result<BoxOp> {
+        let captured: Vec<_> = expr.free_vars().into_iter().collect();
+        let slots = captured.iter().map(|id| self.scope.slot(*id)).collect();
+        Ok(Box::new(Make::Inline(self.function(None, lambda, &captured)?, slots)))
+    }
+
+    pub(super) fn function(
+        &mut self,
+        name: Option<Name>,
+        lambda: &Lambda,
+        captured: &[VarId],
+    ) -> Result<Arc<Code>> {
+        let declared = |ty: &Option<SequenceType>| ty.clone().unwrap_or(SequenceType::ANY);
+        let signature = Signature {
+            params: lambda.params.iter().map(|param| declared(&param.ty)).collect(),
+            result: declared(&lambda.result),
+        };
+        let outer = std::mem::replace(&mut self.scope, Scope::of_function());
+        for (param, ty) in lambda.params.iter().zip(&signature.params) {
+            self.scope.bind(param.id, !ty.occurrence.allows(2));
+        }
+        for id in captured {
+            let local = outer.locals[id];
+            self.scope.bind_at(*id, local.level.min(1), local.single);
+        }
+        let op = self.expr_in(&lambda.body, Some(&signature.result))?;
+        let layout = std::mem::replace(&mut self.scope, outer).layout;
+        let element = SequenceType::new(ItemType::Node(NodeTest::Element(None, None)), Occurrence::One);
+        let needs_no_check = signature.result.is_any()
+            || matches!(lambda.body.kind, ExprKind::Element(_)) && element.is_subtype_of(&signature.result);
+        Ok(Arc::new(Code { name, signature, body: Body { op, layout }, needs_no_check }))
+    }
+}

@@ -1,0 +1,190 @@
+//! Constants, variables, the focus, sequences, and the operators that manage caches and the stack.
+
+use axml_syntax::Span;
+use axml_tree::Kind;
+use axml_xdm::{Atomic, Error, Item, Result, Sequence, Str, recurse};
+
+use super::content::Content;
+use super::{At, streaming};
+use crate::runtime::{BoxOp, Cache, Cx, Each, Flow, Held, Lent, Op, Relay, Slot, go, hold, nodes_only};
+
+pub struct Constant(pub Sequence);
+
+impl Op for Constant {
+    fn eval(&self, _: &Cx) -> Result<Sequence> {
+        Ok(self.0.clone())
+    }
+
+    fn each(&self, _: &Cx, each: Each) -> Result<Flow> {
+        Lent::each_of(&self.0, each)
+    }
+
+    fn atom(&self, _: &Cx) -> Result<Option<Atomic>> {
+        self.0.atomize_optional()
+    }
+}
+
+pub struct Variable(pub Slot);
+
+impl Op for Variable {
+    fn eval(&self, cx: &Cx) -> Result<Sequence> {
+        Ok(cx.frame.get(self.0).value())
+    }
+
+    fn each(&self, cx: &Cx, each: Each) -> Result<Flow> {
+        cx.frame.get(self.0).each(each)
+    }
+
+    fn atom(&self, cx: &Cx) -> Result<Option<Atomic>> {
+        match &*cx.frame.get(self.0) {
+            Held::Node(node) => Ok(Some(Item::typed_value(node))),
+            Held::Value(value) => value.atomize_optional(),
+        }
+    }
+}
+
+pub struct Global(pub usize, pub Span);
+
+impl Op for Global {
+    fn eval(&self, cx: &Cx) -> Result<Sequence> {
+        cx.run.global(self.0).cloned().at(&self.1)
+    }
+
+    fn each(&self, cx: &Cx, each: Each) -> Result<Flow> {
+        Lent::each_of(cx.run.global(self.0).at(&self.1)?, each)
+    }
+}
+
+pub struct ContextItem(pub Span);
+
+impl Op for ContextItem {
+    fn eval(&self, cx: &Cx) -> Result<Sequence> {
+        Ok(cx.focus().at(&self.0)?.item.to_item().into())
+    }
+
+    fn streams(&self) -> bool {
+        true
+    }
+
+    fn each(&self, cx: &Cx, each: Each) -> Result<Flow> {
+        each(cx.focus().at(&self.0)?.item)
+    }
+}
+
+/// A leading `/`.
+pub struct Root(pub Span);
+
+impl Op for Root {
+    streaming!();
+
+    fn each(&self, cx: &Cx, each: Each) -> Result<Flow> {
+        match cx.focus().at(&self.0)?.item {
+            Lent::Node(doc, _) if doc.kind(doc.root()) == Kind::Document => each(Lent::Node(doc, doc.root())),
+            Lent::Node(..) => {
+                Err(Error::new("XPDY0050", "the context node is not inside a document")).at(&self.0)
+            }
+            Lent::Other(item) => Err(nodes_only("XPTY0020", "the context item of `/`", item)).at(&self.0),
+        }
+    }
+}
+
+/// `a, b, ...`
+pub struct Concat(pub Vec<BoxOp>);
+
+impl Op for Concat {
+    fn eval(&self, cx: &Cx) -> Result<Sequence> {
+        let mut all = Sequence::empty();
+        for part in &self.0 {
+            let value = part.eval(cx)?;
+            hold(all.len() + value.len())?;
+            all.append(value);
+        }
+        Ok(all)
+    }
+
+    fn streams(&self) -> bool {
+        true
+    }
+
+    fn each(&self, cx: &Cx, each: Each) -> Result<Flow> {
+        for part in &self.0 {
+            go!(part.each(cx, each));
+        }
+        Ok(Flow::More)
+    }
+
+    fn count(&self, cx: &Cx) -> Result<usize> {
+        self.0.iter().map(|part| part.count(cx)).sum()
+    }
+
+    fn emit(&self, cx: &Cx, content: &mut Content) -> Result<()> {
+        self.0.iter().try_for_each(|part| part.emit(cx, content))
+    }
+}
+
+/// The items of a plan's channel.
+pub struct Receive(pub Str);
+
+impl Op for Receive {
+    streaming!();
+
+    fn each(&self, cx: &Cx, each: Each) -> Result<Flow> {
+        for batch in cx.run.host.receive(&self.0)? {
+            cx.tick()?;
+            go!(Lent::each_of(&batch?, each));
+        }
+        Ok(Flow::More)
+    }
+}
+
+/// An expression that has one value throughout a loop.
+pub struct Cached(pub Cache, pub BoxOp);
+
+impl Op for Cached {
+    fn eval(&self, cx: &Cx) -> Result<Sequence> {
+        self.0.with(cx, || self.1.eval(cx), |value: &Sequence| Ok(value.clone()))
+    }
+
+    fn each(&self, cx: &Cx, each: Each) -> Result<Flow> {
+        self.0.with(cx, || self.1.eval(cx), |value: &Sequence| Lent::each_of(value, each))
+    }
+}
+
+/// A loop over a focus, which starts with the cells of its invariant values empty.
+pub struct Loop {
+    pub cells: Vec<usize>,
+    pub inner: BoxOp,
+}
+
+impl Relay for Loop {
+    fn relay<T>(&self, cx: &Cx, work: impl FnOnce(&dyn Op, &Cx) -> Result<T>) -> Result<T> {
+        cx.frame.clear(&self.cells);
+        work(&*self.inner, cx)
+    }
+
+    fn relays_stream(&self) -> bool {
+        self.inner.streams()
+    }
+}
+
+/// Stands at intervals in a deeply nested expression, and makes room on the stack. A consumer runs
+/// on top of its producer, so items that come back out need room too.
+pub struct Deep(pub BoxOp);
+
+impl Op for Deep {
+    fn eval(&self, cx: &Cx) -> Result<Sequence> {
+        recurse(|| self.0.eval(cx))
+    }
+
+    fn streams(&self) -> bool {
+        true
+    }
+
+    fn each(&self, cx: &Cx, each: Each) -> Result<Flow> {
+        recurse(|| self.0.each(cx, &mut |item| recurse(|| each(item))))
+    }
+
+    fn emit(&self, cx: &Cx, content: &mut Content) -> Result<()> {
+        recurse(|| self.0.emit(cx, content))
+    }
+}

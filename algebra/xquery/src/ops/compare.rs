@@ -1,0 +1,180 @@
+//! Value, general and node comparisons.
+
+use std::sync::Arc;
+
+use axml_syntax::{BinaryOp, Span};
+use axml_tree::{Kind, Node};
+use axml_xdm::{Atomic, Comparison, Error, Item, Result, Sequence, StaticContext};
+use axml_xdm::{compare_untyped, general_compare, value_compare};
+
+use super::keys::Keys;
+use super::{At, atomic, boolean};
+use crate::runtime::{BoxOp, Cache, Cx, Flow, Lent, Op};
+
+/// `eq`, `lt` and so on.
+pub struct Value {
+    pub op: Comparison,
+    pub lhs: BoxOp,
+    pub rhs: BoxOp,
+    pub statics: Arc<StaticContext>,
+    pub span: Span,
+}
+
+impl Value {
+    #[inline]
+    fn compare(&self, cx: &Cx) -> Result<Option<bool>> {
+        let Some(lhs) = self.lhs.atom(cx)? else { return Ok(None) };
+        let Some(rhs) = self.rhs.atom(cx)? else { return Ok(None) };
+        value_compare(self.op, &lhs, &rhs, &self.statics.default_collation, cx.run.timezone()).map(Some)
+    }
+}
+
+impl Op for Value {
+    atomic!();
+
+    fn atom(&self, cx: &Cx) -> Result<Option<Atomic>> {
+        Ok(self.compare(cx).at(&self.span)?.map(Atomic::Boolean))
+    }
+
+    fn ebv(&self, cx: &Cx) -> Result<bool> {
+        Ok(self.compare(cx).at(&self.span)? == Some(true))
+    }
+}
+
+/// From so many values on, a comparison searches a table.
+const MANY: usize = 12;
+
+/// The right side of a general comparison, ready to be compared with many items.
+pub enum Comparand {
+    One(Atomic),
+    /// A few values, or a range.
+    Listed(Sequence),
+    Table(Box<Keys>),
+}
+
+impl Comparand {
+    pub fn new(atoms: Sequence) -> Self {
+        match atoms.into_single() {
+            Ok(Item::Atomic(atom)) => Self::One(atom),
+            Ok(other) => Self::Listed(other.into()),
+            Err(atoms) if atoms.len() < MANY || atoms.as_range().is_some() => Self::Listed(atoms),
+            Err(atoms) => {
+                let atoms = atoms
+                    .into_iter()
+                    .filter_map(|item| if let Item::Atomic(atom) = item { Some(atom) } else { None });
+                Self::Table(Box::new(Keys::new(atoms.zip(0..).collect())))
+            }
+        }
+    }
+
+    #[inline]
+    fn test(&self, cx: &Cx, op: Comparison, item: Lent, statics: &StaticContext) -> Result<bool> {
+        match (self, item) {
+            (Self::One(value), Lent::Other(Item::Atomic(atom))) => {
+                general_compare(op, atom, value, statics, cx.run.timezone())
+            }
+            (Self::One(value), Lent::Node(doc, id))
+                if !matches!(doc.kind(id), Kind::Comment | Kind::Pi | Kind::Namespace) =>
+            {
+                compare_untyped(op, &doc.string_value(id), value, statics, cx.run.timezone())
+            }
+            _ => {
+                let mut found = false;
+                item.atomize(|atom| {
+                    found = found || self.test_atom(cx, op, &atom, statics)?;
+                    Ok(())
+                })?;
+                Ok(found)
+            }
+        }
+    }
+
+    fn test_atom(&self, cx: &Cx, op: Comparison, atom: &Atomic, statics: &StaticContext) -> Result<bool> {
+        let holds = |value: &Atomic| general_compare(op, atom, value, statics, cx.run.timezone());
+        match self {
+            Self::One(value) => holds(value),
+            Self::Table(keys) => Ok(!keys.rows(cx, op.flip(), atom, statics, 1)?.is_empty()),
+            Self::Listed(values) => {
+                if let Some((first, last)) = values.as_range() {
+                    // Only the ends and the nearest integer can decide.
+                    let nearest = atom.as_i64().unwrap_or_else(|| atom.number() as i64).clamp(first, last);
+                    return Ok(holds(&nearest.into())? || holds(&first.into())? || holds(&last.into())?);
+                }
+                for value in values {
+                    if value.as_atomic().map_or(Ok(false), holds)? {
+                        return Ok(true);
+                    }
+                }
+                Ok(false)
+            }
+        }
+    }
+}
+
+/// How often the right side of a general comparison is evaluated.
+pub enum Operand {
+    Constant(Comparand),
+    OncePerLoop(Cache, BoxOp),
+    Always(BoxOp),
+}
+
+/// `=`, `<` and so on. The left side is read only until an item passes.
+pub struct General {
+    pub op: Comparison,
+    pub lhs: BoxOp,
+    pub rhs: Operand,
+    pub statics: Arc<StaticContext>,
+    pub span: Span,
+}
+
+impl Op for General {
+    boolean!();
+
+    fn ebv(&self, cx: &Cx) -> Result<bool> {
+        let search = |comparand: &Comparand| {
+            let mut test = |item: Lent| {
+                Ok(if comparand.test(cx, self.op, item, &self.statics)? { Flow::Stop } else { Flow::More })
+            };
+            Ok(self.lhs.each(cx, &mut test)? == Flow::Stop)
+        };
+        match &self.rhs {
+            Operand::Constant(comparand) => search(comparand),
+            Operand::OncePerLoop(cache, rhs) => cache.with(cx, || rhs.atoms(cx).map(Comparand::new), search),
+            Operand::Always(rhs) => rhs.atoms(cx).and_then(|atoms| search(&Comparand::new(atoms))),
+        }
+        .at(&self.span)
+    }
+}
+
+/// `is`, `<<` or `>>`.
+pub struct Nodes {
+    pub op: BinaryOp,
+    pub lhs: BoxOp,
+    pub rhs: BoxOp,
+    pub span: Span,
+}
+
+fn optional_node(op: &BoxOp, cx: &Cx) -> Result<Option<Node>> {
+    match op.eval(cx)?.into_single() {
+        Ok(Item::Node(node)) => Ok(Some(node)),
+        Err(items) if items.is_empty() => Ok(None),
+        other => {
+            let found = other.map_or_else(|items| items, Sequence::from).describe();
+            Err(Error::new("XPTY0004", format!("expected at most one node, found {found}")))
+        }
+    }
+}
+
+impl Op for Nodes {
+    atomic!();
+
+    fn atom(&self, cx: &Cx) -> Result<Option<Atomic>> {
+        let Some(lhs) = optional_node(&self.lhs, cx).at(&self.span)? else { return Ok(None) };
+        let Some(rhs) = optional_node(&self.rhs, cx).at(&self.span)? else { return Ok(None) };
+        Ok(Some(Atomic::Boolean(match self.op {
+            BinaryOp::Precedes => lhs < rhs,
+            BinaryOp::Follows => lhs > rhs,
+            _ => lhs == rhs,
+        })))
+    }
+}

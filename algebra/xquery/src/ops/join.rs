@@ -1,0 +1,155 @@
+//! `source[key op probe]` in a loop that changes only the probe: the keys go in a table once.
+
+use std::borrow::Cow;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+
+use axml_syntax::Span;
+use axml_xdm::{Atomic, Comparison, Result, Sequence, StaticContext};
+
+use super::keys::{Keys, Row};
+use super::{At, streaming};
+use crate::runtime::{BoxOp, Cache, Cx, Each, Flow, Lent, Op, go, hold};
+
+pub struct Join {
+    pub source: BoxOp,
+    pub key: BoxOp,
+    /// The cells of the loop over the source's items.
+    pub key_cells: Vec<usize>,
+    pub op: Comparison,
+    /// `=` rather than `eq`.
+    pub general: bool,
+    pub probe: BoxOp,
+    /// The same result with no table, and for how many probes that is the better way.
+    pub at_first: Option<(BoxOp, usize)>,
+    pub cache: Cache,
+    pub statics: Arc<StaticContext>,
+    pub span: Span,
+}
+
+#[derive(Default)]
+struct State {
+    probes: AtomicUsize,
+    table: OnceLock<Table>,
+}
+
+struct Table {
+    items: Sequence,
+    keys: Keys,
+    one_key_per_row: bool,
+}
+
+impl Join {
+    /// Hands over an operand's values in the form in which a general comparison gives the same answer.
+    fn values(&self, op: &BoxOp, cx: &Cx, mut each: impl FnMut(Atomic) -> Result<()>) -> Result<()> {
+        if self.general {
+            return op.each(cx, &mut |item| item.atomize(&mut each).map(|()| Flow::More)).map(drop);
+        }
+        match op.atom(cx)? {
+            Some(Atomic::Untyped(text)) => each(Atomic::String(text)),
+            value => value.map_or(Ok(()), each),
+        }
+    }
+
+    fn build(&self, cx: &Cx) -> Result<Table> {
+        let items = self.source.eval(cx)?;
+        hold(items.len())?;
+        cx.frame.clear(&self.key_cells);
+        let mut entries = Vec::with_capacity(items.len());
+        for (item, row) in items.iter().zip(0..) {
+            cx.tick()?;
+            self.values(&self.key, &cx.at((&*item).into(), 1, 1), |key| {
+                entries.push((key, row));
+                hold(entries.len())
+            })?;
+        }
+        let keys = Keys::new(entries);
+        Ok(Table { items, one_key_per_row: keys.has_one_per_row(), keys })
+    }
+
+    fn with_table<T>(
+        &self,
+        cx: &Cx,
+        work: impl FnOnce(std::result::Result<&Table, &BoxOp>) -> Result<T>,
+    ) -> Result<T> {
+        let read = |state: &State| match (state.table.get(), &self.at_first) {
+            (Some(table), _) => work(Ok(table)),
+            (None, Some((direct, probes))) if state.probes.fetch_add(1, Relaxed) < *probes => {
+                work(Err(direct))
+            }
+            (None, _) => {
+                let table = self.build(cx)?;
+                work(Ok(state.table.get_or_init(|| table)))
+            }
+        };
+        self.cache.with(cx, || Ok(State::default()), read).at(&self.span)
+    }
+
+    /// The rows that match, and whether each is sure to be listed once.
+    fn probe<'a>(&self, cx: &Cx, table: &'a Table, enough: usize) -> Result<(Cow<'a, [Row]>, bool)> {
+        let (mut rows, mut distinct) = (Cow::<[Row]>::default(), table.one_key_per_row);
+        if !table.items.is_empty() {
+            self.values(&self.probe, cx, |probe| {
+                let found = table.keys.rows(cx, self.op, &probe, &self.statics, enough)?;
+                if rows.is_empty() {
+                    rows = found;
+                } else if !found.is_empty() {
+                    rows.to_mut().extend_from_slice(&found);
+                    distinct = rows.len() > 2 * table.items.len();
+                    if distinct {
+                        tidy(&mut rows);
+                    }
+                }
+                Ok(())
+            })?;
+        }
+        Ok((rows, distinct))
+    }
+}
+
+fn tidy(rows: &mut Cow<[Row]>) {
+    if !rows.is_sorted_by(|a, b| a < b) {
+        let rows = rows.to_mut();
+        rows.sort_unstable();
+        rows.dedup();
+    }
+}
+
+impl Op for Join {
+    streaming!();
+
+    fn each(&self, cx: &Cx, each: Each) -> Result<Flow> {
+        self.with_table(cx, |table| {
+            let table = match table {
+                Ok(table) => table,
+                Err(direct) => return direct.each(cx, each),
+            };
+            let (mut rows, _) = self.probe(cx, table, usize::MAX)?;
+            tidy(&mut rows);
+            for item in rows.iter().filter_map(|&row| table.items.iter().nth(row as usize)) {
+                go!(each(Lent::from(&*item)));
+            }
+            Ok(Flow::More)
+        })
+    }
+
+    fn count(&self, cx: &Cx) -> Result<usize> {
+        self.with_table(cx, |table| match table {
+            Err(direct) => direct.count(cx),
+            Ok(table) => {
+                let (mut rows, distinct) = self.probe(cx, table, usize::MAX)?;
+                if !distinct {
+                    tidy(&mut rows);
+                }
+                Ok(rows.len())
+            }
+        })
+    }
+
+    fn exists(&self, cx: &Cx) -> Result<bool> {
+        self.with_table(cx, |table| match table {
+            Err(direct) => direct.exists(cx),
+            Ok(table) => Ok(!self.probe(cx, table, 1)?.0.is_empty()),
+        })
+    }
+}

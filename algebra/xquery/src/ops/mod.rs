@@ -1,0 +1,80 @@
+//! The operators that expressions compile to.
+
+pub mod basic;
+pub mod branch;
+pub mod builtin;
+pub mod compare;
+pub mod construct;
+pub mod content;
+pub mod function;
+pub mod group;
+pub mod item_function;
+pub mod join;
+pub mod keys;
+pub mod leaf;
+pub mod lookup;
+pub mod names;
+pub mod order;
+pub mod path;
+pub mod scalar;
+pub mod tuples;
+pub mod types;
+pub mod window;
+
+use axml_syntax::Span;
+use axml_xdm::Result;
+
+/// Gives an error the place of the expression that raised it.
+pub trait At {
+    fn at(self, span: &Span) -> Self;
+}
+
+impl<T> At for Result<T> {
+    #[inline]
+    fn at(self, span: &Span) -> Self {
+        self.map_err(|error| error.at(span.clone()))
+    }
+}
+
+/// Implements `eval` and `streams` for an operator that implements `each`.
+macro_rules! streaming {
+    () => {
+        fn eval(&self, cx: &$crate::runtime::Cx) -> axml_xdm::Result<axml_xdm::Sequence> {
+            $crate::runtime::collect(self, cx)
+        }
+
+        fn streams(&self) -> bool {
+            true
+        }
+    };
+}
+pub(crate) use streaming;
+
+/// Implements `eval` for an operator that implements `ebv`.
+macro_rules! boolean {
+    () => {
+        fn eval(&self, cx: &$crate::runtime::Cx) -> axml_xdm::Result<axml_xdm::Sequence> {
+            self.ebv(cx).map(Into::into)
+        }
+    };
+}
+pub(crate) use boolean;
+
+/// Implements `eval` and `each` for an operator that implements `atom`.
+macro_rules! atomic {
+    () => {
+        fn eval(&self, cx: &$crate::runtime::Cx) -> axml_xdm::Result<axml_xdm::Sequence> {
+            self.atom(cx).map(Into::into)
+        }
+
+        fn each(
+            &self,
+            cx: &$crate::runtime::Cx,
+            each: $crate::runtime::Each,
+        ) -> axml_xdm::Result<$crate::runtime::Flow> {
+            let Some(atom) = self.atom(cx)? else { return Ok($crate::runtime::Flow::More) };
+            each($crate::runtime::Lent::Other(&atom.into()))
+        }
+    };
+}
+pub(crate) use atomic;

@@ -1,0 +1,99 @@
+//! Matches `a/b[c/@k = "v"]` from the bottom: finds the value in the document's index, and climbs.
+
+use axml_syntax::Axis;
+use axml_tree::{Document, Kind, NodeId, Test};
+use axml_xdm::{Atomic, Item, NodeTest, Result};
+
+use super::step::{Step, tree_test};
+use crate::runtime::{BoxOp, Cx};
+
+/// In a subtree of fewer nodes, a scan costs less than an index is worth.
+const MIN_NODES: usize = 4096;
+/// A hit costs about as much as a scan of so many nodes.
+const NODES_PER_HIT: usize = 64;
+
+pub struct LookUp {
+    /// How many of the pattern's steps it stands in for. The last of them has the comparison.
+    pub steps: usize,
+    /// The tests from the indexed node up to that step's node, both included.
+    climb: Vec<Test>,
+    probe: BoxOp,
+}
+
+impl LookUp {
+    /// `path` is the compared step's test, then those of the child and attribute steps to the value.
+    pub fn new(steps: usize, path: &[NodeTest], probe: BoxOp) -> Self {
+        Self { steps, climb: path.iter().rev().map(tree_test).collect(), probe }
+    }
+
+    /// The matches of `steps` from `start`, or `None` where a scan is better.
+    #[inline]
+    pub fn find(
+        &self,
+        cx: &Cx,
+        doc: &Document,
+        start: NodeId,
+        steps: &[Step],
+    ) -> Result<Option<Vec<NodeId>>> {
+        let end = doc.end(start);
+        let nodes = (doc.rank(end) - doc.rank(start)) as usize;
+        let Some(hits) = (nodes >= MIN_NODES).then(|| self.hits(cx, doc, nodes / NODES_PER_HIT)).flatten()
+        else {
+            return Ok(None);
+        };
+        let inside = |id: &NodeId| start < *id && *id < end;
+        let mut ids: Vec<_> =
+            hits.into_iter().filter(inside).filter_map(|hit| self.climb(doc, hit)).filter(inside).collect();
+        ids.sort_unstable();
+        ids.dedup();
+        let mut found = Vec::new();
+        for id in ids {
+            if reaches(cx, doc, start, steps, id)? {
+                found.push(id);
+            }
+        }
+        Ok(Some(found))
+    }
+
+    /// The nodes with any of the values, if those are strings and the nodes are few.
+    fn hits(&self, cx: &Cx, doc: &Document, most: usize) -> Option<Vec<NodeId>> {
+        // An error is left to the scan, which may never need the value.
+        let values = self.probe.atoms(cx).ok().filter(|values| values.len() <= most)?;
+        let mut hits = Vec::new();
+        for value in &values {
+            let Item::Atomic(Atomic::String(text) | Atomic::Untyped(text)) = &*value else { return None };
+            hits.extend(doc.lookup(&self.climb[0], text).take(most + 1));
+            if hits.len() > most {
+                return None;
+            }
+        }
+        Some(hits)
+    }
+
+    fn climb(&self, doc: &Document, hit: NodeId) -> Option<NodeId> {
+        self.climb[1..]
+            .iter()
+            .try_fold(hit, |id, test| doc.parent(id).filter(|&parent| doc.matches(parent, test)))
+    }
+}
+
+/// Whether child, attribute and descendant `steps` lead from `start` to `id`, which is inside it.
+fn reaches(cx: &Cx, doc: &Document, start: NodeId, steps: &[Step], id: NodeId) -> Result<bool> {
+    let Some((last, earlier)) = steps.split_last() else { return Ok(id == start) };
+    if id == start
+        || !doc.matches(id, &last.test)
+        || (last.axis == Axis::Attribute) != (doc.kind(id) == Kind::Attribute)
+    {
+        return Ok(false);
+    }
+    let mut above = doc.parent(id).filter(|_| last.axis != Axis::Descendant || !earlier.is_empty());
+    let mut reached = above.is_none();
+    while let Some(parent) = above {
+        reached = reaches(cx, doc, start, earlier, parent)?;
+        above = (!reached && last.axis == Axis::Descendant && parent != start)
+            .then(|| doc.parent(parent))
+            .flatten();
+    }
+    // Conditions come last, so that a node off the path raises no error.
+    Ok(reached && last.accepts(cx, doc, id)?)
+}

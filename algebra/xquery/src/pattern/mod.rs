@@ -1,0 +1,252 @@
+//! Tree patterns: runs of axis steps, matched on node ids within one document.
+//!
+//! A pattern is cut into segments. From one node, a depth-first walk of a segment gives document
+//! order with no duplicate, so most paths need no sort and hold nothing in memory.
+
+mod look_up;
+mod predicate;
+mod step;
+
+use std::ops::Range;
+
+use axml_syntax::Axis;
+use axml_tree::{Document, Kind, NodeId};
+use axml_xdm::{Result, recurse};
+pub use look_up::LookUp;
+pub use predicate::{Predicate, filter};
+use smallvec::SmallVec;
+pub use step::Step;
+
+use crate::runtime::{Cx, Flow, go};
+
+type Found<'a> = &'a mut dyn FnMut(NodeId) -> Result<Flow>;
+
+pub struct Pattern {
+    steps: Vec<Step>,
+    segments: Vec<Range<usize>>,
+    look_up: Option<LookUp>,
+}
+
+/// What the nodes that a segment has reached from one node are like.
+#[derive(Clone, Copy, PartialEq)]
+enum Spread {
+    Single,
+    /// None is inside another.
+    Apart,
+    Nested,
+    Reversed,
+}
+
+impl Spread {
+    fn after(self, axis: Axis) -> Option<Self> {
+        match (self, axis) {
+            (Self::Reversed, _) | (_, Axis::Descendant | Axis::DescendantOrSelf) => None,
+            (_, Axis::SelfNode) | (Self::Single, Axis::Parent) => Some(self),
+            (_, Axis::Attribute) | (Self::Single | Self::Apart, Axis::Child) => Some(Self::Apart),
+            _ => None,
+        }
+    }
+
+    fn first(axis: Axis) -> Self {
+        match axis {
+            Axis::SelfNode | Axis::Parent => Self::Single,
+            Axis::Child | Axis::Attribute | Axis::FollowingSibling => Self::Apart,
+            _ if axis.is_reverse() => Self::Reversed,
+            _ => Self::Nested,
+        }
+    }
+}
+
+impl Pattern {
+    pub fn new(steps: Vec<Step>, look_up: Option<LookUp>) -> Self {
+        let mut segments: Vec<Range<usize>> = Vec::new();
+        let mut spread = Spread::Reversed;
+        for (at, step) in steps.iter().enumerate() {
+            let after_look_up = look_up.as_ref().is_some_and(|look_up| look_up.steps == at);
+            match (spread.after(step.axis), segments.last_mut()) {
+                (Some(next), Some(last)) if !after_look_up => (spread, last.end) = (next, at + 1),
+                _ => {
+                    spread = Spread::first(step.axis);
+                    segments.push(at..at + 1);
+                }
+            }
+        }
+        Self { steps, segments, look_up }
+    }
+
+    /// Finds the matches from `starts`. Both are in document order, with no duplicate.
+    #[inline]
+    pub fn each(&self, cx: &Cx, doc: &Document, starts: &[NodeId], found: Found) -> Result<Flow> {
+        Walk { pattern: self, cx, doc, starts }.through(self.segments.len(), found)
+    }
+
+    /// The number of matches. A last `//name` is counted from page summaries.
+    pub fn count(&self, cx: &Cx, doc: &Document, starts: &[NodeId]) -> Result<usize> {
+        let (walk, mut count) = (Walk { pattern: self, cx, doc, starts }, 0);
+        match self.steps.last() {
+            Some(last) if last.axis == Axis::Descendant && last.is_plain() => {
+                let mut covered = Covered::default();
+                walk.through(self.segments.len() - 1, &mut |id| {
+                    if !covered.covers(doc, last, id) {
+                        count += doc.count_descendants(id, &last.test);
+                    }
+                    Ok(Flow::More)
+                })?
+            }
+            _ => walk.through(self.segments.len(), &mut |_| {
+                count += 1;
+                Ok(Flow::More)
+            })?,
+        };
+        Ok(count)
+    }
+}
+
+struct Walk<'a> {
+    pattern: &'a Pattern,
+    cx: &'a Cx<'a>,
+    doc: &'a Document,
+    starts: &'a [NodeId],
+}
+
+impl Walk<'_> {
+    /// The matches of the first `segments` segments, in document order.
+    fn through(&self, segments: usize, found: Found) -> Result<Flow> {
+        let Some(last) = segments.checked_sub(1) else { return offer(self.starts, found) };
+        let range = self.pattern.segments[last].clone();
+        if let Some(look_up) = self.pattern.look_up.as_ref().filter(|look_up| look_up.steps == range.end)
+            && let [start] = self.starts
+            && let Some(ids) = look_up.find(self.cx, self.doc, *start, &self.pattern.steps[..range.end])?
+        {
+            return offer(&ids, found);
+        }
+        let steps = &self.pattern.steps[range];
+        match (last, self.starts) {
+            (0, [start]) if Spread::first(steps[0].axis) != Spread::Reversed => {
+                self.descend(steps, *start, found)
+            }
+            _ if last % 8 == 7 => recurse(|| self.merge(last, steps, &mut |id| recurse(|| found(id)))),
+            _ => self.merge(last, steps, found),
+        }
+    }
+
+    fn descend(&self, steps: &[Step], from: NodeId, found: Found) -> Result<Flow> {
+        match steps {
+            [] => found(from),
+            [last] => last.select(self.cx, self.doc, from, found),
+            [first, rest @ ..] => first.select(self.cx, self.doc, from, |id| match rest.len() % 16 {
+                0 => recurse(|| self.descend(rest, id, found)),
+                _ => self.descend(rest, id, found),
+            }),
+        }
+    }
+
+    /// Walks `steps` from each match of the first `before` segments, and merges what is found.
+    fn merge(&self, before: usize, steps: &[Step], found: Found) -> Result<Flow> {
+        let (first, mut covered, mut buffer) = (&steps[0], Covered::default(), Buffer::default());
+        let mut is_new = |id| !covered.covers(self.doc, first, id);
+        if first.axis.is_reverse() || steps.iter().any(|step| step.axis == Axis::Parent) {
+            let mut contexts = SmallVec::<[NodeId; 8]>::new();
+            self.through(before, &mut |id| {
+                contexts.push(id);
+                Ok(Flow::More)
+            })?;
+            for id in contexts.into_iter().rev().filter(|&id| is_new(id)) {
+                self.cx.tick()?;
+                self.descend(steps, id, &mut |id| buffer.add(id))?;
+            }
+        } else if first.axis == Axis::Descendant && !first.is_positional() {
+            return self.through(before, &mut |id| {
+                if is_new(id) { self.descend(steps, id, found) } else { Ok(Flow::More) }
+            });
+        } else {
+            // These axes lead forwards, so what lies before a context node is final.
+            go!(self.through(before, &mut |id| {
+                if buffer.last.is_some_and(|last| last < id) {
+                    go!(buffer.flush(found));
+                }
+                self.cx.tick()?;
+                if is_new(id) { self.descend(steps, id, &mut |id| buffer.add(id)) } else { Ok(Flow::More) }
+            }));
+        }
+        buffer.flush(found)
+    }
+}
+
+fn offer(ids: &[NodeId], found: Found) -> Result<Flow> {
+    for &id in ids {
+        go!(found(id));
+    }
+    Ok(Flow::More)
+}
+
+/// Skips context nodes from which a step finds only what it found from an earlier one.
+#[derive(Default)]
+struct Covered(Option<NodeId>);
+
+impl Covered {
+    /// Contexts come in the direction of the step's axis.
+    #[inline]
+    fn covers(&mut self, doc: &Document, step: &Step, id: NodeId) -> bool {
+        let is_child = || !matches!(doc.kind(id), Kind::Attribute | Kind::Namespace);
+        let (covered, mark) = match step.axis {
+            Axis::Child | Axis::Attribute | Axis::Parent => return false,
+            _ if step.is_positional() => return false,
+            Axis::Descendant => (self.0.is_some_and(|end| id < end), None),
+            Axis::DescendantOrSelf if is_child() => (self.0.is_some_and(|end| id < end), None),
+            Axis::Following => (self.0.is_some_and(|end| id >= end), None),
+            Axis::Preceding => (self.0.is_some(), Some(id)),
+            Axis::FollowingSibling | Axis::PrecedingSibling if is_child() => {
+                let parent = doc.parent(id);
+                (parent.is_some() && parent == self.0, parent)
+            }
+            _ => return false,
+        };
+        if !covered {
+            self.0 = Some(mark.unwrap_or_else(|| doc.end(id)));
+        }
+        covered
+    }
+}
+
+/// Matches that wait to be put in order.
+#[derive(Default)]
+struct Buffer {
+    ids: SmallVec<[NodeId; 8]>,
+    /// The greatest of them.
+    last: Option<NodeId>,
+    jumbled: bool,
+    /// The length after the latest tidying, which keeps duplicates from piling up.
+    tidy: usize,
+}
+
+impl Buffer {
+    #[inline]
+    fn add(&mut self, id: NodeId) -> Result<Flow> {
+        if self.ids.last() != Some(&id) {
+            self.jumbled |= self.last >= Some(id);
+            self.last = self.last.max(Some(id));
+            self.ids.push(id);
+            if self.ids.len() > 2 * self.tidy + 4096 {
+                self.sort();
+            }
+        }
+        Ok(Flow::More)
+    }
+
+    fn sort(&mut self) {
+        if std::mem::take(&mut self.jumbled) {
+            self.ids.sort_unstable();
+            self.ids.dedup();
+        }
+        self.tidy = self.ids.len();
+    }
+
+    fn flush(&mut self, found: Found) -> Result<Flow> {
+        self.sort();
+        go!(offer(&self.ids, found));
+        self.ids.clear();
+        (self.last, self.tidy) = (None, 0);
+        Ok(Flow::More)
+    }
+}

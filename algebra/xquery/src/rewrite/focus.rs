@@ -1,0 +1,56 @@
+//! The initial focus never changes, so the body reads it through global variables. A condition that
+//! mentions `/` can then move into a predicate, and a path from `/` is plainly the same in every loop.
+
+use axml_syntax::{Axis, Expr, ExprKind, Focus, Global, GlobalId, Module};
+use axml_tree::Name;
+use axml_xdm::{NodeTest, recurse};
+
+use super::replace;
+
+pub fn name_initial_focus(module: &mut Module) {
+    let mut body = module.body.take();
+    Namer { module, ids: [None; 3] }.visit(&mut body);
+    module.body = body;
+}
+
+/// Whether a variable stands for the initial focus. No query can write such a name.
+pub fn names_focus(global: &Global) -> bool {
+    matches!(global.name.local(), "." | "/")
+}
+
+struct Namer<'a> {
+    module: &'a mut Module,
+    ids: [Option<GlobalId>; 3],
+}
+
+impl Namer<'_> {
+    fn visit(&mut self, expr: &mut Expr) {
+        match expr.kind {
+            ExprKind::ContextItem => expr.kind = self.global(0, ".", expr.take()),
+            ExprKind::Root => expr.kind = self.global(1, "/", expr.take()),
+            ExprKind::Step { .. } => {
+                let node =
+                    ExprKind::Step { axis: Axis::SelfNode, test: NodeTest::Any, predicates: Vec::new() };
+                let start =
+                    Expr::new(self.global(2, ".", Expr::new(node, expr.span.clone())), expr.span.clone());
+                replace(expr, |step| ExprKind::Path(Box::new(start), Box::new(step)));
+            }
+            _ => recurse(|| {
+                expr.each_child_mut(&mut |child, focus| {
+                    if focus == Focus::Same {
+                        self.visit(child);
+                    }
+                });
+            }),
+        }
+    }
+
+    fn global(&mut self, which: usize, name: &str, value: Expr) -> ExprKind {
+        let Module { globals, settings, .. } = &mut *self.module;
+        ExprKind::Global(*self.ids[which].get_or_insert_with(|| {
+            let (name, span, settings) = (Name::local_only(name), value.span.clone(), settings.clone());
+            globals.push(Global { name, ty: None, external: false, value: Some(value), settings, span });
+            GlobalId(globals.len() as u32 - 1)
+        }))
+    }
+}

@@ -1,0 +1,76 @@
+//! Keeps what stays the same throughout a loop. Nothing is kept beyond one evaluation.
+
+use std::any::Any;
+use std::sync::{Arc, PoisonError};
+
+use axml_tree::Document;
+use axml_xdm::Result;
+
+use super::{Cx, Lent};
+
+type Kept = Arc<dyn Any + Send + Sync>;
+
+/// A kept value, with the context document that it holds for if it depends on `/`.
+#[derive(Default)]
+pub struct Cell(Option<(Option<Document>, Kept)>);
+
+impl Cell {
+    #[inline]
+    fn get<T: Any>(&self, root: Option<&Document>) -> Option<&T> {
+        let (made_for, kept) = self.0.as_ref()?;
+        let holds = made_for.as_ref().zip(root).is_none_or(|(a, b)| a == b);
+        if holds { kept.downcast_ref() } else { None }
+    }
+}
+
+/// Where one value is kept.
+#[derive(Clone, Copy)]
+pub struct Cache {
+    pub index: usize,
+    /// The cell is the run's and not the frame's, so that it serves every call of a function.
+    pub shared: bool,
+    /// The value depends on the root of the context node.
+    pub by_root: bool,
+}
+
+impl Cache {
+    /// Lends the kept value, having made it if there is none.
+    #[inline]
+    pub fn with<T: Any + Send + Sync, U>(
+        &self,
+        cx: &Cx,
+        make: impl FnOnce() -> Result<T>,
+        read: impl FnOnce(&T) -> Result<U>,
+    ) -> Result<U> {
+        let root = match cx.focus.map(|focus| focus.item) {
+            _ if !self.by_root => None,
+            Some(Lent::Node(doc, _)) => Some(doc),
+            _ => return read(&make()?),
+        };
+        // A shared cell is copied out, since `make` and `read` may call the same function again.
+        let shared = || cx.run.cells[self.index].lock().unwrap_or_else(PoisonError::into_inner);
+        let (copied, borrowed);
+        let cell: &Cell = if self.shared {
+            copied = Cell(shared().0.clone());
+            &copied
+        } else {
+            borrowed = cx.frame.cells[self.index].borrow();
+            if let Some(kept) = borrowed.get(root) {
+                return read(kept);
+            }
+            drop(borrowed);
+            &Cell(None)
+        };
+        if let Some(kept) = cell.get(root) {
+            return read(kept);
+        }
+        let made = Arc::new(make()?);
+        let cell = Cell(Some((root.cloned(), made.clone())));
+        if self.shared {
+            *shared() = cell;
+        } else {
+            cx.frame.cells[self.index].replace(cell);
+        }
+        read(&made)
+    }
+}

@@ -1,0 +1,17 @@
+//! What operators share while a query runs.
+
+mod cache;
+mod control;
+mod frame;
+mod lent;
+mod op;
+mod run;
+
+pub use axml_xdm::hold;
+pub use cache::{Cache, Cell};
+pub use control::{Control, MAX_CALL_DEPTH, MAX_TAIL_CALLS};
+pub use frame::{Cx, Focus, Frame, Layout, Slot};
+pub use lent::{Held, Lent};
+pub(crate) use op::go;
+pub use op::{BoxOp, Each, Flow, Op, Relay, collect, nodes_only};
+pub use run::{Body, Program, Run};

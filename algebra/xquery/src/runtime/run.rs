@@ -1,0 +1,209 @@
+//! A compiled module, and the state of one evaluation of it.
+
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
+
+use axml_functions::Host;
+use axml_syntax::Module;
+use axml_tree::Name;
+use axml_xdm::{Atomic, Error, Item, Moment, Result, Sequence, recurse};
+
+use super::{BoxOp, Cell, Control, Cx, Focus, Frame, Layout, MAX_CALL_DEPTH, Op};
+use crate::Inputs;
+use crate::ops::function::Code;
+use crate::update::Primitive;
+
+/// An expression that has a frame of its own.
+pub struct Body {
+    pub op: BoxOp,
+    pub layout: Layout,
+}
+
+/// The initialiser of a global variable, or of the context item.
+pub type GlobalCode = Option<Body>;
+
+pub struct Program {
+    /// As rewritten.
+    pub module: Module,
+    pub main: Body,
+    pub functions: Vec<Arc<Code>>,
+    pub globals: Vec<GlobalCode>,
+    pub context_item: GlobalCode,
+    pub shared_cells: usize,
+}
+
+/// A value that is computed when first needed, and may not need itself.
+#[derive(Default)]
+struct Lazy {
+    value: OnceLock<Sequence>,
+    begun: AtomicBool,
+}
+
+pub struct Run {
+    pub program: Arc<Program>,
+    pub host: Arc<dyn Host>,
+    pub control: Control,
+    pub cells: Vec<Mutex<Cell>>,
+    /// What function items hold. It is weak, since globals and cells hold function items.
+    pub this: Weak<Run>,
+    given_context: Option<Item>,
+    given_variables: Vec<(Name, Sequence)>,
+    context: Lazy,
+    globals: Vec<Lazy>,
+    prolog_failed: AtomicBool,
+    now: OnceLock<Moment>,
+    depth: AtomicUsize,
+    pending: Mutex<Vec<Primitive>>,
+}
+
+impl Run {
+    pub fn start(program: &Arc<Program>, inputs: Inputs) -> Result<Arc<Self>> {
+        inputs.control.check()?;
+        Ok(Arc::new_cyclic(|this| Self {
+            program: program.clone(),
+            host: inputs.host,
+            control: inputs.control,
+            cells: (0..program.shared_cells).map(|_| Mutex::default()).collect(),
+            this: this.clone(),
+            given_context: inputs.context,
+            given_variables: inputs.variables,
+            context: Lazy::default(),
+            globals: program.globals.iter().map(|_| Lazy::default()).collect(),
+            prolog_failed: false.into(),
+            now: OnceLock::new(),
+            depth: 0.into(),
+            pending: Mutex::default(),
+        }))
+    }
+
+    /// Runs a body with the initial focus.
+    pub fn enter<T>(&self, body: &Body, work: impl FnOnce(&dyn Op, &Cx) -> Result<T>) -> Result<T> {
+        // The context item's own initialiser may read globals, which then have no focus.
+        let is_being_made = self.context.begun.load(Relaxed) && self.context.value.get().is_none();
+        let item = if is_being_made { None } else { self.context_item()?.single() };
+        self.enter_at(body, item, work).map_err(|error| match is_being_made && error.is("XPDY0002") {
+            true => Error::new("XQDY0054", "the context item depends on itself"),
+            false => error,
+        })
+    }
+
+    fn enter_at<T>(
+        &self,
+        body: &Body,
+        item: Option<&Item>,
+        work: impl FnOnce(&dyn Op, &Cx) -> Result<T>,
+    ) -> Result<T> {
+        let focus = item.map(|item| Focus { item: item.into(), position: 1, size: 1 });
+        recurse(|| work(&*body.op, &Cx { run: self, frame: &Frame::new(body.layout), focus }))
+    }
+
+    fn force<'a>(&self, lazy: &'a Lazy, make: impl FnOnce() -> Result<Sequence>) -> Result<&'a Sequence> {
+        if let Some(value) = lazy.value.get() {
+            return Ok(value);
+        }
+        if lazy.begun.swap(true, Relaxed) {
+            return Err(Error::new("XQDY0054", "the value of this variable depends on itself"));
+        }
+        let value = make().inspect_err(|_| lazy.begun.store(false, Relaxed))?;
+        Ok(lazy.value.get_or_init(|| value))
+    }
+
+    fn context_item(&self) -> Result<&Sequence> {
+        self.force(&self.context, || {
+            let declared = &self.program.module.context_item;
+            let value = match (&self.given_context, &self.program.context_item) {
+                (Some(item), _) if !declared.fixed => item.clone().into(),
+                (_, Some(body)) => self.enter(body, |op, cx| op.eval(cx))?,
+                _ => return Ok(Sequence::empty()),
+            };
+            if value.len() == 1 && declared.types.iter().all(|ty| ty.matches(&value)) {
+                return Ok(value);
+            }
+            Err(Error::new("XPTY0004", format!("{} cannot be the declared context item", value.describe())))
+        })
+    }
+
+    #[inline]
+    pub fn global(&self, index: usize) -> Result<&Sequence> {
+        match self.globals[index].value.get() {
+            Some(value) => Ok(value),
+            None => self.force(&self.globals[index], || self.make_global(index)),
+        }
+    }
+
+    fn make_global(&self, index: usize) -> Result<Sequence> {
+        let global = &self.program.module.globals[index];
+        let given = self.given_variables.iter().rfind(|(name, _)| global.external && *name == global.name);
+        let value = match (given, &self.program.globals[index]) {
+            (Some((_, value)), _) => match &global.ty {
+                Some(ty) if !ty.matches(value) => {
+                    let is_text = |item: &Item| matches!(item, Item::Atomic(Atomic::Untyped(_)));
+                    let cast = ty
+                        .coerce(value.clone())
+                        .map_err(|error| error.within(format_args!("${}", global.name)));
+                    if value.iter().any(|item| is_text(&item)) {
+                        cast
+                    } else {
+                        cast.or_else(|_| Ok(value.clone()))
+                    }
+                }
+                _ => Ok(value.clone()),
+            },
+            (None, Some(body)) => self.enter(body, |op, cx| op.eval(cx)),
+            (None, None) => Err(Error::new("XPDY0002", format!("no value was given for ${}", global.name))),
+        };
+        let value = value.and_then(|value| {
+            global.ty.as_ref().map_or(Ok(()), |ty| crate::ops::types::check(ty, &value, &global.name))?;
+            Ok(value)
+        });
+        value.map_err(|error| {
+            // The variables that name the initial focus stand for expressions of the body.
+            self.prolog_failed.fetch_or(!crate::rewrite::names_focus(global), Relaxed);
+            error.at(global.span.clone())
+        })
+    }
+
+    /// Whether a global's initialiser has failed, which no `try` around its use may catch.
+    pub fn prolog_failed(&self) -> bool {
+        self.prolog_failed.load(Relaxed)
+    }
+
+    /// Lets a `try` begin afresh, since it may itself be inside an initialiser.
+    pub fn forget_prolog_failure(&self) {
+        self.prolog_failed.store(false, Relaxed);
+    }
+
+    #[inline]
+    pub fn now(&self) -> Moment {
+        *self.now.get_or_init(|| self.host.now())
+    }
+
+    #[inline]
+    pub fn timezone(&self) -> i16 {
+        self.now().timezone().unwrap_or_default()
+    }
+
+    /// Runs one function call, within the limit on depth.
+    #[inline]
+    pub fn nest<T>(&self, call: impl FnOnce() -> Result<T>) -> Result<T> {
+        let depth = self.depth.load(Relaxed);
+        if depth >= MAX_CALL_DEPTH {
+            let error =
+                Error::new("XPDY0130", format!("function calls are nested more than {MAX_CALL_DEPTH} deep"));
+            return Err(error.with_hint("check that the recursion ends").fatal());
+        }
+        self.depth.store(depth + 1, Relaxed);
+        let outcome = recurse(call);
+        self.depth.store(depth, Relaxed);
+        outcome
+    }
+
+    /// Adds to the pending update list.
+    pub fn defer(&self, primitive: Primitive) {
+        self.pending.lock().unwrap_or_else(PoisonError::into_inner).push(primitive);
+    }
+
+    pub fn swap_pending(&self, list: Vec<Primitive>) -> Vec<Primitive> {
+        std::mem::replace(&mut self.pending.lock().unwrap_or_else(PoisonError::into_inner), list)
+    }
+}

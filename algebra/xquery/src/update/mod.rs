@@ -1,0 +1,98 @@
+//! XQuery Update: expressions add to a pending list, which is applied once the query has ended.
+
+mod primitives;
+
+use std::sync::Arc;
+
+use axml_syntax::Span;
+use axml_tree::{Builder, Document, Edit, Kind, Sink};
+use axml_xdm::{Error, Item, Result, Sequence};
+use foldhash::HashMap;
+pub use primitives::{Action, Change};
+
+use crate::ops::At;
+use crate::ops::content::tree_error;
+use crate::runtime::{BoxOp, Cx, Op, Slot};
+
+/// An entry of the pending update list.
+pub struct Primitive {
+    doc: Document,
+    edit: Edit,
+}
+
+/// A tree that an update changes.
+#[derive(Clone, Debug)]
+pub struct Updated {
+    pub before: Document,
+    /// It shares every untouched page with `before`.
+    pub after: Document,
+}
+
+/// Applies a list, each tree's edits at once, in the order the trees were first named.
+pub fn apply(list: Vec<Primitive>) -> Result<Vec<Updated>> {
+    let (mut trees, mut places) = (Vec::<(Document, Vec<Edit>)>::new(), HashMap::default());
+    for Primitive { doc, edit } in list {
+        let place = *places.entry(doc.stamp()).or_insert(trees.len());
+        if place == trees.len() {
+            trees.push((doc, Vec::new()));
+        }
+        trees[place].1.push(edit);
+    }
+    let edit = |(before, edits): (Document, Vec<Edit>)| {
+        Ok(Updated { after: before.edit(&edits).map_err(tree_error)?, before })
+    };
+    trees.into_iter().map(edit).collect()
+}
+
+/// `copy ... modify ... return`.
+pub struct Transform {
+    pub copies: Vec<(Slot, BoxOp)>,
+    pub modify: BoxOp,
+    pub ret: BoxOp,
+    pub span: Span,
+}
+
+fn copy_of(source: Sequence) -> Result<Document> {
+    let Some(Item::Node(node)) = source.single() else {
+        return Err(Error::new(
+            "XUTY0013",
+            format!("`copy` needs one node, and was given {}", source.describe()),
+        ));
+    };
+    let mut builder = if node.kind() == Kind::Document { Builder::document() } else { Builder::new() };
+    builder.meta().base = node.doc.base_uri().map(Arc::from);
+    builder.copy(&node.doc, node.id);
+    builder.finish().map_err(tree_error)
+}
+
+impl Transform {
+    fn modify(&self, cx: &Cx) -> Result<()> {
+        let mut copies = Vec::new();
+        for (slot, source) in &self.copies {
+            let copy = copy_of(source.eval(cx)?)?;
+            cx.frame.set(*slot, copy.clone().into_root().into());
+            copies.push((*slot, copy));
+        }
+        let outer = cx.run.swap_pending(Vec::new());
+        let outcome = self.modify.eval(cx);
+        let list = cx.run.swap_pending(outer);
+        outcome?;
+        for Updated { before, after } in apply(list)? {
+            let Some((slot, _)) = copies.iter().find(|(_, copy)| *copy == before) else {
+                return Err(Error::new(
+                    "XUDY0014",
+                    "`modify` may change only the nodes that its `copy` made",
+                ));
+            };
+            cx.frame.set(*slot, after.into_root().into());
+        }
+        Ok(())
+    }
+}
+
+impl Op for Transform {
+    fn eval(&self, cx: &Cx) -> Result<Sequence> {
+        self.modify(cx).at(&self.span)?;
+        self.ret.eval(cx)
+    }
+}

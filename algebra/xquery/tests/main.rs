@@ -1,0 +1,3 @@
+//! Tests of the evaluator through its public interface.
+
+mod scripts;
