@@ -11,7 +11,7 @@ pub enum TreeError {
     /// A limit of the page format was passed.
     #[error("too large: {0}")]
     TooLarge(&'static str),
-    /// Bytes that should be a page or an inner node are not.
+    /// Bytes that should be a page are not.
     #[error("damaged page: {0}")]
     Damaged(&'static str),
     /// An edit does not suit its target.

@@ -3,6 +3,7 @@
 use ecow::EcoString;
 use smallvec::SmallVec;
 
+use crate::name::same;
 use crate::{Document, Name, NodeId, Sink};
 
 struct Binding {
@@ -62,7 +63,7 @@ impl<S: Sink> Fixup<S> {
     /// The namespace that a prefix is bound to here, or the empty string.
     #[inline]
     pub fn resolve(&self, prefix: &str) -> &str {
-        match self.scope.iter().rfind(|binding| binding.prefix == prefix) {
+        match self.scope.iter().rfind(|binding| same(&*binding.prefix, prefix)) {
             Some(binding) => &binding.uri,
             None if prefix == "xml" => crate::XML_NAMESPACE,
             None => "",
@@ -74,7 +75,7 @@ impl<S: Sink> Fixup<S> {
     fn bind(&mut self, prefix: &str, uri: &str) -> bool {
         let used =
             if prefix.is_empty() { self.default_used } else { self.used.iter().any(|used| used == prefix) };
-        if self.resolve(prefix) != uri {
+        if !same(self.resolve(prefix), uri) {
             if used {
                 return false;
             }

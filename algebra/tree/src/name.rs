@@ -18,6 +18,21 @@ pub(crate) fn fingerprint(local: &str) -> u32 {
     if local.is_empty() { 0 } else { xxhash_rust::xxh3::xxh3_64(local.as_bytes()) as u32 & !KIND_BITS }
 }
 
+/// Slice equality that compares short names in two overlapping words, with no call to `memcmp`,
+/// which is slowest of all on empty strings.
+#[inline(always)]
+pub(crate) fn same(a: impl AsRef<[u8]>, b: impl AsRef<[u8]>) -> bool {
+    let (a, b) = (a.as_ref(), b.as_ref());
+    a.len() == b.len()
+        && match a.len() {
+            0 => true,
+            n @ 1..4 => a[0] == b[0] && a[n / 2] == b[n / 2] && a[n - 1] == b[n - 1],
+            4..8 => a.first_chunk::<4>() == b.first_chunk() && a.last_chunk::<4>() == b.last_chunk(),
+            8..=16 => a.first_chunk::<8>() == b.first_chunk() && a.last_chunk::<8>() == b.last_chunk(),
+            _ => a == b,
+        }
+}
+
 /// A qualified name. It compares by namespace and local part, and prints as it was written.
 #[derive(Clone)]
 pub struct Name(Arc<Owned>);
@@ -71,6 +86,12 @@ impl<'a> NameRef<'a> {
         &self.text[..self.uri]
     }
 
+    /// Whether this is the name `local` in the namespace `uri`.
+    #[inline]
+    pub fn is(self, uri: &str, local: &str) -> bool {
+        same(self.local(), local) && same(self.uri(), uri)
+    }
+
     /// An owned copy.
     pub fn to_name(self) -> Name {
         Name(Arc::new(Owned { text: self.text.into(), local: self.local, uri: self.uri, print: self.print }))
@@ -82,7 +103,7 @@ impl PartialEq for NameRef<'_> {
     fn eq(&self, other: &Self) -> bool {
         self.print == other.print
             && self.uri - self.local == other.uri - other.local
-            && self.text.as_bytes()[self.local..] == other.text.as_bytes()[other.local..]
+            && same(&self.text.as_bytes()[self.local..], &other.text.as_bytes()[other.local..])
     }
 }
 
@@ -150,7 +171,7 @@ impl Name {
 
     /// Whether this is the name `local` in the namespace `uri`.
     pub fn is(&self, uri: &str, local: &str) -> bool {
-        self.local() == local && self.uri() == uri
+        self.borrowed().is(uri, local)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use ecow::EcoString;
 
-use crate::name::{KIND_BITS, fingerprint};
+use crate::name::{KIND_BITS, fingerprint, same};
 use crate::page::Page;
 use crate::{Kind, Name};
 
@@ -132,17 +132,4 @@ impl Test {
         self.local.as_ref().is_none_or(|wanted| same(wanted.as_bytes(), local))
             && self.uri.as_ref().is_none_or(|wanted| same(wanted.as_bytes(), uri))
     }
-}
-
-/// Slice equality that compares short names in two overlapping words, with no call to `memcmp`.
-#[inline(always)]
-pub(crate) fn same(a: &[u8], b: &[u8]) -> bool {
-    a.len() == b.len()
-        && match a.len() {
-            0 => true,
-            n @ 1..4 => a[0] == b[0] && a[n / 2] == b[n / 2] && a[n - 1] == b[n - 1],
-            4..8 => a.first_chunk::<4>() == b.first_chunk() && a.last_chunk::<4>() == b.last_chunk(),
-            8..=16 => a.first_chunk::<8>() == b.first_chunk() && a.last_chunk::<8>() == b.last_chunk(),
-            _ => a == b,
-        }
 }

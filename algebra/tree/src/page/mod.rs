@@ -18,7 +18,7 @@ use crate::name::KIND_BITS;
 use crate::{Hash, Kind, NameRef};
 pub(crate) use writer::PageWriter;
 
-/// The version of the layout of pages and inner nodes: the first byte of each page.
+/// The version of the layout of pages: the first byte of each page.
 pub const FORMAT: u8 = 1;
 
 const HEADER: usize = 18;

@@ -6,8 +6,8 @@ use smallvec::SmallVec;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::{AUX, ENTRY, FORMAT, HEADER, LONG, NO_TAG, Page, ROW, sizes};
+use crate::name::same;
 use crate::node::{MAX_PAGES, MAX_ROWS};
-use crate::node_test::same;
 use crate::{Kind, NameRef, NodeId, TreeError};
 
 /// A page's weight is its heaps plus this much a row, so that a full page has `MAX_ROWS` at most.

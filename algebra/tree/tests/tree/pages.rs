@@ -1,8 +1,6 @@
-//! Pages as bytes: sharing between versions, the Merkle form, and damage.
+//! Pages as bytes: sharing between versions and damage.
 
-use std::collections::HashMap;
-
-use axml_tree::{ANY, Builder, Document, Edit, Hash, InnerNode, Meta, Page, Sink, TreeError};
+use axml_tree::{ANY, Builder, Document, Meta, Page, Sink, TreeError};
 use fastrand::Rng;
 
 use crate::model::{self, build, new_pages, outline, table};
@@ -27,28 +25,11 @@ fn a_document_built_again_with_a_small_change_shares_its_pages() {
 }
 
 #[test]
-fn a_version_opens_from_its_merkle_form() {
-    let doc = table(0..30_000).with_meta(Meta { doctype: Some("<!DOCTYPE rows>".into()), ..Meta::default() });
-    let merkle = doc.merkle();
-    let root = InnerNode::from_bytes(&merkle.inner[merkle.inner.len() - 1].1).unwrap();
-    assert!(root.level > 0 && root.children.iter().all(|child| child.may_hold("note")));
-    assert_eq!(root.children.iter().map(|child| child.nodes).sum::<u64>(), doc.node_count() as u64);
-
-    let pages = doc.pages().iter().map(|page| (page.hash(), page.bytes().clone()));
-    let mut store: HashMap<_, _> = pages.chain(merkle.inner).collect();
-    let open = |store: &HashMap<Hash, bytes::Bytes>| {
-        let inner = |hash| Ok(store[&hash].clone());
-        Document::from_merkle(merkle.root, Meta::default(), inner, |hash| {
-            Page::from_bytes(store[&hash].clone())
-        })
-    };
-    assert_eq!(open(&store).unwrap().to_xml(), doc.to_xml());
-
-    let edited = doc.edit(&[Edit::Delete(doc.at_rank(60_002))]).unwrap().merkle();
-    assert!(edited.inner.iter().filter(|(hash, _)| !store.contains_key(hash)).count() <= 6);
-
-    store.insert(doc.pages()[3].hash(), doc.pages()[4].bytes().clone());
-    assert!(matches!(open(&store), Err(TreeError::Damaged(_))));
+fn a_page_must_have_the_hash_asked_for() {
+    let doc = table(0..1_000);
+    let [first, second, ..] = doc.pages() else { panic!("one page") };
+    assert_eq!(Page::verified(first.bytes().clone(), first.hash()).unwrap().rows(), first.rows());
+    assert!(matches!(Page::verified(first.bytes().clone(), second.hash()), Err(TreeError::Damaged(_))));
 }
 
 #[test]
