@@ -1,1 +1,55 @@
-//! The documents of a network as one peer sees them: names, listings and replicas.
+//! The documents and services of a network, as one peer sees them.
+//!
+//! - Each document has one owner, who signs each version. A deletion is a version too.
+//! - Every peer lists every member's documents, and holds the pages of its own and of its replicas.
+//! - A reader takes a [`Snapshot`], and never waits for a writer. A commit is durable when it returns.
+//! - A copy is current only once its owner has confirmed so. Anything else is marked stale.
+//! - No version is dropped unless a later one includes it. What loses a race is kept as a conflict.
+//! - The network and the clock come through [`Peers`], so a seeded simulation runs this same code.
+//!
+//! The crate never parses XML or runs a query. `docs/replication.md` describes the protocol.
+
+mod commit;
+mod content;
+mod copies;
+mod documents;
+mod draft;
+mod entry;
+mod error;
+mod history;
+mod listing;
+mod locate;
+mod maintenance;
+mod merkle;
+mod names;
+mod ownership;
+mod peers;
+mod protocol;
+mod pull;
+mod records;
+mod requests;
+mod rules;
+mod settings;
+mod snapshot;
+mod staging;
+mod status;
+mod sync;
+mod transfer;
+
+pub use axml_net::PeerName;
+pub use commit::{Change, Expect, Transaction};
+pub use documents::{Documents, STORE_FOLDER};
+pub use entry::{Content, DocumentId, Entry, Epoch, KeyId, Version};
+pub use error::{Error, Result};
+pub use history::Past;
+pub use listing::Listed;
+pub use locate::{Fetched, Located};
+pub use names::{FullName, Pattern, Space, check_name, split_name};
+pub use peers::{Member, Peers};
+pub use records::Record;
+pub use requests::Idempotency;
+pub use rules::{Placement, Rule};
+pub use settings::Settings;
+pub use snapshot::Snapshot;
+pub use staging::Staging;
+pub use status::{Replica, Replicas};

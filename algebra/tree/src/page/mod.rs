@@ -178,7 +178,8 @@ impl Page {
     }
 
     #[inline(always)]
-    pub(crate) fn prints(&self) -> impl Iterator<Item = u32> {
+    /// A fingerprint of each local name in the page, from which a store summarises runs of pages.
+    pub fn prints(&self) -> impl Iterator<Item = u32> {
         let column = &self.bytes[HEADER + ROW * self.rows()..][..4 * usize::from(self.tags)];
         column.as_chunks().0.iter().map(|&print| u32::from_le_bytes(print))
     }

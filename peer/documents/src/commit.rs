@@ -1,0 +1,264 @@
+//! Writing this peer's own documents and services.
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, OnceLock};
+
+use axml_net::PeerName;
+use axml_store::Durability;
+use axml_tree::{Document, Splice};
+use parking_lot::MutexGuard;
+
+use crate::content::{Prepared, text_tree};
+use crate::draft::Draft;
+use crate::entry::Successor;
+use crate::{
+    DocumentId, Documents, Entry, Error, FullName, Idempotency, Record, Result, Snapshot, Space, Version,
+    check_name,
+};
+
+/// What must be there for a change to apply.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Expect {
+    #[default]
+    Any,
+    Absent,
+    Present,
+    Version(Version),
+}
+
+/// A change to one of this peer's documents or services. Names are bare: `songs`, not `songs@p1`.
+pub struct Change {
+    space: Space,
+    name: String,
+    expect: Expect,
+    /// `None` deletes.
+    tree: Option<Document>,
+    /// Who wrote the text, if not this peer just now.
+    author: Option<PeerName>,
+    /// Set if an edit made the tree.
+    splices: Option<Vec<Splice>>,
+    /// The conflicting versions that end with this change.
+    resolves: Vec<Version>,
+    /// The deleted document that this brings back, if the name alone would not tell.
+    revives: Option<DocumentId>,
+}
+
+impl Change {
+    pub(crate) fn new(space: Space, name: &str, tree: Option<Document>) -> Self {
+        let (expect, author, splices, resolves, revives) = Default::default();
+        Self { space, name: name.into(), expect, tree, author, splices, resolves, revives }
+    }
+
+    pub fn put(name: &str, document: Document) -> Self {
+        Self::new(Space::Document, name, Some(document))
+    }
+
+    pub fn put_service(name: &str, text: &str) -> Result<Self> {
+        Ok(Self::new(Space::Service, name, Some(text_tree(text)?)))
+    }
+
+    pub fn remove(space: Space, name: &str) -> Self {
+        Self::new(space, name, None)
+    }
+
+    /// `after` was made by editing the version `before`, which must still be the latest.
+    pub fn edit(before: &Entry, after: Document, splices: Vec<Splice>) -> Self {
+        let change = Self::put(&before.name.name, after).expecting(Expect::Version(before.version));
+        Self { author: Some(before.author.clone()), splices: Some(splices), ..change }
+    }
+
+    /// Makes the content of an earlier version the latest.
+    pub(crate) fn revert(name: &str, to: &Entry, tree: Option<Document>, resolves: Vec<Version>) -> Self {
+        Self {
+            author: Some(to.author.clone()),
+            resolves,
+            revives: Some(to.id),
+            ..Self::new(to.space, name, tree)
+        }
+    }
+
+    pub fn expecting(self, expect: Expect) -> Self {
+        Self { expect, ..self }
+    }
+
+    /// Keeps the meaning of bare names in text that another peer wrote.
+    pub fn written_by(self, author: PeerName) -> Self {
+        Self { author: Some(author), ..self }
+    }
+}
+
+/// Changes that apply together, hashed and waiting for their turn.
+pub(crate) struct Pending {
+    changes: Vec<(Change, Option<Prepared>)>,
+    records: Vec<Record>,
+    idempotency: Option<Idempotency>,
+    outcome: Arc<OnceLock<Result<Vec<Arc<Entry>>>>>,
+}
+
+/// Keeps every other writer of this peer's documents waiting, so that what is read through
+/// [`Transaction::snapshot`] is still the latest at [`Transaction::commit`]. Readers do not wait.
+pub struct Transaction<'a> {
+    documents: &'a Documents,
+    idempotency: Option<Idempotency>,
+    _turn: MutexGuard<'a, ()>,
+}
+
+impl Transaction<'_> {
+    pub fn snapshot(&self) -> Snapshot {
+        self.documents.snapshot()
+    }
+
+    /// The entries that this request has already written, if it has. Otherwise the commit will
+    /// remember the key.
+    pub fn once(&mut self, idempotency: Idempotency) -> Result<Option<Vec<Arc<Entry>>>> {
+        Ok(self.idempotency.insert(idempotency).done(self.documents)?.map(|done| done.entries))
+    }
+
+    /// Applies the changes and the records, all or none, and returns once they are durable.
+    pub fn commit(self, changes: Vec<Change>, records: Vec<Record>) -> Result<Vec<Arc<Entry>>> {
+        let pending = Pending { idempotency: self.idempotency, ..self.documents.prepare(changes, records)? };
+        let outcome = pending.outcome.clone();
+        self.documents.commit_group(vec![pending]);
+        outcome.wait().clone()
+    }
+}
+
+impl Documents {
+    pub fn put(&self, name: &str, document: Document, expect: Expect) -> Result<Arc<Entry>> {
+        self.commit_one(Change::put(name, document).expecting(expect))
+    }
+
+    pub fn put_service(&self, name: &str, text: &str, expect: Expect) -> Result<Arc<Entry>> {
+        self.commit_one(Change::put_service(name, text)?.expecting(expect))
+    }
+
+    pub fn remove(&self, space: Space, name: &str, expect: Expect) -> Result<Arc<Entry>> {
+        self.commit_one(Change::remove(space, name).expecting(expect))
+    }
+
+    pub(crate) fn commit_one(&self, change: Change) -> Result<Arc<Entry>> {
+        Ok(self.commit(vec![change])?.remove(0))
+    }
+
+    /// The bare name of what `text` names, which must be this peer's to change.
+    pub fn own_name(&self, text: &str) -> Result<String> {
+        let name = FullName::parse(text, self.name())?;
+        if name.owner == *self.name() { Ok(name.name.into()) } else { Err(Error::NotOwner { name }) }
+    }
+
+    /// Applies the changes, all or none, and returns their entries once they are durable.
+    /// Commits that arrive while the disk is busy share the next sync.
+    pub fn commit(&self, changes: Vec<Change>) -> Result<Vec<Arc<Entry>>> {
+        let pending = self.prepare(changes, Vec::new())?;
+        let outcome = pending.outcome.clone();
+        self.0.queue.lock().push(pending);
+        let turn = self.transaction();
+        if outcome.get().is_none() {
+            let group = std::mem::take(&mut *self.0.queue.lock());
+            self.commit_group(group);
+        }
+        drop(turn);
+        outcome.get().cloned().unwrap_or_else(|| Err(Error::Invalid("the commit was abandoned".into())))
+    }
+
+    pub fn transaction(&self) -> Transaction<'_> {
+        Transaction { documents: self, idempotency: None, _turn: self.0.turn.lock() }
+    }
+
+    fn prepare(&self, changes: Vec<Change>, records: Vec<Record>) -> Result<Pending> {
+        let mut names = BTreeSet::new();
+        for change in &changes {
+            check_name(&change.name)?;
+            if !names.insert((change.space, &change.name)) {
+                return Err(Error::Invalid(format!("one commit cannot change {} twice", change.name)));
+            }
+        }
+        let prepare = |change: Change| {
+            let author = change.author.as_ref().unwrap_or(self.name());
+            let prepared = change.tree.as_ref().map(|tree| Prepared::new(tree, author)).transpose()?;
+            Ok((change, prepared))
+        };
+        Ok(Pending {
+            changes: changes.into_iter().map(prepare).collect::<Result<_>>()?,
+            records,
+            idempotency: None,
+            outcome: Arc::default(),
+        })
+    }
+
+    fn commit_group(&self, group: Vec<Pending>) {
+        let outcomes: Vec<_> = group.iter().map(|pending| pending.outcome.clone()).collect();
+        let results = self.amend(Durability::Now, |draft| {
+            let mut results = Vec::new();
+            for pending in group {
+                let ids: Result<Vec<_>> =
+                    pending.changes.iter().map(|(change, _)| self.admit(draft, change)).collect();
+                results.push(match ids {
+                    // A failed write takes back the blocks of the whole group, so it fails them all.
+                    Ok(ids) => Ok(self.apply(draft, pending, ids)?),
+                    Err(refusal) => Err(refusal),
+                });
+            }
+            Ok(results)
+        });
+        let results = results.unwrap_or_else(|error| vec![Err(error); outcomes.len()]);
+        for (outcome, result) in outcomes.iter().zip(results) {
+            outcome.get_or_init(|| result);
+        }
+    }
+
+    /// The document that a change is to, if the change may apply.
+    fn admit(&self, draft: &Draft, change: &Change) -> Result<DocumentId> {
+        let name = FullName::new(&change.name, self.name());
+        let id = change.revives.unwrap_or_else(|| DocumentId::of(change.space, self.key(), &change.name));
+        let by_id = || draft.listing.get(&id).filter(|listed| !listed.is_deleted());
+        let live = draft.listing.find(change.space, &name).or_else(by_id).map(|listed| listed.entry());
+        let found = live.map(|entry| entry.version);
+        let expected = match change.expect {
+            Expect::Any => true,
+            Expect::Absent => found.is_none(),
+            Expect::Present => found.is_some(),
+            Expect::Version(version) => found == Some(version),
+        };
+        match live {
+            Some(entry) if entry.name != name => {
+                Err(Error::Moved { name: name.to_string(), to: entry.name.clone() })
+            }
+            Some(entry) if self.0.moving.lock().contains(&entry.id) => Err(Error::Moving { name }),
+            _ if !expected => Err(Error::Precondition { name, found }),
+            None if change.tree.is_none() && change.resolves.is_empty() => {
+                Err(Error::NotFound { space: change.space, name: name.to_string() })
+            }
+            _ => Ok(live.map_or(id, |entry| entry.id)),
+        }
+    }
+
+    fn apply(&self, draft: &mut Draft, pending: Pending, ids: Vec<DocumentId>) -> Result<Vec<Arc<Entry>>> {
+        let prepared = pending.changes.iter().filter_map(|(_, prepared)| prepared.as_ref());
+        draft.writer.add(prepared.flat_map(|prepared| &prepared.blocks))?;
+        draft.next_step()?;
+        draft.records.extend(pending.records);
+        let write = |((change, prepared), id): ((Change, Option<Prepared>), DocumentId)| {
+            let heads = draft.listing.get(&id).map(|listed| listed.heads.clone()).unwrap_or_default();
+            let successor = Successor {
+                id,
+                space: change.space,
+                name: FullName::new(&change.name, self.name()),
+                author: change.author.unwrap_or_else(|| self.name().clone()),
+                content: prepared.map(|prepared| prepared.content),
+                parent: heads.first().map(|head| &**head),
+                heads: &heads,
+                resolves: &change.resolves,
+            };
+            let edited = change.splices.is_some();
+            draft.write(
+                successor,
+                |entry| self.0.heap.keep(change.tree, entry, edited),
+                change.splices.unwrap_or_default(),
+            )
+        };
+        let entries: Vec<_> = pending.changes.into_iter().zip(ids).map(write).collect();
+        draft.records.extend(pending.idempotency.map(|key| key.record(self.peers().now(), entries.clone())));
+        Ok(entries)
+    }
+}

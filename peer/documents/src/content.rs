@@ -1,0 +1,148 @@
+//! From a tree to blocks and back. A service is stored as a document that holds only its text.
+
+use std::collections::BTreeSet;
+use std::fmt::Display;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use axml_net::PeerName;
+use axml_store::{Block, Hash};
+use axml_tree::{Builder, Document, Identity, Kind, Meta, Page, Sink, Test};
+use foldhash::HashMap;
+use parking_lot::Mutex;
+
+use crate::merkle::{self, Blocks};
+use crate::{Content, Entry, Error, FullName, Result};
+
+/// Documents that were just put stay on the heap up to this total. Others are mapped when first read.
+const HEAP_BYTES: u64 = 512 << 20;
+
+pub(crate) fn page_block(page: &Page) -> Block {
+    Block { hash: Hash(page.hash().0), bytes: page.bytes().clone() }
+}
+
+pub(crate) fn text_tree(text: &str) -> Result<Document> {
+    let mut builder = Builder::document();
+    builder.text(text);
+    builder.finish().map_err(|error| Error::Invalid(error.to_string()))
+}
+
+pub(crate) fn tree_text(tree: &Document) -> Arc<str> {
+    tree.string_value(tree.root()).into()
+}
+
+/// A tree, hashed and ready to be logged.
+pub(crate) struct Prepared {
+    pub content: Content,
+    pub blocks: Vec<Block>,
+}
+
+impl Prepared {
+    pub fn new(tree: &Document, author: &PeerName) -> Result<Self> {
+        if tree.kind(tree.root()) != Kind::Document {
+            return Err(Error::Invalid("only a tree with a document node at its root can be stored".into()));
+        }
+        let mut blocks = tree.pages().iter().map(page_block).collect();
+        let root = merkle::build(tree.pages(), tree.doctype().unwrap_or_default(), &mut blocks);
+        let (mut calls, mut services) = (0, BTreeSet::new());
+        if tree.has_namespaces() {
+            for call in tree.descendants(tree.root(), &Test::element("urn:axml:1", "call")) {
+                calls += 1;
+                services.extend(tree.attribute(call, "", "service"));
+            }
+        }
+        let services = services.into_iter().filter_map(|name| FullName::parse(name, author).ok()).collect();
+        let (bytes, rows) = (tree.byte_size() as u64, tree.node_count() as u64);
+        Ok(Self { content: Content { root, bytes, rows, calls, services }, blocks })
+    }
+}
+
+fn meta(entry: &Entry) -> Meta {
+    let FullName { owner, name } = &entry.name;
+    let identity = Identity { owner: owner.to_string(), name: name.to_string(), version: entry.version.tag };
+    Meta { uri: Some(entry.name.to_string().into()), identity: Some(identity), ..Meta::default() }
+}
+
+/// Opens a version, checking each page that it does not share with `previous`.
+pub(crate) fn read(blocks: &dyn Blocks, entry: &Entry, previous: Option<&Document>) -> Result<Document> {
+    let damaged = |cause: &dyn Display| Error::Damaged { name: entry.name.clone(), cause: cause.to_string() };
+    let root = blocks.node(&entry.root()?).map_err(|error| damaged(&error))?;
+    let open: HashMap<_, _> =
+        previous.iter().flat_map(|tree| tree.pages()).map(|page| (page.hash().0, page)).collect();
+    let page = |hash: Hash| match open.get(&hash.0) {
+        Some(page) => Ok(Page::clone(page)),
+        None => {
+            let bytes = blocks.read_unchecked(&hash).map_err(|error| damaged(&error))?;
+            // Reading it again, checked, makes the store stop counting a damaged page as present.
+            let blame = |error| blocks.read(&hash).map_or_else(|cause| damaged(&cause), |_| damaged(&error));
+            Page::verified(bytes, axml_tree::Hash(hash.0)).map_err(blame)
+        }
+    };
+    let pages =
+        root.pages(blocks).map_err(|error| damaged(&error))?.into_iter().map(page).collect::<Result<_>>()?;
+    let doctype = (!root.doctype.is_empty()).then(|| root.doctype.into());
+    Document::from_pages(pages, Meta { doctype, ..meta(entry) }).map_err(|error| damaged(&error))
+}
+
+#[derive(Default)]
+enum State {
+    #[default]
+    Closed,
+    /// An earlier version is open, and will lend its pages.
+    After(Document),
+    Open(Document),
+}
+
+/// The held version of a document in memory. All readers of that version share one tree.
+#[derive(Default)]
+pub(crate) struct Opened {
+    state: Mutex<State>,
+    charge: Option<(Heap, u64)>,
+}
+
+impl Opened {
+    pub fn tree(&self, blocks: &dyn Blocks, entry: &Entry) -> Result<Document> {
+        let mut state = self.state.lock();
+        let tree = match &*state {
+            State::Open(tree) => return Ok(tree.clone()),
+            State::After(previous) => read(blocks, entry, Some(previous))?,
+            State::Closed => read(blocks, entry, None)?,
+        };
+        *state = State::Open(tree.clone());
+        Ok(tree)
+    }
+
+    /// For the version that replaces this one.
+    pub fn next(&self) -> Self {
+        let state = match self.state.try_lock().as_deref() {
+            Some(State::Open(tree) | State::After(tree)) => State::After(tree.clone()),
+            _ => State::Closed,
+        };
+        Self { state: Mutex::new(state), charge: None }
+    }
+}
+
+impl Drop for Opened {
+    fn drop(&mut self) {
+        if let Some((heap, bytes)) = &self.charge {
+            heap.0.fetch_sub(*bytes, Relaxed);
+        }
+    }
+}
+
+/// The size of the trees that stay in memory as their writers built them.
+#[derive(Clone, Default)]
+pub(crate) struct Heap(Arc<AtomicU64>);
+
+impl Heap {
+    /// Keeps a tree that was just committed, if there is room. An edited tree is always kept: it
+    /// shares most pages with its parent, and carries the parent's indexes.
+    pub fn keep(&self, tree: Option<Document>, entry: &Entry, edited: bool) -> Opened {
+        let Some(tree) = tree.filter(|_| edited || self.0.load(Relaxed) + entry.bytes() <= HEAP_BYTES) else {
+            return Opened::default();
+        };
+        self.0.fetch_add(entry.bytes(), Relaxed);
+        let tree = tree.with_meta(Meta { doctype: tree.meta().doctype.clone(), ..meta(entry) });
+        Opened { state: Mutex::new(State::Open(tree)), charge: Some((self.clone(), entry.bytes())) }
+    }
+}

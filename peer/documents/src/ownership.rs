@@ -1,0 +1,173 @@
+//! Changes of owner, and the conflicts that they can leave.
+//!
+//! A move and a promotion are the same entry: the new owner signs a successor of the version that
+//! it holds, in a later epoch. Whatever that entry does not include stays a head, as a conflict.
+
+use std::sync::Arc;
+
+use axml_net::PeerName;
+use axml_store::Durability;
+
+use crate::documents::blocking;
+use crate::entry::Successor;
+use crate::names::peer_name;
+use crate::protocol::Request;
+use crate::pull::Shelf;
+use crate::transfer::Transfer;
+use crate::{
+    DocumentId, Documents, Entry, Error, FullName, Listed, Result, Snapshot, Space, Version, check_name,
+    merkle,
+};
+
+/// Keeps writes off a document for as long as it lives.
+struct Freeze<'a>(&'a Documents, DocumentId);
+
+impl Drop for Freeze<'_> {
+    fn drop(&mut self) {
+        self.0.0.moving.lock().remove(&self.1);
+    }
+}
+
+impl Snapshot {
+    /// The documents and services that have a version in conflict, by name.
+    pub fn conflicts(&self) -> Vec<&Listed> {
+        let mut found: Vec<_> = self.listing.all().filter(|listed| !listed.conflicts().is_empty()).collect();
+        found.sort_by_key(|listed| listed.name());
+        found
+    }
+}
+
+impl Documents {
+    /// Hands one of this peer's documents to `to`, under the same name or `rename`. Writes to it
+    /// are refused meanwhile. Its old full name goes on leading to it.
+    pub async fn move_to(
+        &self,
+        space: Space,
+        name: &str,
+        to: &str,
+        rename: Option<&str>,
+    ) -> Result<Arc<Entry>> {
+        let (name, to) = (FullName::new(&self.own_name(name)?, self.name()), peer_name(to)?);
+        if to == *self.name() {
+            return Err(Error::Invalid(format!("{name} is on {to} already")));
+        }
+        let (entry, _freeze) = blocking(|| {
+            let turn = self.transaction();
+            let entry = turn.snapshot().get(space, &name)?.entry().clone();
+            match self.owns(&entry) {
+                false => Err(Error::Moved { name: name.to_string(), to: entry.name.clone() }),
+                true if !self.0.moving.lock().insert(entry.id) => Err(Error::Moving { name: name.clone() }),
+                true => Ok((entry.clone(), Freeze(self, entry.id))),
+            }
+        })?;
+        self.exchange(&to, true).await?;
+        let request =
+            Request::Take { id: entry.id, version: entry.version, name: rename.unwrap_or(&name.name).into() };
+        let taken: Arc<Entry> = self.call(&to, &request).await?;
+        self.learn(&to, vec![taken.clone()]);
+        blocking(|| self.flush())?;
+        Ok(taken)
+    }
+
+    pub(crate) async fn take(
+        &self,
+        from: &PeerName,
+        id: DocumentId,
+        version: Version,
+        name: &str,
+    ) -> Result<Arc<Entry>> {
+        let listing = self.listing();
+        let offered = listing
+            .get(&id)
+            .filter(|listed| listed.entry().version == version && listed.name().owner == *from);
+        let listed = offered
+            .ok_or_else(|| Error::Invalid(format!("{from} is not the owner of the latest version")))?;
+        let free = self.free_quota(&self.0.copies.state.lock(), &listing)?;
+        let needed = listed.entry().bytes().saturating_sub(listed.held().map_or(0, |held| held.bytes()));
+        if needed > free {
+            return Err(Error::Quota { name: listed.name().clone(), needed, free });
+        }
+        self.take_over(listed, listed.entry(), name, from).await
+    }
+
+    /// Makes this peer the owner of a document whose owner is away, from the newest copy in reach.
+    /// Writes that no such copy has seen come back as a conflict if the old owner does.
+    pub async fn promote(&self, space: Space, name: &FullName, rename: Option<&str>) -> Result<Arc<Entry>> {
+        let found = self.locate(space, name, false).await?;
+        let listed = self.snapshot().get(space, name)?.clone();
+        let FullName { name: current, owner } = listed.name();
+        if !found.stale {
+            return Err(Error::Invalid(format!(
+                "the owner of {name}, {owner}, is up; run `axml move` there instead"
+            )));
+        }
+        self.take_over(&listed, &found.entry, rename.unwrap_or(current), &found.peer).await
+    }
+
+    async fn take_over(
+        &self,
+        listed: &Listed,
+        base: &Arc<Entry>,
+        name: &str,
+        source: &PeerName,
+    ) -> Result<Arc<Entry>> {
+        check_name(name)?;
+        let name = FullName::new(name, self.name());
+        let is_free = |listing: &crate::listing::Listing| match listing.find(base.space, &name) {
+            Some(other) if other.entry().id != base.id => {
+                Err(Error::Invalid(format!("{name} names another {}; choose a name with --as", base.space)))
+            }
+            _ => Ok(()),
+        };
+        is_free(&self.listing())?;
+        let (mut transfer, root) = (Transfer::default(), base.root()?);
+        transfer.add(root, listed.held().and_then(|held| held.root().ok()));
+        self.pull(transfer, self.sources(source), &mut Shelf::stored(self)).await?;
+        blocking(|| {
+            self.amend(Durability::Now, |draft| {
+                is_free(&draft.listing)?;
+                let unchanged =
+                    draft.listing.get(&base.id).filter(|now| now.entry() == listed.entry()).cloned();
+                let now = unchanged.ok_or_else(|| {
+                    Error::Invalid(format!("{} changed meanwhile; try again", listed.name()))
+                })?;
+                if !merkle::is_whole(self.store(), root) {
+                    return Err(base.unavailable());
+                }
+                draft.next_step()?;
+                let successor = Successor {
+                    id: base.id,
+                    space: base.space,
+                    name: name.clone(),
+                    author: base.author.clone(),
+                    content: base.content.clone(),
+                    parent: Some(base),
+                    heads: &now.heads,
+                    resolves: &[],
+                };
+                Ok(draft.write(successor, |_| now.opened.next(), Vec::new()))
+            })
+        })
+    }
+
+    /// Ends the conflicts of one of this peer's documents, keeping its present content or that of
+    /// the version `keep`.
+    pub async fn resolve_conflicts(
+        &self,
+        space: Space,
+        name: &str,
+        keep: Option<&str>,
+    ) -> Result<Arc<Entry>> {
+        let name = FullName::parse(name, self.name())?;
+        let listed = self.snapshot().find_even_deleted(space, &name)?.clone();
+        if listed.conflicts().is_empty() {
+            return Err(Error::Invalid(format!("{name} has no conflict")));
+        }
+        let kept = match keep {
+            Some(version) => self.version(space, &name, version).await?,
+            None => listed.entry().clone(),
+        };
+        let settled = listed.heads.iter().map(|head| head.version).collect();
+        self.revert(listed.entry(), kept, settled).await
+    }
+}

@@ -1,0 +1,91 @@
+//! The messages between peers, and the side that answers them.
+
+use std::sync::Arc;
+
+use axml_net::PeerName;
+use bytes::Bytes;
+use ecow::EcoString;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::documents::blocking;
+use crate::listing::Summary;
+use crate::records::encode;
+use crate::transfer::{BATCH_BLOCKS, Want};
+use crate::{DocumentId, Documents, Entry, Error, Result, Version};
+
+/// Each variant names the type of its reply. On the wire that is wrapped in a `Result<_, String>`.
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Request {
+    /// [`Exchange`]
+    Exchange(Exchange),
+    /// `Vec<Option<Packed>>`, in the same order.
+    Blocks(Vec<Want>),
+    /// `Vec<Holding>`. With `settle`, the peer first tries to bring its copies up to date.
+    Holdings { ids: Vec<DocumentId>, settle: bool },
+    /// `Vec<Arc<Entry>>`: the versions that the peer wrote and keeps.
+    History { id: DocumentId },
+    /// `()`, once the copies are whole.
+    Replicate { pattern: String },
+    /// `bool`: whether there was such a rule.
+    Unreplicate { pattern: String },
+    /// `Arc<Entry>`: the asker hands over a document, and this is the first entry of its new owner.
+    Take { id: DocumentId, version: Version, name: EcoString },
+}
+
+/// What a peer knows of each member's entries, and the entries that it thinks the other lacks.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Exchange {
+    pub summaries: Vec<Summary>,
+    pub entries: Vec<Arc<Entry>>,
+    pub thorough: bool,
+}
+
+/// A copy that a peer has, or means to have.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Holding {
+    pub id: DocumentId,
+    /// The latest version that the peer knows of.
+    pub known: Version,
+    pub held: Option<Arc<Entry>>,
+    pub error: Option<String>,
+}
+
+impl Holding {
+    /// Whether the peer has this version or a later one.
+    pub fn has(&self, entry: &Entry) -> bool {
+        self.held
+            .as_ref()
+            .map_or(entry.content.is_none() && self.known == entry.version, |held| held.includes(entry))
+    }
+}
+
+fn reply<T: Serialize>(result: Result<T>) -> Bytes {
+    encode(&result.map_err(|error| error.to_string())).into()
+}
+
+impl Documents {
+    pub(crate) async fn call<T: DeserializeOwned>(&self, peer: &PeerName, request: &Request) -> Result<T> {
+        let reply = self.peers().call(peer, encode(request).into()).await?;
+        let unreadable =
+            |_| Err("its reply cannot be read; do both peers run the same version of axml?".into());
+        let reply = postcard::from_bytes(&reply).unwrap_or_else(unreadable);
+        reply.map_err(|message| Error::Refused { peer: peer.clone(), message })
+    }
+
+    /// Answers a request from a member.
+    pub async fn answer(&self, from: &PeerName, request: &[u8]) -> Bytes {
+        match postcard::from_bytes(request) {
+            Ok(Request::Exchange(exchange)) => reply(Ok(self.answer_exchange(from, exchange))),
+            Ok(Request::Blocks(wants)) if wants.len() <= BATCH_BLOCKS => {
+                blocking(|| reply(Ok(wants.iter().map(|want| want.pack(self.store())).collect::<Vec<_>>())))
+            }
+            Ok(Request::Holdings { ids, settle }) => reply(self.answer_holdings(&ids, settle).await),
+            Ok(Request::History { id }) => reply(self.own_history(&id)),
+            Ok(Request::Replicate { pattern }) => reply(self.add_rule(&pattern, from).await),
+            Ok(Request::Unreplicate { pattern }) => reply(self.remove_rule(&pattern, from).await),
+            Ok(Request::Take { id, version, name }) => reply(self.take(from, id, version, &name).await),
+            _ => reply::<()>(Err(Error::Invalid("the request cannot be read".into()))),
+        }
+    }
+}

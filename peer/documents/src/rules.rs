@@ -1,0 +1,289 @@
+//! Replication rules: which documents this peer keeps a copy of, and where it has others keep copies.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use axml_net::PeerName;
+use axml_store::{Hash, Store};
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
+use serde::{Deserialize, Serialize};
+
+use crate::documents::blocking;
+use crate::names::peer_name;
+use crate::protocol::{Holding, Request};
+use crate::records::{encode, scan, table};
+use crate::{Documents, Entry, Error, FullName, Pattern, Record, Result, Space};
+
+const MAX_RULES: usize = 10_000;
+
+/// A pattern whose documents this peer keeps, and the peer that asked for that.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Rule {
+    pub pattern: String,
+    pub asker: PeerName,
+}
+
+impl Rule {
+    fn key(&self) -> Vec<u8> {
+        encode(self)
+    }
+}
+
+/// A number of copies that this peer sees to, and the members that it has chosen to keep them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Placement {
+    pub pattern: String,
+    /// The owner's own counts as one.
+    pub copies: usize,
+    pub holders: Vec<PeerName>,
+}
+
+#[derive(Default)]
+pub(crate) struct Rules {
+    exact: BTreeMap<FullName, BTreeSet<PeerName>>,
+    globs: Vec<(Pattern, PeerName)>,
+}
+
+impl Rules {
+    pub fn load(store: &Store) -> Result<Self> {
+        let mut rules = Self::default();
+        for (_, Rule { pattern, asker }) in scan(store, table::RULES, b"")? {
+            let pattern = Pattern::parse(&pattern, "");
+            match pattern.literal() {
+                Some(name) => drop(rules.exact.entry(name).or_default().insert(asker)),
+                None => rules.globs.push((pattern, asker)),
+            }
+        }
+        Ok(rules)
+    }
+
+    /// The peers on whose account a copy is kept. A rule follows a document through a move.
+    pub fn askers<'a>(&'a self, entry: &'a Entry) -> impl Iterator<Item = &'a PeerName> {
+        entry.names().flat_map(|name| {
+            let globs =
+                self.globs.iter().filter(|(pattern, _)| pattern.matches(name)).map(|(_, asker)| asker);
+            self.exact.get(name).into_iter().flatten().chain(globs)
+        })
+    }
+}
+
+impl Documents {
+    /// The rules that this peer follows.
+    pub fn rules(&self) -> Result<Vec<Rule>> {
+        Ok(self.records(table::RULES)?.into_iter().map(|(_, rule)| rule).collect())
+    }
+
+    /// The numbers of copies that this peer sees to.
+    pub fn placements(&self) -> Result<Vec<Placement>> {
+        Ok(self.records(table::PLACEMENTS)?.into_iter().map(|(_, placement)| placement).collect())
+    }
+
+    /// A glob as it is; a single name as a query would resolve it.
+    async fn full_pattern(&self, text: &str) -> Result<Pattern> {
+        let pattern = Pattern::parse(text, self.name());
+        if pattern.literal().is_none() || crate::split_name(text).1.is_some() {
+            return Ok(pattern);
+        }
+        Ok(Pattern::parse(&self.resolve(Space::Document, text).await?.to_string(), ""))
+    }
+
+    /// Keeps a current copy of the documents that match, now and later, on this peer or on `to`.
+    /// Returns once the copies are whole.
+    pub async fn replicate(&self, pattern: &str, to: Option<&str>) -> Result<()> {
+        let pattern = self.full_pattern(pattern).await?.to_string();
+        match to.filter(|to| *to != self.name().as_str()) {
+            None => self.add_rule(&pattern, self.name()).await,
+            Some(to) => self.call(&peer_name(to)?, &Request::Replicate { pattern }).await,
+        }
+    }
+
+    /// Undoes [`Self::replicate`] and [`Self::replicate_times`], and drops the copies.
+    pub async fn unreplicate(&self, pattern: &str, to: Option<&str>) -> Result<()> {
+        let pattern = self.full_pattern(pattern).await?.to_string();
+        let request = Request::Unreplicate { pattern: pattern.clone() };
+        let found = match to.filter(|to| *to != self.name().as_str()) {
+            Some(to) => self.call(&peer_name(to)?, &request).await?,
+            None => {
+                self.remove_rule(&pattern, self.name()).await?
+                    | self.resize_placement(&pattern, 0).await?.is_some()
+            }
+        };
+        if found { Ok(()) } else { Err(Error::NoRule(pattern)) }
+    }
+
+    pub(crate) async fn add_rule(&self, text: &str, asker: &PeerName) -> Result<()> {
+        let pattern = Pattern::parse(text, asker);
+        if pattern.literal_owner() == Some(self.name()) {
+            return Err(Error::Invalid(format!(
+                "{} owns {pattern} already; name another peer with --to",
+                self.name()
+            )));
+        }
+        match (pattern.literal(), pattern.literal_owner()) {
+            (Some(name), _) => drop(self.locate(Space::Document, &name, false).await?),
+            (None, Some(owner)) if self.peers().others().iter().all(|other| other.name.as_str() != owner) => {
+                return Err(Error::Invalid(format!("no member is named {owner}; `axml members` lists them")));
+            }
+            _ => drop(self.confirm_all(&pattern).await),
+        }
+        let rule = Rule { pattern: pattern.to_string(), asker: asker.clone() };
+        let rules = self.rules()?;
+        if rules.len() >= MAX_RULES {
+            return Err(Error::Invalid(format!(
+                "{} has {MAX_RULES} replication rules; use globs",
+                self.name()
+            )));
+        }
+        self.change_rules(vec![Record::set(table::RULES, &rule.key(), &rule)]).await?;
+        let failure = {
+            let (state, listing) = (self.0.copies.state.lock(), self.listing());
+            let covered = |id| {
+                listing.get(id).is_some_and(|listed| listed.entry().names().any(|name| pattern.matches(name)))
+            };
+            state.pending.iter().find_map(|(id, error)| error.clone().filter(|_| covered(id)))
+        };
+        // A rule that does not fit is withdrawn. After any other failure it stays, and the transfer resumes.
+        if matches!(failure, Some(Error::Quota { .. })) && !rules.contains(&rule) {
+            self.change_rules(vec![Record::remove(table::RULES, &rule.key())]).await?;
+        }
+        failure.map_or(Ok(()), Err)
+    }
+
+    /// A peer may withdraw its own rules here, and this peer anyone's.
+    pub(crate) async fn remove_rule(&self, pattern: &str, asker: &PeerName) -> Result<bool> {
+        let mut rules = self.rules()?;
+        rules.retain(|rule| rule.pattern == pattern && (rule.asker == *asker || asker == self.name()));
+        if !rules.is_empty() {
+            self.change_rules(rules.iter().map(|rule| Record::remove(table::RULES, &rule.key())).collect())
+                .await?;
+        }
+        Ok(!rules.is_empty())
+    }
+
+    async fn change_rules(&self, records: Vec<Record>) -> Result<()> {
+        blocking(|| {
+            self.set_records(records)?;
+            let mut state = self.0.copies.state.lock();
+            state.rules = Rules::load(self.store())?;
+            drop(state);
+            self.review_all();
+            Ok::<_, Error>(())
+        })?;
+        self.catch_up().await;
+        Ok(())
+    }
+
+    /// Sees to it that `copies` peers, the owner included, keep the documents that match. When a
+    /// holder leaves the network, another member takes its place. Returns the holders.
+    pub async fn replicate_times(&self, pattern: &str, copies: usize) -> Result<Vec<PeerName>> {
+        let pattern = self.full_pattern(pattern).await?;
+        if pattern.literal_owner().is_none() || copies == 0 {
+            return Err(Error::Invalid(
+                "a number of copies is 1 or more, for one owner, as in 'orders/*@p1'".into(),
+            ));
+        }
+        if let Some(name) = pattern.literal() {
+            self.locate(Space::Document, &name, false).await?;
+        }
+        Ok(self.resize_placement(&pattern.to_string(), copies).await?.unwrap_or_default())
+    }
+
+    /// Adds or releases holders. With no copies it ends the placement, and gives `None` if there was none.
+    async fn resize_placement(&self, pattern: &str, copies: usize) -> Result<Option<Vec<PeerName>>> {
+        let _placing = self.0.copies.placing.lock().await;
+        let known: Option<Placement> = self.record(table::PLACEMENTS, pattern.as_bytes())?;
+        if known.is_none() && copies == 0 {
+            return Ok(None);
+        }
+        let mut candidates = self.owners(&Pattern::everything());
+        candidates.retain(|member| Pattern::parse(pattern, "").literal_owner() != Some(member));
+        let mut holders = known.as_ref().map(|known| known.holders.clone()).unwrap_or_default();
+        holders.retain(|holder| candidates.contains(holder));
+        // Ranking by hash spreads different patterns over different members.
+        candidates.retain(|member| !holders.contains(member));
+        candidates.sort_by_key(|member| Hash::of(&encode(&(pattern, member))));
+        let (wanted, mut refusal) = (copies.saturating_sub(1), None);
+        for member in candidates {
+            if holders.len() < wanted {
+                match self.replicate(pattern, Some(&member)).await {
+                    Ok(()) => holders.push(member),
+                    Err(error) => refusal = Some(format!(" ({error})")),
+                }
+            }
+        }
+        for holder in holders.split_off(wanted.min(holders.len())) {
+            let request = Request::Unreplicate { pattern: pattern.into() };
+            let released = if holder == *self.name() {
+                self.remove_rule(pattern, &holder).await
+            } else {
+                self.call(&holder, &request).await
+            };
+            // One that is away is released later.
+            holders.extend(released.is_err().then_some(holder));
+        }
+        let placement = Placement { pattern: pattern.into(), copies, holders: holders.clone() };
+        if copies == 0 && holders.is_empty() {
+            blocking(|| self.set_records(vec![Record::remove(table::PLACEMENTS, pattern.as_bytes())]))?;
+        } else if known.as_ref() != Some(&placement) {
+            blocking(|| {
+                self.set_records(vec![Record::set(table::PLACEMENTS, pattern.as_bytes(), &placement)])
+            })?;
+        }
+        if holders.len() < wanted {
+            let (have, why) = (holders.len() + 1, refusal.unwrap_or_default());
+            let message = format!(
+                "only {have} of {copies} peers can keep {pattern} now{why}; the rule stays, and will be met when more can"
+            );
+            return Err(Error::Invalid(message));
+        }
+        Ok(Some(holders))
+    }
+
+    /// Replaces holders that have left. Says whether nothing is left to try again.
+    pub(crate) async fn keep_placements(&self) -> bool {
+        let mut settled = true;
+        for Placement { pattern, copies, holders } in self.placements().unwrap_or_default() {
+            let members = self.owners(&Pattern::everything());
+            let wanted = copies.min(members.len()).saturating_sub(1);
+            if copies == 0
+                || holders.len() != wanted
+                || holders.iter().any(|holder| !members.contains(holder))
+            {
+                let resized = self.resize_placement(&pattern, copies).await;
+                settled &= resized.is_ok_and(|holders| holders.is_none_or(|holders| holders.len() == wanted));
+            }
+        }
+        settled
+    }
+
+    /// Waits until `want` peers, this one included, durably have these versions or later ones.
+    pub async fn await_copies(
+        &self,
+        entries: &[std::sync::Arc<Entry>],
+        want: usize,
+        patience: Duration,
+    ) -> Result<()> {
+        let request = Request::Holdings { ids: entries.iter().map(|entry| entry.id).collect(), settle: true };
+        let ask = async |peer: PeerName| -> Result<Vec<Holding>> {
+            self.exchange(&peer, true).await?;
+            self.call(&peer, &request).await
+        };
+        let mut counts = vec![1; entries.len()];
+        let least = |counts: &[usize]| counts.iter().copied().min().unwrap_or(want);
+        let mut answers: FuturesUnordered<_> =
+            self.peers().others().into_iter().map(|other| ask(other.name)).collect();
+        let deadline = tokio::time::Instant::now() + patience;
+        while least(&counts) < want {
+            let Ok(Some(answer)) = tokio::time::timeout_at(deadline, answers.next()).await else {
+                return Err(Error::TooFewCopies { have: least(&counts), want });
+            };
+            let holdings: BTreeMap<_, _> =
+                answer.unwrap_or_default().into_iter().map(|holding| (holding.id, holding)).collect();
+            for (entry, count) in entries.iter().zip(&mut counts) {
+                *count += usize::from(holdings.get(&entry.id).is_some_and(|holding| holding.has(entry)));
+            }
+        }
+        Ok(())
+    }
+}

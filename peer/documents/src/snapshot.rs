@@ -1,0 +1,79 @@
+//! Snapshots: what a reader sees, unmoved by later commits.
+
+use std::sync::Arc;
+
+use axml_net::PeerName;
+use axml_tree::Document;
+
+use crate::listing::Listing;
+use crate::{DocumentId, Documents, Entry, Error, FullName, Listed, Pattern, Result, Space};
+
+/// This peer's own documents, its replicas and the last known listing of every member, as of one commit.
+#[derive(Clone)]
+pub struct Snapshot {
+    pub(crate) documents: Documents,
+    pub(crate) listing: Listing,
+}
+
+impl Snapshot {
+    /// The live document with this name, or that had it before a move.
+    pub fn find(&self, space: Space, name: &FullName) -> Option<&Listed> {
+        self.listing.find(space, name)
+    }
+
+    /// [`Self::find`], where absence is an error.
+    pub fn get(&self, space: Space, name: &FullName) -> Result<&Listed> {
+        self.find(space, name).ok_or_else(|| Error::NotFound { space, name: name.to_string() })
+    }
+
+    /// The document with this id, live or deleted.
+    pub fn by_id(&self, id: &DocumentId) -> Option<&Listed> {
+        self.listing.get(id)
+    }
+
+    /// The live documents that match, by owner and then name. A wildcard covers present members.
+    pub fn list(&self, space: Space, pattern: &Pattern) -> Vec<&Listed> {
+        self.documents
+            .owners(pattern)
+            .iter()
+            .flat_map(|owner| self.listing.list(space, owner, pattern))
+            .collect()
+    }
+
+    /// What a bare name means in a query asked here: this peer's own, else the only one in the network.
+    pub fn bare(&self, space: Space, name: &str) -> Result<&Listed> {
+        if let Some(own) = self.find(space, &FullName::new(name, self.documents.name())) {
+            return Ok(own);
+        }
+        let owners: Vec<PeerName> = self.documents.owners(&Pattern::everything());
+        let mut found: Vec<_> =
+            owners.iter().filter_map(|owner| self.find(space, &FullName::new(name, owner))).collect();
+        found.sort_by_key(|listed| listed.name());
+        found.dedup_by_key(|listed| listed.entry().id);
+        match found[..] {
+            [] => Err(Error::NotFound { space, name: name.into() }),
+            [only] => Ok(only),
+            _ => {
+                let candidates = found.iter().map(|listed| listed.name().clone()).collect();
+                Err(Error::Ambiguous { space, name: name.into(), candidates })
+            }
+        }
+    }
+
+    /// The version that can be read here. A replica may be behind; an owner never answers with less
+    /// than its latest version.
+    pub fn readable<'a>(&self, listed: &'a Listed) -> Result<&'a Arc<Entry>> {
+        let held = listed.held().filter(|_| listed.is_current() || !self.documents.owns(listed.entry()));
+        held.ok_or_else(|| listed.entry().unavailable())
+    }
+
+    /// The held version of a document. It is mapped and checked once, then shared by all readers.
+    pub fn document(&self, listed: &Listed) -> Result<Document> {
+        listed.opened.tree(self.documents.store(), self.readable(listed)?)
+    }
+
+    /// The text of the held version of a service.
+    pub fn service(&self, listed: &Listed) -> Result<Arc<str>> {
+        self.document(listed).map(|tree| crate::content::tree_text(&tree))
+    }
+}

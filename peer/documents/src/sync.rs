@@ -1,0 +1,192 @@
+//! Bringing two listings into agreement: when a query needs it, after a commit, and on connecting.
+//! Nothing is sent while nothing changes.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axml_net::PeerName;
+use axml_store::Durability;
+use futures::future::join_all;
+
+use crate::documents::{Backoff, blocking};
+use crate::listing::{Listing, Summary};
+use crate::names::peer_name;
+use crate::protocol::{Exchange, Request};
+use crate::{Documents, Entry, Error, KeyId, Pattern, Result};
+
+/// Commits within this time of an announcement travel together in the next.
+const ANNOUNCE_PAUSE: Duration = Duration::from_millis(10);
+/// What is new, then what that showed the other side to lack, then everything.
+const ROUNDS: usize = 3;
+
+/// The background exchange with one member.
+#[derive(Default)]
+pub(crate) struct Link {
+    running: bool,
+    due: bool,
+    /// What the member last said of this peer's own entries.
+    heard: Option<Summary>,
+}
+
+pub(crate) type Links = BTreeMap<PeerName, Link>;
+
+fn offer<'a>(
+    listing: &Listing,
+    theirs: impl IntoIterator<Item = &'a Summary>,
+    thorough: bool,
+) -> Vec<Arc<Entry>> {
+    theirs
+        .into_iter()
+        .flat_map(|summary| listing.offer(summary, thorough).cloned().collect::<Vec<_>>())
+        .collect()
+}
+
+impl Documents {
+    /// Learns all that `owner` has acknowledged so far, in one round trip as a rule.
+    pub async fn confirm(&self, owner: &str) -> Result<()> {
+        if owner == self.name().as_str() { Ok(()) } else { self.exchange(&peer_name(owner)?, false).await }
+    }
+
+    /// [`Self::confirm`] for every owner that the pattern covers, at once. Returns those that are away.
+    pub async fn confirm_all(&self, pattern: &Pattern) -> Vec<(PeerName, Error)> {
+        let confirm =
+            async |owner: PeerName| self.confirm(&owner).await.err().map(|error| (owner.clone(), error));
+        join_all(self.owners(pattern).into_iter().map(confirm)).await.into_iter().flatten().collect()
+    }
+
+    fn keys(&self) -> BTreeMap<KeyId, PeerName> {
+        self.peers()
+            .others()
+            .into_iter()
+            .chain([self.0.me.clone()])
+            .map(|member| (member.key, member.name))
+            .collect()
+    }
+
+    /// Takes what `peer` knows. With `give`, also makes sure that it knows what this peer does.
+    pub(crate) async fn exchange(&self, peer: &PeerName, give: bool) -> Result<()> {
+        let keys = self.keys();
+        let heard = self.0.links.lock().get(peer).and_then(|link| link.heard).filter(|_| give);
+        let mut entries = offer(&self.listing(), &heard, false);
+        let mut thorough = false;
+        for round in 1..=ROUNDS {
+            let listing = self.listing();
+            let summaries: Vec<_> = keys.keys().map(|key| listing.summary(*key)).collect();
+            let request = Request::Exchange(Exchange { summaries, entries, thorough });
+            let mut reply: Exchange = self.call(peer, &request).await?;
+            self.learn(peer, reply.entries);
+            self.0.links.lock().entry(peer.clone()).or_default().heard =
+                reply.summaries.iter().find(|theirs| theirs.key == self.key()).copied();
+            let listing = self.listing();
+            reply.summaries.retain(|theirs| {
+                let mine = listing.summary(theirs.key);
+                // Being ahead of a peer on its own entries means that it lost some, or gave a document away.
+                mine != *theirs && (mine.step <= theirs.step || give || keys.get(&theirs.key) == Some(peer))
+            });
+            if reply.summaries.is_empty() || thorough {
+                break;
+            }
+            // Steps that keep rising are writes in progress, which later announcements cover.
+            let stuck = |theirs: &Summary| listing.summary(theirs.key).step <= theirs.step;
+            thorough =
+                reply.summaries.iter().all(stuck) || round + 1 == ROUNDS && reply.summaries.iter().any(stuck);
+            entries = offer(&listing, &reply.summaries, thorough);
+        }
+        Ok(())
+    }
+
+    pub(crate) fn answer_exchange(&self, from: &PeerName, request: Exchange) -> Exchange {
+        self.learn(from, request.entries);
+        let (listing, keys) = (self.listing(), self.keys());
+        let shared: Vec<_> =
+            request.summaries.into_iter().filter(|theirs| keys.contains_key(&theirs.key)).collect();
+        Exchange {
+            summaries: shared.iter().map(|theirs| listing.summary(theirs.key)).collect(),
+            entries: offer(&listing, &shared, request.thorough),
+            thorough: request.thorough,
+        }
+    }
+
+    /// Merges the entries that their owners did sign, as one commit.
+    pub(crate) fn learn(&self, from: &PeerName, mut entries: Vec<Arc<Entry>>) {
+        let listing = self.listing();
+        let known = |entry: &Entry| {
+            listing.get(&entry.id).is_some_and(|old| old.heads.iter().any(|head| head.includes(entry)))
+        };
+        entries.retain(|entry| !known(entry));
+        if entries.is_empty() {
+            return;
+        }
+        let keys = self.keys();
+        let learnt = blocking(|| {
+            entries.retain(|entry| {
+                let owner = &entry.name.owner;
+                // The connection has proved who `from` is, so its own entries need no second proof.
+                let signed = |statement: &[u8], signature: &[u8]| {
+                    owner == from || self.peers().verify(owner, statement, signature)
+                };
+                keys.get(&entry.epoch.key) == Some(owner)
+                    && crate::check_name(&entry.name.name).is_ok()
+                    && entry.is_authentic(signed)
+            });
+            self.amend(Durability::Later, |draft| {
+                Ok(entries
+                    .iter()
+                    .filter(|entry| draft.merge(entry))
+                    .map(|entry| entry.id)
+                    .collect::<Vec<_>>())
+            })
+        });
+        self.review(learnt.unwrap_or_default());
+    }
+
+    /// To be called when `peer` has connected, or with `None` when a member has gone, come or left.
+    /// A member that went may have told only some of the others its last news.
+    pub fn reconcile(&self, peer: Option<&PeerName>) {
+        match peer {
+            Some(peer) => self.schedule_exchange(peer.clone()),
+            None => self.announce(),
+        }
+        self.retry_copies();
+    }
+
+    pub(crate) fn announce(&self) {
+        for member in self.peers().others().into_iter().filter(|member| member.connected) {
+            self.schedule_exchange(member.name);
+        }
+    }
+
+    fn schedule_exchange(&self, peer: PeerName) {
+        let mut links = self.0.links.lock();
+        let link = links.entry(peer.clone()).or_default();
+        link.due = true;
+        if !std::mem::replace(&mut link.running, true) {
+            self.spawn(|documents| async move { documents.exchange_while_due(peer).await });
+        }
+    }
+
+    async fn exchange_while_due(&self, peer: PeerName) {
+        let (mut backoff, mut failed) = (Backoff::default(), false);
+        loop {
+            // A peer that is no longer connected gets its turn when it connects again.
+            let retry =
+                failed && self.peers().others().iter().any(|other| other.name == peer && other.connected);
+            {
+                let mut links = self.0.links.lock();
+                let link = links.entry(peer.clone()).or_default();
+                link.running = std::mem::take(&mut link.due) || retry;
+                if !link.running {
+                    return;
+                }
+            }
+            failed = self
+                .exchange(&peer, true)
+                .await
+                .inspect_err(|error| tracing::debug!(%error, "exchange failed"))
+                .is_err();
+            let pause = if failed { backoff.next().min(Duration::from_secs(2)) } else { ANNOUNCE_PAUSE };
+            tokio::time::sleep(pause).await;
+        }
+    }
+}
