@@ -22,6 +22,13 @@ pub struct Ticket {
     pub(crate) secret: Secret,
 }
 
+impl Ticket {
+    /// Where the sponsor listens.
+    pub fn addresses(&self) -> &[SocketAddr] {
+        &self.addresses
+    }
+}
+
 impl fmt::Display for Ticket {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let bytes = postcard::to_stdvec(self).map_err(|_| fmt::Error)?;

@@ -81,3 +81,43 @@ fn a_frozen_peer_fails_its_callers_and_is_used_again_once_it_thaws() {
     sleepy.block_on(until(|| p1.is_connected(&name("p2"))));
     assert_eq!(sleepy.block_on(ask(&p1, "p2")).unwrap(), 7);
 }
+
+/// Each peer runs only while the other stands still, so each turn is half a round trip.
+#[test]
+fn a_request_takes_one_round_trip() {
+    let site = Site::new();
+    let [near, far] =
+        [(); 2].map(|()| tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap());
+    let p1 = near.block_on(site.start("p1", None)).unwrap();
+    let (p2, far) = near.block_on(async {
+        let ticket = invite(&p1);
+        let (done, joined) = tokio::sync::oneshot::channel();
+        let site = site.config("p2");
+        std::thread::spawn(move || {
+            let p2 =
+                far.block_on(Network::start(Config { name: Some(name("p2")), join: Some(ticket), ..site }));
+            done.send((p2.unwrap(), far)).ok().unwrap();
+        });
+        joined.await.unwrap()
+    });
+    let mut incoming = p2.accept("test/1");
+    // Sending only queues, so the sender's tasks get a moment to reach the socket.
+    let send = async |stream: &mut crate::Stream, frame: &[u8]| {
+        stream.sender.send(frame).await.unwrap();
+        for _ in 0..100 {
+            tokio::task::yield_now().await;
+        }
+    };
+    let mut stream = near.block_on(async {
+        let mut stream = p1.open(&name("p2"), "test/1").await.unwrap();
+        send(&mut stream, b"question").await;
+        stream
+    });
+    far.block_on(async {
+        let mut stream =
+            tokio::time::timeout(Duration::from_secs(60), incoming.next()).await.unwrap().unwrap();
+        assert_eq!(stream.receiver.recv().await.unwrap().unwrap(), "question");
+        send(&mut stream, b"answer").await;
+    });
+    assert_eq!(near.block_on(stream.receiver.recv()).unwrap().unwrap(), "answer");
+}
