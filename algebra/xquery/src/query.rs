@@ -64,7 +64,13 @@ impl Query {
     pub fn compile(module: &Module) -> Result<Self> {
         let mut module = module.clone();
         crate::rewrite::rewrite(&mut module);
-        Ok(Self(Arc::new(compile::program(module)?)))
+        Ok(Self(Arc::new(compile::program(module, true)?)))
+    }
+
+    /// Compiles a query to loops as they are written, with no join, index or cache. This is the
+    /// reference that [`Self::compile`] is tested against.
+    pub fn compile_literally(module: &Module) -> Result<Self> {
+        Ok(Self(Arc::new(compile::program(module.clone(), false)?)))
     }
 
     /// The patterns, joins and tuple operators that were chosen, one a line.

@@ -1,3 +1,5 @@
 //! Tests of the evaluator through its public interface.
 
+mod differential;
+mod limits;
 mod scripts;

@@ -47,9 +47,7 @@ impl Compiler<'_> {
             }
         }
         let parts = element.content.iter().map(|part| match &part.kind {
-            ExprKind::Element(inner)
-                if element.direct && inner.direct && self.copying() != Copying::DEFAULT =>
-            {
+            ExprKind::Element(inner) if inner.nested && self.copying() != Copying::DEFAULT => {
                 let op = recurse(|| self.element(inner, true, part.span.clone()))?;
                 Ok(Box::new(basic::Deep(op)) as BoxOp)
             }

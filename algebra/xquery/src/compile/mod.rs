@@ -20,6 +20,7 @@ use crate::runtime::{Body, Program};
 
 struct Compiler<'m> {
     module: &'m Module,
+    optimises: bool,
     purities: Purities,
     settings: &'m Settings,
     /// With the namespaces of the enclosing constructors.
@@ -41,8 +42,8 @@ struct Compiled {
     context_item: Option<Body>,
 }
 
-pub fn program(module: Module) -> Result<Program> {
-    let mut compiler = Compiler::new(&module);
+pub fn program(module: Module, optimises: bool) -> Result<Program> {
+    let mut compiler = Compiler { optimises, ..Compiler::new(&module) };
     let (Compiled { main, functions, globals, context_item }, shared_cells) =
         (compiler.all()?, compiler.shared_cells);
     Ok(Program { module, main, functions, globals, context_item, shared_cells })
@@ -60,6 +61,7 @@ impl<'m> Compiler<'m> {
     fn new(module: &'m Module) -> Self {
         Self {
             module,
+            optimises: true,
             purities: Purities::of_functions(module),
             settings: &module.settings,
             statics: module.settings.statics.clone(),

@@ -91,7 +91,8 @@ impl Compiler<'_> {
 
     /// A better way to the nodes of the last step than to take it from each node before it.
     fn shortcut(&mut self, expr: &Expr) -> Result<Option<BoxOp>> {
-        let Some(last) = LastStep::of(expr).filter(|last| !last.predicates.is_empty()) else {
+        let Some(last) = LastStep::of(expr).filter(|last| self.optimises && !last.predicates.is_empty())
+        else {
             return Ok(None);
         };
         let (conditions, positional) =
@@ -169,7 +170,8 @@ impl Compiler<'_> {
             let mut found = step.predicates.iter().filter_map(|predicate| indexable(step.test, predicate));
             Some((count, found.find(|(_, probe)| self.purities.of(probe) != Purity::Acts)?))
         });
-        let Some((count, (tests, probe))) = found.filter(|_| self.statics.default_collation.is_codepoint())
+        let Some((count, (tests, probe))) =
+            found.filter(|_| self.optimises && self.statics.default_collation.is_codepoint())
         else {
             return Ok(None);
         };

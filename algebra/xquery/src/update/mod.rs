@@ -5,7 +5,7 @@ mod primitives;
 use std::sync::Arc;
 
 use axml_syntax::Span;
-use axml_tree::{Builder, Document, Edit, Kind, Sink};
+use axml_tree::{Builder, Document, Edit, Kind, Sink, Splice};
 use axml_xdm::{Error, Item, Result, Sequence};
 use foldhash::HashMap;
 pub use primitives::{Action, Change};
@@ -26,6 +26,8 @@ pub struct Updated {
     pub before: Document,
     /// It shares every untouched page with `before`.
     pub after: Document,
+    /// What went and what came, in document order.
+    pub splices: Vec<Splice>,
 }
 
 /// Applies a list, each tree's edits at once, in the order the trees were first named.
@@ -39,7 +41,8 @@ pub fn apply(list: Vec<Primitive>) -> Result<Vec<Updated>> {
         trees[place].1.push(edit);
     }
     let edit = |(before, edits): (Document, Vec<Edit>)| {
-        Ok(Updated { after: before.edit(&edits).map_err(tree_error)?, before })
+        let (after, splices) = before.edit_with_splices(&edits).map_err(tree_error)?;
+        Ok(Updated { before, after, splices })
     };
     trees.into_iter().map(edit).collect()
 }
@@ -77,7 +80,7 @@ impl Transform {
         let outcome = self.modify.eval(cx);
         let list = cx.run.swap_pending(outer);
         outcome?;
-        for Updated { before, after } in apply(list)? {
+        for Updated { before, after, .. } in apply(list)? {
             let Some((slot, _)) = copies.iter().find(|(_, copy)| *copy == before) else {
                 return Err(Error::new(
                     "XUDY0014",
