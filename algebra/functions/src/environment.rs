@@ -15,8 +15,11 @@ pub(crate) const CONTEXT: &[Declaration] = &[
     declare("fn:default-language() as xs:language", |_, _| {
         Ok(Atomic::OtherString(AtomicType::Language, "en".into()).into())
     }),
-    declare("fn:static-base-uri() as xs:anyURI?", |context, _| {
-        Ok(context.statics().base_uri.clone().map(Atomic::AnyUri).into())
+    declare("fn:static-base-uri() as xs:anyURI?", |context, _| match &context.statics().base_uri {
+        Some(uri) if !axml_xdm::uri::is_absolute(uri) => {
+            Err(Error::new("XPST0001", "the declared base URI is relative, and the query has no other"))
+        }
+        uri => Ok(uri.clone().map(Atomic::AnyUri).into()),
     }),
     declare(
         "fn:error([$code as xs:QName?[, $description as xs:string[, $value as item()*]]]) as none",

@@ -255,6 +255,8 @@ pub struct Element {
     pub namespaces: Vec<(Str, Str)>,
     /// Written as a tag rather than with the `element` keyword.
     pub direct: bool,
+    /// Written right inside another tag, with no braces, so `declare copy-namespaces` does not apply.
+    pub nested: bool,
     /// The written attributes, then the parts of the content. Adjacent atoms are joined by a space
     /// within a part but not across parts. Written text is a string `Literal`.
     pub content: Vec<Expr>,

@@ -5,7 +5,8 @@
 //! - `> ` the query, or `? ` a query to explain;
 //! - anything else, the answer: an item a line, `()` for none, or `error CODE`.
 //!
-//! In an answer, `\n` stands for a line break inside an item.
+//! In an answer, `\n` stands for a line break inside an item. Each query is also printed and read
+//! again, as a plan fragment is, and must give the same answer.
 
 use std::fs;
 use std::path::Path;
@@ -51,6 +52,16 @@ fn failures(script: &Path) -> Vec<String> {
             (_, false) => compile(&explained).unwrap().explain(),
             _ => String::new(),
         };
+        if let Ok(module) = check(&query, &Options::default()) {
+            let printed = axml_syntax::print(&module);
+            let again = answer(&printed, &context);
+            if again != got {
+                failures.push(format!(
+                    "{}:\n{case}\nbut printed as\n{printed}\ngot:\n{again}\n",
+                    script.display()
+                ));
+            }
+        }
         if got.trim_matches('\n') != expected.trim_matches('\n') {
             failures.push(format!("{}:\n{case}\nbut got:\n{got}\n", script.display()));
         }

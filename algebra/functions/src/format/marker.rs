@@ -103,11 +103,11 @@ fn marker(text: &str) -> Result<Marker> {
         _ => match Numbering::parse(token)? {
             None if component == 'F' => Style::Name(Case::Lower),
             None => {
-                let usual = if matches!(component, 'm' | 's') && width.is_none() { 2 } else { 1 };
+                let usual = if matches!(component, 'm' | 's') { 2 } else { 1 };
                 Style::Number(Numbering::Digits(Digits::plain('0', least.max(usual))))
             }
             Some(Numbering::Digits(mut digits)) => {
-                most = most.or(Some(digits.signs.max(least)).filter(|_| digits.signs > 1));
+                most = most.or(Some(digits.signs).filter(|&signs| signs > 1 && width.is_none()));
                 digits.least = digits.least.max(least);
                 Style::Number(Numbering::Digits(digits))
             }

@@ -23,7 +23,9 @@ impl Parser<'_> {
             "comment" => ExprKind::Comment(self.enclosed()?.into()),
             "element" => {
                 let (name, content) = (self.node_name(Unprefixed::Element)?, vec![self.enclosed()?]);
-                ExprKind::Element(Element { name, namespaces: Vec::new(), direct: false, content }.into())
+                ExprKind::Element(
+                    Element { name, namespaces: Vec::new(), direct: false, nested: false, content }.into(),
+                )
             }
             "attribute" => ExprKind::Attribute(self.node_name(NO_NAMESPACE)?, vec![self.enclosed()?]),
             "namespace" => ExprKind::Namespace(self.plain_name(Self::enclosed)?, self.enclosed()?.into()),

@@ -71,7 +71,7 @@ impl<'a> Parser<'a> {
         }
         self.statics.namespaces.truncate(outer.0);
         self.statics.default_element_namespace = outer.1;
-        Ok(ExprKind::Element(Element { name, namespaces, direct: true, content }.into()))
+        Ok(ExprKind::Element(Element { name, namespaces, direct: true, nested: false, content }.into()))
     }
 
     /// Reads the attributes, and brings the tag's namespaces into scope. A namespace applies to the
@@ -204,7 +204,12 @@ impl<'a> Parser<'a> {
             if self.eat_raw("</") {
                 break;
             }
-            parts.push(if self.peek() == b'{' { self.enclosed_raw()? } else { self.direct_raw()? });
+            let enclosed = self.peek() == b'{';
+            let mut part = if enclosed { self.enclosed_raw()? } else { self.direct_raw()? };
+            if let ExprKind::Element(inner) = &mut part.kind {
+                inner.nested = !enclosed;
+            }
+            parts.push(part);
             (start, significant) = (self.pos, self.defaults.preserve_space);
         }
         let close = self.qname_raw()?;

@@ -83,10 +83,7 @@ impl Parser<'_> {
     }
 
     fn function_test(&mut self) -> Result<ItemType> {
-        let start = self.pos;
-        if self.annotations()?.visibilities > 0 {
-            self.fault("XQST0045", "a function test cannot be %public or %private", start);
-        }
+        self.annotations()?;
         self.expect_word("function")?;
         if self.at("(") && self.byte(self.token_after(self.pos + 1)) == b'*' {
             ["(", "*", ")"].into_iter().try_for_each(|symbol| self.expect(symbol))?;

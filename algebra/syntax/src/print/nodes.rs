@@ -98,7 +98,7 @@ impl Printer<'_> {
             // Spaces alone would be boundary white space.
             (_, Some(text)) if text.bytes().all(|byte| byte == b' ') => self.escaped(text, " "),
             (_, Some(text)) => self.escaped(text, "<{}"),
-            (ExprKind::Element(inner), _) if tag_name(inner).is_some() => {
+            (ExprKind::Element(inner), _) if inner.nested && tag_name(inner).is_some() => {
                 recurse(|| _ = self.element(inner));
                 self
             }
