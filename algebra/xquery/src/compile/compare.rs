@@ -26,6 +26,9 @@ impl Compiler<'_> {
         let rhs = match (constant(rhs), self.invariance(rhs)) {
             (Some(values), _) => Operand::Constant(Comparand::new(values)),
             (None, Some(reach)) => {
+                if !matches!(rhs.kind, ExprKind::Var(_) | ExprKind::Global(_)) {
+                    self.note(|show| format!("once for the loop: {}", show(rhs)));
+                }
                 let (cache, op) = self.cached(reach, |this| this.expr(rhs))?;
                 Operand::OncePerLoop(cache, op)
             }

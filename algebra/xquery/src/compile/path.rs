@@ -145,7 +145,11 @@ impl Compiler<'_> {
         };
         steps.reverse();
         let look_up = self.look_up(&steps)?;
-        self.note(|show| format!("{} {}", if look_up.is_some() { "look up" } else { "match" }, show(expr)));
+        if self.scope.level == 0 || !steps.iter().all(|step| step.is_plain_child()) {
+            self.note(|show| {
+                format!("{} {}", if look_up.is_some() { "look up" } else { "match" }, show(expr))
+            });
+        }
         let (steps, cells) = self.for_each_focus(|this| {
             steps
                 .iter()

@@ -171,20 +171,16 @@ impl Relay for Loop {
 /// on top of its producer, so items that come back out need room too.
 pub struct Deep(pub BoxOp);
 
-impl Op for Deep {
-    fn eval(&self, cx: &Cx) -> Result<Sequence> {
-        recurse(|| self.0.eval(cx))
+impl Relay for Deep {
+    fn relay<T>(&self, cx: &Cx, work: impl FnOnce(&dyn Op, &Cx) -> Result<T>) -> Result<T> {
+        recurse(|| work(&*self.0, cx))
     }
 
-    fn streams(&self) -> bool {
-        true
-    }
-
-    fn each(&self, cx: &Cx, each: Each) -> Result<Flow> {
+    fn relay_each(&self, cx: &Cx, each: Each) -> Result<Flow> {
         recurse(|| self.0.each(cx, &mut |item| recurse(|| each(item))))
     }
 
-    fn emit(&self, cx: &Cx, content: &mut Content) -> Result<()> {
-        recurse(|| self.0.emit(cx, content))
+    fn relays_stream(&self) -> bool {
+        self.0.streams()
     }
 }

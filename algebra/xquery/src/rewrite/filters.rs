@@ -88,6 +88,10 @@ fn implied_look_up(condition: &Expr) -> Option<Expr> {
     let source = match &search.kind {
         ExprKind::Flwor { clauses, .. } => match clauses.first()? {
             Clause::For { source, allowing_empty: false, .. } => source,
+            Clause::Where(first) => match standard_call(first)? {
+                ("exists", [path]) => path,
+                _ => return None,
+            },
             _ => return None,
         },
         ExprKind::Path(..) => search,

@@ -172,6 +172,11 @@ pub fn nodes_only(code: &str, place: &str, item: &Item) -> Error {
 pub trait Relay: Send + Sync {
     fn relay<T>(&self, cx: &Cx, work: impl FnOnce(&dyn Op, &Cx) -> Result<T>) -> Result<T>;
 
+    #[inline]
+    fn relay_each(&self, cx: &Cx, each: Each) -> Result<Flow> {
+        self.relay(cx, |op, cx| op.each(cx, each))
+    }
+
     /// Whether any operator that it relays to streams.
     fn relays_stream(&self) -> bool;
 }
@@ -189,9 +194,12 @@ impl<R: Relay> Op for R {
         self.relays_stream()
     }
 
+    fn each(&self, cx: &Cx, each: Each) -> Result<Flow> {
+        self.relay_each(cx, each)
+    }
+
     relayed! {
         eval() -> Sequence;
-        each(each: Each) -> Flow;
         count() -> usize;
         exists() -> bool;
         ebv() -> bool;
