@@ -1,1 +1,35 @@
-//! The algebra of query, send and receive nodes.
+//! The algebra of query, send and receive nodes, and the optimiser that builds plans in it.
+//!
+//! A [`Plan`] is a set of queries, each placed on a peer. Each sends its result into a channel,
+//! and reads others with `axml:receive("c1")`. [`optimise`] cuts a query into such nodes.
+//!
+//! - A plan gives the answer that one peer would. A cut that cannot promise that is not made, and
+//!   the documents behind it are fetched as projections.
+//! - A node's result depends only on the plan and on each owner's commit, so it can be run again.
+//! - Nothing here touches the network: what is known of it comes through [`Catalog`].
+
+mod catalog;
+mod export;
+mod identity;
+mod joins;
+mod normalise;
+mod plan;
+mod planner;
+mod reads;
+mod rules;
+mod split;
+mod template;
+#[cfg(test)]
+mod tests;
+mod usage;
+
+pub use catalog::{Catalog, Probe, Source};
+pub use export::{Explanation, Fetch, Format, Measured, import};
+pub use normalise::bind_context;
+pub use plan::{MAX_NODES, Mode, Node, Plan, Send};
+pub use planner::{Optimised, Strategy, Tuning, optimise};
+pub use rules::RULES;
+pub use usage::{channels_of, read_once};
+
+/// The code of the error by which a partial sum says that it would round differently.
+pub const INEXACT: &str = "inexact";

@@ -1,1 +1,34 @@
 //! An axml peer: runs plans and calls over its documents and its network.
+//!
+//! - [`Engine`] is the one way in for the command line and HTTP. Its methods block.
+//! - A query over this peer's own documents is compiled and run, with no plan.
+//! - Any other is cut into a plan. Each receiver pulls its channels straight from their senders,
+//!   over one stream a channel, and closing that stream cancels the work behind it.
+//! - A query sees one commit on each peer, pinned until the query ends.
+//! - No item reaches the client before every sender is ready, so a plan can be replaced unseen.
+
+mod cache;
+mod calls;
+mod catalog;
+mod channel;
+mod engine;
+mod errors;
+mod explain;
+mod host;
+mod locate;
+mod planned;
+mod prepare;
+mod protocol;
+mod request;
+mod scope;
+mod send;
+mod serve;
+#[cfg(test)]
+mod tests;
+mod update;
+mod wire;
+
+pub use axml_plan::{Explanation, Format, Tuning};
+pub use axml_xquery::Control;
+pub use engine::Engine;
+pub use request::{Request, Stats};

@@ -1,0 +1,113 @@
+//! The XML form of a plan.
+
+use axml_tree::{Builder, Document, ELEMENTS, Name, NodeId, Sink};
+use axml_xdm::{Result, ns};
+
+use super::written::{Written, WrittenNode, WrittenSend};
+use crate::plan::invalid;
+
+pub(super) fn render(plan: &Written) -> String {
+    fn open(out: &mut Builder, indent: &str, name: &str, attributes: &[(&str, Option<String>)]) {
+        out.text(indent);
+        out.start_element(&Name::new("axml", ns::AXML, name));
+        for (name, value) in attributes {
+            value.iter().for_each(|value| out.attribute(&Name::local_only(name), value));
+        }
+    }
+    let out = &mut Builder::new();
+    out.start_element(&Name::new("axml", ns::AXML, "plan"));
+    out.namespace("axml", ns::AXML);
+    out.attribute(&Name::local_only("rules"), &plan.rules.join(" "));
+    for node in &plan.nodes {
+        let figure =
+            |pick: fn(&super::Measured) -> u64| node.measured.as_ref().map(|run| pick(run).to_string());
+        let attributes = [
+            ("id", Some(node.id.clone())),
+            ("peer", node.peer.clone()),
+            ("estimate", node.estimate.map(|items| items.to_string())),
+            ("items", figure(|run| run.items)),
+            ("bytes", figure(|run| run.bytes)),
+            ("microseconds", figure(|run| run.microseconds)),
+        ];
+        open(out, "\n  ", "node", &attributes);
+        for channel in &node.receive {
+            open(out, "\n    ", "receive", &[("channel", Some(channel.clone()))]);
+            out.end_element();
+        }
+        open(out, "\n    ", "query", &[]);
+        out.text(&node.query);
+        out.end_element();
+        if let Some(send) = &node.send {
+            let copy = send.copy.then(|| "true".into());
+            open(
+                out,
+                "\n    ",
+                "send",
+                &[("channel", Some(send.channel.clone())), ("mode", send.mode.clone()), ("copy", copy)],
+            );
+            out.end_element();
+        }
+        out.text("\n  ");
+        out.end_element();
+    }
+    out.text("\n");
+    out.end_element();
+    std::mem::take(out).finish().map(|plan| plan.to_xml() + "\n").unwrap_or_default()
+}
+
+pub(super) fn read(text: &str) -> Result<Written> {
+    let options = axml_formats::Options::named("the plan");
+    let doc = axml_formats::parse_xml(text, false, &options).map_err(|error| invalid(error.to_string()))?;
+    let mut nodes = Vec::new();
+    for (_, plan) in elements(&doc, doc.root(), &["plan"])? {
+        for (_, node) in elements(&doc, plan, &["node"])? {
+            nodes.push(read_node(&doc, node)?);
+        }
+    }
+    Ok(Written { nodes, ..Written::default() })
+}
+
+fn read_node(doc: &Document, element: NodeId) -> Result<WrittenNode> {
+    let attribute = |element, name| doc.attribute(element, "", name).map(str::to_owned);
+    let id = attribute(element, "id").ok_or_else(|| invalid("an axml:node has no id"))?;
+    let parts = elements(doc, element, &["receive", "query", "send"])?;
+    let all =
+        |wanted| parts.iter().filter(|(name, _)| *name == wanted).map(|(_, part)| *part).collect::<Vec<_>>();
+    let ([query], sends @ ([] | [_])) = (&all("query")[..], &all("send")[..]) else {
+        return Err(invalid(format!("node {id} needs one axml:query, and at most one axml:send")));
+    };
+    if doc.children(*query, &ELEMENTS).next().is_some() {
+        return Err(invalid(format!(
+            "the query of node {id} holds an element: write < as &lt;, or use CDATA"
+        )));
+    }
+    let send = |&send: &NodeId| {
+        let channel = attribute(send, "channel")
+            .ok_or_else(|| invalid(format!("the send of node {id} has no channel")))?;
+        Ok(WrittenSend {
+            channel,
+            mode: attribute(send, "mode"),
+            copy: attribute(send, "copy").is_some_and(|copy| copy == "true"),
+        })
+    };
+    let send = sends.first().map(send).transpose().map_err(|error: axml_xdm::Error| error)?;
+    Ok(WrittenNode {
+        peer: attribute(element, "peer"),
+        query: doc.string_value(*query).into(),
+        send,
+        id,
+        ..WrittenNode::default()
+    })
+}
+
+/// The child elements, each of which must have one of these local names in the `axml` namespace.
+fn elements<'a>(doc: &'a Document, parent: NodeId, allowed: &[&str]) -> Result<Vec<(&'a str, NodeId)>> {
+    let checked =
+        |child| match doc.name(child) {
+            Some(name) if name.uri() != ns::AXML || !allowed.contains(&name.local()) => Err(invalid(
+                format!("found <{name}> where axml:{} belongs (in {})", allowed.join(" or axml:"), ns::AXML),
+            )),
+            _ => Ok((doc.local_name(child), child)),
+        };
+    doc.children(parent, &ELEMENTS).map(checked).collect()
+}

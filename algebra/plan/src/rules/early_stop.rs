@@ -1,0 +1,70 @@
+//! Lets each peer stop after the items that a limit can keep.
+//!
+//! ```text
+//! (A, B)[position() <= 3]   =>   (receive(c1), receive(c2))[position() <= 3]
+//!                                p1: subsequence(A, 1, 3) -> c1, and likewise p2
+//! ```
+//!
+//! Sound because the first k items of a sequence are among the first k of its parts.
+
+use axml_syntax::{BinaryOp, Expr, ExprKind};
+use axml_xdm::{Atomic, Comparison};
+use axml_xquery::analysis::standard_call;
+
+use super::Rule;
+use crate::planner::Planner;
+use crate::template::{fill, integer, sequence, with_first};
+use crate::usage::Usage;
+
+pub const RULE: Rule =
+    Rule { name: "early-stop", summary: "stop each peer after the items that a limit keeps" };
+
+pub fn apply(planner: &mut Planner, expr: &Expr, usage: Usage) -> Option<Expr> {
+    let (base, most) = limit(expr)?;
+    let usage = usage.of_children(expr)[0];
+    let mut shares = Vec::new();
+    for part in planner.spread(base, usage)? {
+        let first = first_items(planner, &part.expr, most);
+        shares.push(planner.at_site(&part.site, first, usage.copied));
+    }
+    Some(with_first(expr, sequence(shares, &expr.span)))
+}
+
+pub(super) fn first_items(planner: &mut Planner, expr: &Expr, most: u64) -> Expr {
+    fill(&mut planner.module, "subsequence($_0, 1, $_1)", &[expr, &integer(most, &expr.span)])
+}
+
+/// If `expr` depends only on the first items of its first child: that child, and how many.
+pub(super) fn limit(expr: &Expr) -> Option<(&Expr, u64)> {
+    if let ExprKind::Filter(base, predicate) = &expr.kind {
+        return Some((base, last_position(predicate)?));
+    }
+    match standard_call(expr)? {
+        ("head", [base]) => Some((base, 1)),
+        ("subsequence", [base, start, length]) => {
+            Some((base, (whole(start)? + whole(length)?).saturating_sub(1)))
+        }
+        _ => None,
+    }
+}
+
+fn last_position(predicate: &Expr) -> Option<u64> {
+    let is_position = |expr| matches!(standard_call(expr), Some(("position", _)));
+    let ExprKind::Binary(op, left, right) = &predicate.kind else { return whole(predicate) };
+    let (BinaryOp::General(comparison) | BinaryOp::Value(comparison)) = op else { return None };
+    match (comparison, &right.kind) {
+        (Comparison::Eq, ExprKind::Binary(BinaryOp::Range, from, to)) if is_position(left) => {
+            whole(from).and(whole(to))
+        }
+        (Comparison::Eq | Comparison::Le | Comparison::Lt, _) if is_position(left) => whole(right),
+        (Comparison::Eq | Comparison::Ge | Comparison::Gt, _) if is_position(right) => whole(left),
+        _ => None,
+    }
+}
+
+fn whole(expr: &Expr) -> Option<u64> {
+    match expr.kind {
+        ExprKind::Literal(Atomic::Integer(value)) => u32::try_from(value).ok().map(u64::from),
+        _ => None,
+    }
+}

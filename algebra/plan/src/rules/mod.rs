@@ -1,0 +1,64 @@
+//! The rules, one a file. Each opens with what it does and when that is sound.
+
+pub(crate) mod delegate;
+mod distinct;
+mod early_stop;
+mod partial;
+mod partial_aggregate;
+mod partial_group;
+pub(crate) mod projection;
+pub(crate) mod push_selection;
+pub(crate) mod push_subquery;
+mod push_through_union;
+pub(crate) mod replica;
+pub(crate) mod semi_join;
+pub(crate) mod share;
+mod shuffle;
+mod top_k;
+
+use axml_syntax::Expr;
+
+use crate::planner::Planner;
+use crate::usage::Usage;
+
+/// A named way to make a plan cheaper.
+#[derive(Debug)]
+pub struct Rule {
+    pub name: &'static str,
+    pub summary: &'static str,
+}
+
+/// Every rule.
+pub const RULES: &[Rule] = &[
+    push_subquery::RULE,
+    push_through_union::RULE,
+    push_selection::RULE,
+    projection::RULE,
+    semi_join::RULE,
+    delegate::RULE,
+    partial_aggregate::RULE,
+    partial_group::RULE,
+    shuffle::RULE,
+    distinct::RULE,
+    top_k::RULE,
+    early_stop::RULE,
+    share::RULE,
+    replica::RULE,
+];
+
+/// Gives what a closed expression becomes, or `None`, having changed nothing, if it does not fit.
+type Apply = fn(&mut Planner, &Expr, Usage) -> Option<Expr>;
+
+/// The rules that are tried on each closed expression, best first. The others fire within these.
+pub(crate) const PASSES: &[(Rule, Apply)] = &[
+    (projection::RULE, projection::apply),
+    (push_subquery::RULE, push_subquery::apply),
+    (top_k::RULE, top_k::apply),
+    (early_stop::RULE, early_stop::apply),
+    (partial_group::RULE, partial_group::apply),
+    (distinct::RULE, distinct::apply),
+    (partial_aggregate::RULE, partial_aggregate::apply),
+    (push_through_union::RULE, push_through_union::apply),
+    (delegate::RULE, delegate::apply),
+    (push_selection::RULE, push_selection::apply),
+];

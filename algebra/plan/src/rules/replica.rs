@@ -1,0 +1,18 @@
+//! Reads a document from a copy: the asking peer's own if it is current, or any if the owner is away.
+//!
+//! Sound because the owner confirms the copy during the query, or else the answer is marked stale.
+
+use axml_syntax::Expr;
+
+use super::Rule;
+use crate::planner::Planner;
+
+pub const RULE: Rule = Rule { name: "replica", summary: "read a document from a copy" };
+
+/// The catalog chooses each site; this records that one of them is not the owner.
+pub(crate) fn note(planner: &mut Planner, query: &Expr) {
+    let sources = planner.reads(query).sources;
+    if sources.iter().any(|source| planner.catalog.site(source).is_some_and(|site| site != source.owner)) {
+        planner.fire(&RULE);
+    }
+}

@@ -1,0 +1,66 @@
+//! Runs a large `group by` as map, shuffle and reduce.
+//!
+//! ```text
+//! p1, p2: rows of partial groups -> c1, partitioned by key
+//! p1 .. pN: merge the rows of receive(c1), and filter the groups -> one channel each
+//! ```
+//!
+//! Every member reduces, whether it holds data or not. Each row carries its position, by which
+//! the asking peer restores the order of first occurrence. Sound if keys compare by code point.
+
+use axml_syntax::{Clause, Expr, ExprKind, GroupKey};
+use axml_xdm::Collation;
+
+use super::Rule;
+use super::partial_group::Merge;
+use crate::planner::Planner;
+use crate::template::{array, fill, flwor, integer, member, sequence};
+
+pub const RULE: Rule =
+    Rule { name: "shuffle", summary: "merge many groups on several peers, partitioned by key" };
+
+const MAX_REDUCERS: usize = 8;
+
+pub(super) fn fits(planner: &Planner, keys: &[GroupKey]) -> bool {
+    let by_code_point = planner.module.settings.statics.default_collation == Collation::default();
+    by_code_point && keys.iter().all(|key| key.collation.is_none())
+}
+
+/// Gives one row for each group that can pass the conditions at the head of `after`.
+pub(super) fn apply(
+    planner: &mut Planner,
+    shares: Vec<(Option<String>, Expr)>,
+    merge: &Merge,
+    after: &[Clause],
+) -> Expr {
+    const NUMBERED: &str = "for $row at $position in $_0 return array:append($row, $_1 + $position)";
+    planner.fire(&RULE);
+    let span = shares[0].1.span.clone();
+    let channel: axml_xdm::Str = format!("c{}", planner.drafts.len() + 1).into();
+    for (index, (site, rows)) in shares.into_iter().enumerate() {
+        let numbered = fill(&mut planner.module, NUMBERED, &[&rows, &integer((index as u64) << 40, &span)]);
+        let site = site.unwrap_or_else(|| planner.at.clone());
+        let receive = planner.send(&site, numbered, true);
+        for node in planner.senders(&receive) {
+            (node.channel, node.partition, node.shared_as) = (channel.clone(), true, None);
+        }
+    }
+
+    let (mut clauses, group) = merge.clauses(planner, Expr::new(ExprKind::Receive(channel), span.clone()));
+    let is_filter =
+        |clause: &&Clause| matches!(clause, Clause::Where(test) if planner.reads(test).is_self_contained());
+    clauses.extend(after.iter().take_while(is_filter).cloned());
+    let position = merge.columns.len() + 2;
+    let mut row = vec![merge.key_array(&span)];
+    row.extend(merge.columns.iter().map(|column| Expr::new(ExprKind::Var(column.merged), span.clone())));
+    row.push(Expr::call("min", vec![member(&group, position)], span.clone()));
+    let reduce = flwor(clauses, array(row, &span));
+
+    let reducers = planner.catalog.members().into_iter().take(MAX_REDUCERS);
+    let reduced = sequence(reducers.map(|peer| planner.send(&peer, reduce.clone(), true)).collect(), &span);
+    fill(
+        &mut planner.module,
+        "for $row in $_0 order by $row($_1) return $row",
+        &[&reduced, &integer(position as u64, &span)],
+    )
+}

@@ -1,0 +1,83 @@
+//! Has each peer sort its own items and send only its best.
+//!
+//! ```text
+//! (for $x in (A, B) order by K return R)[position() <= 3]
+//!   =>   (for $t in (receive(c1), receive(c2)) order by $t?1 return $t?2)[position() <= 3]
+//!        p1: subsequence(for $x in A where exists(R) order by K return [K, R], 1, 3) -> c1
+//! ```
+//!
+//! Sound because the sort is stable and the parts arrive in order. Where the results must keep
+//! their identity, they travel beside the keys in a channel of their own.
+
+use axml_syntax::{Clause, Expr, ExprKind, OrderKey};
+use axml_xquery::analysis::yields;
+
+use super::Rule;
+use super::early_stop::{first_items, limit};
+use crate::planner::Planner;
+use crate::template::{array, fill, flwor, for_clause, let_clause, member, sequence, variable, with_first};
+use crate::usage::Usage;
+
+pub const RULE: Rule = Rule { name: "top-k", summary: "sort at each peer, and ship only its first items" };
+
+pub fn apply(planner: &mut Planner, expr: &Expr, usage: Usage) -> Option<Expr> {
+    let (sorted, most) = limit(expr)?;
+    let ExprKind::Flwor { clauses, ret } = &sorted.kind else { return None };
+    let [tuples @ .., Clause::OrderBy(keys)] = &clauses[..] else { return None };
+    let parts = planner.split_tuples(tuples).filter(|parts| parts.len() > 1)?;
+    let usage = usage.of_children(expr)[0];
+    let copied = usage.copied || yields(ret).is_atomic();
+    let is_item = |clause: &Clause| matches!((clause, &ret.kind), (Clause::For { var, allowing_empty: false, .. }, ExprKind::Var(id)) if var.id == *id);
+    let mut rest = keys.iter().map(|key| &key.key).chain([&**ret]);
+    if !(copied || tuples.iter().any(is_item))
+        || !rest.all(|part| planner.reads(part).is_self_contained())
+        || !planner.can_send(sorted, usage)
+    {
+        return None;
+    }
+
+    let span = &expr.span;
+    let mut clauses = tuples.to_vec();
+    let mut bind = |planner: &mut Planner, name: &str, value: Expr| {
+        let (id, read) = variable(&mut planner.module, name, span);
+        clauses.push(let_clause(id, value));
+        read
+    };
+    let atomised = |key: &OrderKey| Expr::call("data", vec![key.key.clone()], span.clone());
+    let mut row: Vec<_> = keys.iter().map(|key| bind(planner, "key", atomised(key))).collect();
+    let result = bind(planner, "result", (**ret).clone());
+    let order_by = |values: &[Expr]| {
+        Clause::OrderBy(
+            keys.iter()
+                .zip(values)
+                .map(|(key, value)| OrderKey { key: value.clone(), ..key.clone() })
+                .collect(),
+        )
+    };
+    clauses.extend([Clause::Where(Expr::call("exists", vec![result.clone()], span.clone())), order_by(&row)]);
+    row.extend(copied.then(|| result.clone()));
+
+    let mut gather = |ret: Expr, copied: bool| {
+        let whole = flwor(clauses.clone(), ret);
+        let shares = parts.iter().map(|part| {
+            let best = first_items(planner, &with_first(&whole, part.expr.clone()), most);
+            planner.at_site(&part.site, best, copied)
+        });
+        sequence(shares.collect(), span)
+    };
+    let rows = gather(array(row, span), true);
+    let items = (!copied).then(|| gather(result, false));
+
+    let (row_id, row) = variable(&mut planner.module, "row", span);
+    let values: Vec<_> = (1..=keys.len()).map(|position| member(&row, position)).collect();
+    let mut each_row = for_clause(row_id, rows);
+    let ret = match (items, &mut each_row) {
+        (Some(items), Clause::For { at, .. }) => {
+            let (position_id, position) = variable(&mut planner.module, "position", span);
+            *at = Some(position_id);
+            fill(&mut planner.module, "$_0[$_1]", &[&items, &position])
+        }
+        _ => member(&row, keys.len() + 1),
+    };
+    Some(with_first(expr, flwor(vec![each_row, order_by(&values)], ret)))
+}

@@ -1,0 +1,108 @@
+//! Cuts an expression over several peers' documents into parts that each read one peer's.
+
+use axml_syntax::{BinaryOp, Clause, Expr, ExprKind};
+use axml_xdm::recurse;
+use axml_xquery::analysis::{Purity, Yields, is_positional, yields};
+
+use crate::planner::Planner;
+use crate::template::{sequence, with_first};
+
+/// One stretch of an expression's result.
+#[derive(Clone, Debug)]
+pub(crate) struct Part {
+    /// The peer that can evaluate it. Without one it stays where it is.
+    pub site: Option<String>,
+    /// Set if every node that it gives is stored by this owner.
+    pub owner: Option<String>,
+    pub expr: Expr,
+}
+
+/// Whether the parts' nodes lie in different documents, in document order.
+pub(crate) fn are_ordered(parts: &[Part]) -> bool {
+    parts.iter().all(|part| part.owner.is_some()) && parts.is_sorted_by(|a, b| a.owner < b.owner)
+}
+
+impl Planner<'_> {
+    /// Parts whose results, one after another, are the result of the closed expression `expr`.
+    pub fn split(&self, expr: &Expr) -> Option<Vec<Part>> {
+        let reads = self.reads(expr);
+        if reads.pinned {
+            return None;
+        }
+        let mut places: Vec<_> =
+            reads.sources.iter().map(|source| (self.catalog.site(source), &source.owner)).collect();
+        places.dedup();
+        if places.len() <= 1 {
+            let (site, owner) = places.pop().unzip();
+            let owner = owner.filter(|_| self.purities.of(expr) == Purity::Pure).cloned();
+            return Some(vec![Part { site: site.flatten(), owner, expr: expr.clone() }]);
+        }
+        recurse(|| self.split_by_form(expr))
+    }
+
+    fn split_by_form(&self, expr: &Expr) -> Option<Vec<Part>> {
+        let stays_in = |rest: &Expr| self.reads(rest).is_self_contained();
+        let parts = match &expr.kind {
+            ExprKind::Sequence(members) => {
+                let parts = members.iter().map(|member| self.split(member)).collect::<Option<Vec<_>>>()?;
+                return Some(merged(parts.concat()));
+            }
+            ExprKind::Binary(BinaryOp::Union, a, b) => {
+                let mut parts = by_owner([self.split(a)?, self.split(b)?].concat())?;
+                for part in &mut parts {
+                    let (span, nothing) = (expr.span.clone(), Expr::empty(expr.span.clone()));
+                    part.expr = Expr::new(
+                        ExprKind::Binary(BinaryOp::Union, part.expr.take().into(), nothing.into()),
+                        span,
+                    );
+                }
+                return Some(parts);
+            }
+            ExprKind::Filter(base, test) if stays_in(test) && !is_positional(test) => self.split(base)?,
+            ExprKind::Map(base, each) if stays_in(each) && !each.uses_position() => self.split(base)?,
+            ExprKind::Path(base, step) if stays_in(step) && !step.uses_position() => match yields(step) {
+                kind if kind.is_atomic() => self.split(base)?,
+                Yields::Nodes if self.purities.of(step) == Purity::Pure => by_owner(self.split(base)?)?,
+                _ if matches!(step.kind, ExprKind::Element(_)) => self.split(base)?,
+                _ => return None,
+            },
+            ExprKind::Flwor { clauses, ret } if stays_in(ret) => self.split_tuples(clauses)?,
+            _ => return None,
+        };
+        let pure = self.purities.of(expr) == Purity::Pure;
+        let rebuilt = |part: Part| Part {
+            expr: with_first(expr, part.expr),
+            owner: part.owner.filter(|_| pure),
+            ..part
+        };
+        Some(parts.into_iter().map(rebuilt).collect())
+    }
+
+    /// The parts of the first clause's source, if the clauses treat each of its items on its own.
+    pub fn split_tuples(&self, clauses: &[Clause]) -> Option<Vec<Part>> {
+        let [Clause::For { at: None, allowing_empty: false, source, .. }, rest @ ..] = clauses else {
+            return None;
+        };
+        let alone = |clause: &Clause| {
+            matches!(clause, Clause::For { .. } | Clause::Let { .. } | Clause::Where(_))
+                && clause.children().into_iter().all(|child| self.reads(child).is_self_contained())
+        };
+        rest.iter().all(alone).then(|| self.split(source))?
+    }
+}
+
+/// Document order is by owner first, so nodes that are about to be sorted can be grouped that way.
+fn by_owner(mut parts: Vec<Part>) -> Option<Vec<Part>> {
+    parts.sort_by(|a, b| a.owner.cmp(&b.owner));
+    Some(merged(parts)).filter(|parts| are_ordered(parts))
+}
+
+/// Joins neighbours that have the same site and owner.
+fn merged(parts: Vec<Part>) -> Vec<Part> {
+    let runs = parts.chunk_by(|a, b| (&a.site, &a.owner) == (&b.site, &b.owner));
+    runs.map(|run| {
+        let expr = sequence(run.iter().map(|part| part.expr.clone()).collect(), &run[0].expr.span);
+        Part { expr, site: run[0].site.clone(), owner: run[0].owner.clone() }
+    })
+    .collect()
+}

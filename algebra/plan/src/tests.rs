@@ -1,0 +1,1 @@
+//! Plans for a made-up network.

@@ -1,0 +1,92 @@
+//! How a query uses the result of a subexpression.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use axml_syntax::{Clause, Expr, ExprKind, Focus, Module};
+use axml_xdm::{Str, recurse};
+use axml_xquery::analysis::standard_call;
+
+/// What the surroundings of an expression promise.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Usage {
+    /// It is evaluated at most once.
+    pub once: bool,
+    /// Its nodes are only written out or copied, so nothing can tell them from copies.
+    pub copied: bool,
+}
+
+impl Usage {
+    pub const ANSWER: Self = Self { once: true, copied: true };
+    pub const UNKNOWN: Self = Self { once: false, copied: false };
+
+    /// The usage of each child of `expr`, in the order of [`Expr::children`].
+    pub fn of_children(self, expr: &Expr) -> Vec<Self> {
+        let mut usages = Vec::new();
+        expr.each_child(&mut |_, focus| {
+            usages.push(Self { once: self.once && focus == Focus::Same, copied: false })
+        });
+        let last = usages.len().saturating_sub(1);
+        let (passed_on, copied) = match &expr.kind {
+            ExprKind::Sequence(_) => (0..last + 1, self.copied),
+            ExprKind::If(..) => (1..3, self.copied),
+            ExprKind::Flwor { .. } | ExprKind::Map(..) => (last..last + 1, self.copied),
+            ExprKind::Element(_) | ExprKind::Attribute(..) | ExprKind::Document(_) | ExprKind::Text(_) => {
+                (0..last + 1, true)
+            }
+            ExprKind::Filter(_, predicate) if !reads_item(predicate) => (0..1, self.copied),
+            _ => match standard_call(expr) {
+                Some(("head" | "tail" | "reverse" | "subsequence", _)) => (0..1, self.copied),
+                _ => (0..0, false),
+            },
+        };
+        usages.iter_mut().take(passed_on.end).skip(passed_on.start).for_each(|usage| usage.copied = copied);
+        let before_loop = match &expr.kind {
+            ExprKind::Flwor { clauses, .. } => {
+                1 + clauses.iter().take_while(|clause| matches!(clause, Clause::Let { .. })).count()
+            }
+            ExprKind::Quantified { .. } => 1,
+            _ => usages.len(),
+        };
+        usages.iter_mut().skip(before_loop).for_each(|usage| usage.once = false);
+        usages
+    }
+}
+
+fn reads_item(predicate: &Expr) -> bool {
+    predicate.walk_same_focus().any(|part| match standard_call(part) {
+        Some(("position" | "last", _)) => false,
+        Some(_) => part.uses_focus(),
+        None => matches!(
+            part.kind,
+            ExprKind::ContextItem | ExprKind::Root | ExprKind::Step { .. } | ExprKind::FunctionRef(..)
+        ),
+    })
+}
+
+/// The channels that an expression reads.
+pub(crate) fn received(expr: &Expr) -> impl Iterator<Item = &Str> {
+    expr.walk()
+        .filter_map(|part| if let ExprKind::Receive(channel) = &part.kind { Some(channel) } else { None })
+}
+
+/// The channels that a query reads.
+pub fn channels_of(module: &Module) -> BTreeSet<Str> {
+    module.roots().flat_map(received).cloned().collect()
+}
+
+/// The channels that a query reads at most once, whose items need not be kept.
+pub fn read_once(module: &Module) -> BTreeSet<Str> {
+    fn visit(expr: &Expr, usage: Usage, once: &mut BTreeMap<Str, bool>) {
+        if let ExprKind::Receive(channel) = &expr.kind {
+            once.entry(channel.clone()).and_modify(|once| *once = false).or_insert(usage.once);
+        }
+        for (child, usage) in expr.children().into_iter().zip(usage.of_children(expr)) {
+            recurse(|| visit(child, usage, once));
+        }
+    }
+    let mut once = BTreeMap::new();
+    for top in module.roots() {
+        visit(top, if std::ptr::eq(top, &module.body) { Usage::ANSWER } else { Usage::UNKNOWN }, &mut once);
+    }
+    once.into_iter().filter_map(|(channel, once)| once.then_some(channel)).collect()
+}

@@ -1,0 +1,23 @@
+//! `POST /explain` and `POST /run`.
+
+use std::io::Write;
+
+use axml_engine::{Format, Request};
+
+use super::query::stream_items;
+use crate::http::{Exchange, Failure};
+use crate::peer::Peer;
+
+pub fn explain(peer: &Peer, exchange: &mut Exchange) -> Result<(), Failure> {
+    let request: Request = exchange.json()?;
+    let format: Format = exchange.parameter("format")?.unwrap_or_default();
+    let explanation = peer.engine.explain(&request, exchange.flag("analyze")?, exchange.control());
+    let explanation = explanation.map_err(|error| Failure::in_query(error, &request.query))?;
+    exchange.set_header("content-type", format.media_type());
+    Ok(exchange.write_all(explanation.render(format).as_bytes())?)
+}
+
+pub fn run(peer: &Peer, exchange: &mut Exchange) -> Result<(), Failure> {
+    let (request, control): (Request, _) = (exchange.json()?, exchange.control());
+    stream_items(exchange, &request.query, |output| peer.engine.run(&request, output, control))
+}

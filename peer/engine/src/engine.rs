@@ -1,0 +1,95 @@
+//! The handle through which a peer is asked.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Weak};
+
+use axml_active::Demand;
+use axml_documents::{Documents, Space};
+use axml_net::Network;
+use axml_plan::{Probe, Strategy, Tuning};
+use axml_tree::Document;
+use axml_xdm::Result;
+use axml_xquery::{Control, Output};
+use parking_lot::Mutex;
+
+use crate::cache::Cache;
+use crate::catalog::Counts;
+use crate::prepare::{Prepared, Text};
+use crate::protocol::QueryId;
+use crate::request::Flags;
+use crate::scope::{Scope, Session};
+use crate::{Request, Stats, calls, planned, serve};
+
+/// Answers queries over a peer's documents and those of its network.
+///
+/// Every method blocks, and must be called outside the runtime's worker threads.
+#[derive(Clone)]
+pub struct Engine(pub(crate) Arc<Shared>);
+
+/// Compiled queries and statistics are kept between queries. Answers never are.
+pub(crate) struct Shared {
+    documents: Documents,
+    network: Network,
+    pub tuning: Tuning,
+    pub sessions: Mutex<HashMap<QueryId, Weak<Session>>>,
+    pub prepared: Cache<Text, Arc<Prepared>>,
+    pub counts: Cache<Probe, Counts>,
+    /// By query text, so that a query does not start again with a plan that was refused.
+    pub strategies: Cache<String, Strategy>,
+}
+
+impl Engine {
+    /// Starts answering other members.
+    pub fn start(documents: Documents, network: Network) -> Self {
+        Self::tuned(documents, network, Tuning::default())
+    }
+
+    /// [`Self::start`] with other thresholds for the optimiser.
+    pub fn tuned(documents: Documents, network: Network, tuning: Tuning) -> Self {
+        let (prepared, counts, strategies) = (Cache::new(128), Cache::new(512), Cache::new(128));
+        let sessions = Mutex::default();
+        let engine =
+            Self(Arc::new(Shared { documents, network, tuning, sessions, prepared, counts, strategies }));
+        serve::listen(engine.clone());
+        engine
+    }
+
+    pub fn documents(&self) -> &Documents {
+        &self.0.documents
+    }
+
+    pub fn network(&self) -> &Network {
+        &self.0.network
+    }
+
+    /// The number of queries that involve another peer and are still held here.
+    pub fn shared_queries(&self) -> usize {
+        self.0.sessions.lock().len()
+    }
+
+    /// Hands each item of the answer to `output`. An error's span points into `request.query`.
+    pub fn query(&self, request: &Request, output: &mut dyn Output, control: Control) -> Result<Stats> {
+        let (scope, _finish) = Scope::begin(self, request.flags(), control);
+        planned::plan(&scope, request, true)?.root.run(output)?;
+        Ok(scope.stats())
+    }
+
+    /// Raises the static errors of a service or library module that this peer is about to store.
+    pub fn check_service(&self, text: &str) -> Result<()> {
+        let (scope, _finish) = Scope::begin(self, Request::new("").flags(), Control::default());
+        scope.parse(text, scope.me()).map(drop)
+    }
+
+    /// A whole document from its owner, or from a replica if that is away.
+    pub fn document(&self, name: &str, expand: bool, control: Control) -> Result<(Document, Stats)> {
+        let (scope, _finish) =
+            Scope::begin(self, Flags { raw: !expand, ..Request::new("").flags() }, control);
+        let name = scope.resolve(Space::Document, name, None)?;
+        let document = calls::document(&scope, &name, &Demand::whole());
+        let absent = |error: axml_xdm::Error| match error.is("FODC0002") {
+            true => scope.with_suggestion(error, Space::Document, &name.to_string()),
+            false => error,
+        };
+        Ok((document.map_err(absent)?, scope.stats()))
+    }
+}

@@ -1,0 +1,136 @@
+//! Shows plans, and runs plans that were written by hand.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use axml_active::Source as Origin;
+use axml_documents::Space;
+use axml_plan::{Explanation, Fetch, Node, Plan, import};
+use axml_syntax::{display, print};
+use axml_xdm::{Error, Item, Result};
+use axml_xquery::{Control, Output};
+
+use crate::channel::{Run, Stop};
+use crate::host::Evaluation;
+use crate::planned::{Planned, plan};
+use crate::prepare::Text;
+use crate::protocol::Refusal;
+use crate::request::Flags;
+use crate::scope::Scope;
+use crate::{Engine, Request, Stats};
+
+impl Engine {
+    /// The plan of a query. With `analyze` the query is run, and each node says what it did.
+    pub fn explain(&self, request: &Request, analyze: bool, control: Control) -> Result<Explanation> {
+        let started = Instant::now();
+        let (scope, _finish) = Scope::begin(self, Flags { analyze, ..request.flags() }, control);
+        let Planned { run, root, logical, rules } = plan(&scope, request, analyze)?;
+        if analyze {
+            let mut count = Count(0);
+            root.run(&mut count)?;
+            run.measure(run.plan.root()?, count.0, 0, started);
+        }
+        let mut module = root.prepared.module.clone();
+        if let Some(name) = &root.context {
+            axml_plan::bind_context(&mut module, &name.to_string());
+        }
+        let mut plan = Plan::clone(&run.plan);
+        let mut fetches = Vec::new();
+        for node in &mut plan.nodes {
+            if node.send.is_none() {
+                node.query = print(&module);
+                fetches.extend(self::fetches(&run, node, &root));
+            } else if run.plan.inputs(&node.id).next().is_some() {
+                let prepared = scope.prepare(fragment(&node.query, request)?)?;
+                fetches.extend(self::fetches(&run, node, &Evaluation::new(&scope, prepared, &run.variables)));
+            }
+        }
+        let measured = std::mem::take(&mut scope.session().report.lock().measured);
+        let logical = display(&module, logical.as_ref().unwrap_or(&module.body));
+        Ok(Explanation {
+            logical,
+            plan,
+            rules,
+            fetches,
+            operators: root.prepared.query()?.explain(),
+            measured,
+        })
+    }
+
+    /// Runs the plan, in XML or JSON, that is the request's `query`. It can do only what a query can.
+    pub fn run(&self, request: &Request, output: &mut dyn Output, control: Control) -> Result<Stats> {
+        let (scope, _finish) = Scope::begin(self, request.flags(), control);
+        let members: Vec<_> = scope.members().iter().map(ToString::to_string).collect();
+        let prepare = |query: &str| scope.prepare(fragment(query, request)?);
+        let mut plan =
+            import(&request.query, scope.me(), &members, |query| Ok(prepare(query)?.module.clone()))?;
+        for node in plan.nodes.iter_mut().filter(|node| node.send.is_some()) {
+            // Other peers get a text that declares its namespaces and variables, and imports nothing.
+            node.query = print(&prepare(&node.query)?.module);
+        }
+        let run = Run {
+            scope: scope.clone(),
+            plan: Arc::new(plan),
+            attempt: 0,
+            variables: request.variables()?.into(),
+        };
+        let node = run.plan.root()?;
+        let mut root = Evaluation::new(&scope, prepare(&node.query)?, &run.variables);
+        root.context =
+            request.context.as_ref().map(|name| scope.resolve(Space::Document, name, None)).transpose()?;
+        match run.connect(node, &root) {
+            Ok(()) => Arc::new(root).run(output).map_err(Error::without_span)?,
+            Err(Stop::Failed(error)) => return Err(error.without_span()),
+            Err(Stop::Refused(refusals)) => {
+                let reason =
+                    |refusal| if let Refusal::Away { message, .. } = refusal { Some(message) } else { None };
+                return Err(Error::axml(
+                    "away",
+                    refusals.into_iter().filter_map(reason).collect::<Vec<_>>().join("; "),
+                )
+                .fatal());
+            }
+        }
+        scope.note(|stats| stats.peers.extend(run.plan.nodes.iter().map(|node| node.peer.clone())));
+        Ok(scope.stats())
+    }
+}
+
+fn fragment(query: &str, request: &Request) -> Result<Text> {
+    Ok(Text { query: query.into(), fragment: true, ..request.text()? })
+}
+
+/// The projections that a node asks for: of channels, and of documents that it reads from afar.
+fn fetches(run: &Run, node: &Node, evaluation: &Evaluation) -> Vec<Fetch> {
+    let (scope, demands) = (&run.scope, evaluation.demands());
+    let fetch = |source: String, pattern: String| Fetch { node: node.id.clone(), source, pattern };
+    let sends = run.plan.inputs(&node.id).filter_map(|from| from.send.as_ref()).filter(|send| !send.copy);
+    let reach = |channel: &str| demands.reach(&Origin::Channel(channel.into())).to_string();
+    let channels = sends.map(|send| fetch(send.channel.clone(), reach(&send.channel)));
+    let is_here = |uri: &str, glob| {
+        scope.is_own(uri, glob) || evaluation.held.iter().any(|source| source.to_string() == uri)
+    };
+    let documents = demands.sources.iter().filter(|_| node.send.is_none()).filter_map(|(origin, demand)| {
+        let source = match origin {
+            Origin::Doc(uri) if !is_here(uri, false) => format!("doc({uri:?})"),
+            Origin::Collection(glob) if !is_here(glob, true) => format!("collection({glob:?})"),
+            Origin::Context => format!(
+                "doc({:?})",
+                evaluation.context.as_ref().filter(|name| name.owner != *scope.me())?.to_string()
+            ),
+            Origin::AnyDocument => "documents with computed names".into(),
+            _ => return None,
+        };
+        Some(fetch(source, if scope.flags().optimize { demand.to_string() } else { "everything".into() }))
+    });
+    channels.chain(documents).collect()
+}
+
+struct Count(u64);
+
+impl Output for Count {
+    fn item(&mut self, _: Item) -> Result<()> {
+        self.0 += 1;
+        Ok(())
+    }
+}

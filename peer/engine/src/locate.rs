@@ -1,0 +1,245 @@
+//! From names to the peers that can answer for them, with replicas standing in for absent owners.
+
+use std::sync::Arc;
+
+use axml_documents::{Entry, FullName, Listed, Pattern, Snapshot, Space, split_name};
+use axml_net::PeerName;
+use axml_plan::Source;
+use axml_syntax::suggest;
+use axml_tree::Document;
+use axml_xdm::{Error, Result};
+use futures::future::join_all;
+
+use crate::calls::{Ask, Reply};
+use crate::errors::{from_documents, is_away};
+use crate::prepare::home_of;
+use crate::scope::Scope;
+
+/// The names that a source covers.
+pub fn covers(source: &Source, name: &FullName) -> bool {
+    match source.glob {
+        true => Pattern::parse(&source.to_string(), "").matches(name),
+        false => source.owner == *name.owner && name.name == source.name,
+    }
+}
+
+impl Scope {
+    /// Every member, this peer included, in order.
+    pub fn members(&self) -> Vec<PeerName> {
+        let mut members = self.engine().network().others();
+        members.push(self.me().clone());
+        members.sort();
+        members.dedup();
+        members
+    }
+
+    /// What a name means in text whose base URI is `base`: in a stored module a bare name is its
+    /// author's, and in a query it is this peer's own or else the only one.
+    pub fn resolve(&self, space: Space, text: &str, base: Option<&str>) -> Result<FullName> {
+        let (home, own) = (home_of(base), &self.session().own);
+        let name = FullName::parse(text, home.as_ref().unwrap_or(self.me()));
+        let name = name.map_err(|error| Error::new("FODC0002", error.to_string()))?;
+        if name.owner == *self.me()
+            && let Some(listed) = own.find(space, &name)
+        {
+            return Ok(listed.name().clone());
+        }
+        let text = if home.is_some() { &name.to_string() } else { text };
+        let found = self.wait(self.engine().documents().resolve(space, text))?;
+        let found = found.map_err(|error| self.with_suggestion(from_documents(error), space, text))?;
+        match self.engine().documents().snapshot().find(space, &found) {
+            Some(_) => Ok(found),
+            None => self.check_member(&found.owner).map(|()| found),
+        }
+    }
+
+    fn check_member(&self, peer: &str) -> Result<()> {
+        let members = self.members();
+        if members.iter().any(|member| **member == *peer) {
+            return Ok(());
+        }
+        let hint = match suggest(peer, members.iter().map(|member| member.as_str())) {
+            Some(close) => format!("did you mean {close}?"),
+            None => "`axml members` lists the peers".into(),
+        };
+        Err(Error::new("FODC0002", format!("no member is named {peer}")).with_hint(hint))
+    }
+
+    /// Adds the closest known name to the error for an absent document or service.
+    pub fn with_suggestion(&self, error: Error, space: Space, text: &str) -> Error {
+        if error.is_fatal() || error.hint().is_some() {
+            return error;
+        }
+        let (bare, owner) = split_name(text);
+        if let Some(owner) = owner.and_then(|owner| PeerName::new(owner).ok()) {
+            _ = self.view_of(&owner);
+        }
+        let snapshot = self.engine().documents().snapshot();
+        let names: Vec<_> =
+            snapshot.list(space, &Pattern::everything()).into_iter().map(Listed::name).collect();
+        let elsewhere =
+            names.iter().find(|name| owner.is_some() && name.name == bare && Some(&*name.owner) != owner);
+        let close = || {
+            let close =
+                suggest(bare, names.iter().map(|name| name.name.as_str()).filter(|name| *name != bare))?;
+            let alike = || names.iter().filter(|name| name.name == close);
+            alike().find(|name| Some(&*name.owner) == owner).or_else(|| alike().next())
+        };
+        match elsewhere.or_else(close) {
+            Some(name) => error.with_hint(format!("did you mean {name}?")),
+            None => error,
+        }
+    }
+
+    /// The snapshot in which an owner's documents are read here.
+    fn pinned(&self, owner: &PeerName) -> Snapshot {
+        if owner == self.me() {
+            return self.session().own.clone();
+        }
+        let mut others = self.session().others.lock();
+        others.entry(owner.clone()).or_insert_with(|| self.engine().documents().snapshot()).clone()
+    }
+
+    /// An owner's listing, confirmed by it during this query.
+    pub fn view_of(&self, owner: &PeerName) -> Result<Snapshot> {
+        self.wait(self.confirm(owner))??;
+        Ok(self.pinned(owner))
+    }
+
+    async fn confirm(&self, owner: &PeerName) -> Result<()> {
+        self.check_reachable(owner)?;
+        if owner == self.me() || self.session().others.lock().contains_key(owner) {
+            return Ok(());
+        }
+        let confirmed = self.engine().documents().confirm(owner).await.map_err(from_documents);
+        match &confirmed {
+            Ok(()) => drop(self.pinned(owner)),
+            Err(error) if is_away(error) => {
+                drop(self.session().away.lock().insert(owner.clone(), error.message().into()))
+            }
+            Err(_) => {}
+        }
+        confirmed
+    }
+
+    /// A document as stored here, by its owner or as a replica.
+    pub fn stored(&self, name: &FullName) -> Result<Document> {
+        let snapshot = self.pinned(&name.owner);
+        snapshot
+            .get(Space::Document, name)
+            .and_then(|listed| snapshot.document(listed))
+            .map_err(from_documents)
+    }
+
+    /// The version of a document or service that is stored here.
+    pub fn entry(&self, space: Space, name: &FullName) -> Result<Arc<Entry>> {
+        let snapshot = self.pinned(&name.owner);
+        snapshot
+            .get(space, name)
+            .and_then(|listed| snapshot.readable(listed))
+            .cloned()
+            .map_err(from_documents)
+    }
+
+    /// The text of a service stored here, and the peer that bare names in it mean.
+    pub fn service(&self, name: &FullName) -> Result<(Arc<str>, PeerName)> {
+        let snapshot = self.pinned(&name.owner);
+        let text = snapshot.get(Space::Service, name).and_then(|listed| snapshot.service(listed));
+        Ok((text.map_err(from_documents)?, self.entry(Space::Service, name)?.author.clone()))
+    }
+
+    /// The documents of a source, as `snapshot` lists them. An absent document is `None`.
+    pub fn listed<'a>(snapshot: &'a Snapshot, source: &Source) -> Option<Vec<&'a Listed>> {
+        if source.glob {
+            return Some(snapshot.list(Space::Document, &Pattern::parse(&source.to_string(), "")));
+        }
+        let listed = snapshot.find(Space::Document, &source.to_string().parse().ok()?)?;
+        covers(source, listed.name()).then(|| vec![listed])
+    }
+
+    /// Whether a node can be evaluated here over the source as it is stored.
+    pub fn holds(&self, source: &Source, expands: bool) -> bool {
+        let Ok(owner) = PeerName::new(&source.owner) else { return false };
+        let snapshot = self.pinned(&owner);
+        let may_have_calls = self.flags().raw || expands && owner == *self.me();
+        let usable = |listed: &&Listed| {
+            snapshot.readable(listed).is_ok_and(|held| may_have_calls || !held.has_calls())
+        };
+        Self::listed(&snapshot, source).is_some_and(|documents| documents.iter().all(usable))
+    }
+
+    /// The peer to ask about a document or service: its owner, or, once that is known to be away,
+    /// the holder of the newest replica.
+    pub fn holder(&self, space: Space, name: &FullName) -> Result<PeerName> {
+        let Err(away) = self.check_reachable(&name.owner) else { return Ok(name.owner.clone()) };
+        self.check_stale_allowed(away)?;
+        let located = self.wait(self.engine().documents().holder(space, name))?.map_err(from_documents)?;
+        if located.stale {
+            self.note(|stats| _ = stats.stale.insert(name.to_string()));
+        }
+        Ok(located.peer)
+    }
+
+    fn check_stale_allowed(&self, away: Error) -> Result<()> {
+        match self.flags().fresh {
+            true => Err(away.with_hint("without `fresh`, a replica may answer for it")),
+            false => Ok(()),
+        }
+    }
+
+    /// [`Self::ask`] the owner of a document or service, or a replica if the owner is away.
+    pub fn ask_holder(&self, space: Space, name: &FullName, ask: Ask) -> Result<Reply> {
+        let peer = self.holder(space, name)?;
+        match self.ask(&peer, ask.clone()) {
+            Err(_) if peer == name.owner && self.check_reachable(&peer).is_err() => {
+                self.ask(&self.holder(space, name)?, ask)
+            }
+            answer => answer,
+        }
+    }
+
+    /// The members that a glob covers, in order.
+    pub fn owners(&self, pattern: &Pattern) -> Result<Vec<PeerName>> {
+        if pattern.literal_owner() == Some(self.me()) {
+            return Ok(vec![self.me().clone()]);
+        }
+        pattern.literal_owner().map_or(Ok(()), |owner| self.check_member(owner))?;
+        Ok(self.members().into_iter().filter(|member| pattern.matches_owner(member)).collect())
+    }
+
+    /// A glob as written in text whose base URI is `base`.
+    pub fn pattern(&self, glob: &str, base: Option<&str>) -> Pattern {
+        Pattern::parse(glob, home_of(base).as_ref().unwrap_or(self.me()))
+    }
+
+    /// The names in a collection, in order. An owner that is away counts with its last known listing.
+    pub fn collection(&self, pattern: &Pattern) -> Result<Vec<FullName>> {
+        let owners = self.owners(pattern)?;
+        let confirmed = match &owners[..] {
+            [only] if only == self.me() => vec![Ok(())],
+            _ => self.wait(join_all(owners.iter().map(|owner| self.confirm(owner))))?,
+        };
+        let mut names = Vec::new();
+        for (owner, confirmed) in owners.iter().zip(confirmed) {
+            let share = Pattern::parse(&format!("{}@{owner}", split_name(&pattern.to_string()).0), "");
+            match confirmed {
+                Err(away) if is_away(&away) && self.flags().fresh && self.flags().partial => {
+                    self.note(|stats| _ = stats.missing.insert(share.to_string()));
+                    continue;
+                }
+                Err(away) if is_away(&away) => {
+                    self.check_stale_allowed(away)?;
+                    self.note(|stats| _ = stats.stale.insert(share.to_string()));
+                }
+                confirmed => confirmed?,
+            }
+            names.extend(
+                self.pinned(owner)
+                    .list(Space::Document, &share)
+                    .into_iter()
+                    .map(|listed| listed.name().clone()),
+            );
+        }
+        Ok(names)
+    }
+}

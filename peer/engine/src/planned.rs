@@ -1,0 +1,139 @@
+//! Plans a query, starts the plan, and plans again with what a refusal teaches.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Instant;
+
+use axml_documents::Space;
+use axml_net::PeerName;
+use axml_plan::{Node, Optimised, Plan, Source, Strategy, bind_context, optimise};
+use axml_syntax::{Expr, Module};
+use axml_xdm::Result;
+
+use crate::Request;
+use crate::catalog::Network;
+use crate::channel::{Run, Stop};
+use crate::host::Evaluation;
+use crate::prepare::{Prepared, Text};
+use crate::protocol::Refusal;
+use crate::scope::Scope;
+
+/// After so many plans, the query is evaluated over projections.
+const MAX_ATTEMPTS: u32 = 8;
+
+/// A query whose root is ready to be evaluated.
+pub struct Planned {
+    pub run: Run,
+    pub root: Arc<Evaluation>,
+    /// The query after normalisation, if it was optimised.
+    pub logical: Option<Expr>,
+    pub rules: Vec<&'static str>,
+}
+
+impl Request {
+    pub(crate) fn text(&self) -> Result<Text> {
+        let variables = self.variables()?.into_iter().map(|(name, _)| name).collect();
+        Ok(Text {
+            query: self.query.clone(),
+            namespaces: self.namespaces.clone(),
+            variables,
+            fragment: false,
+        })
+    }
+}
+
+/// With `start`, every sender of the plan is running when this returns.
+pub fn plan(scope: &Scope, request: &Request, start: bool) -> Result<Planned> {
+    let prepared = scope.prepare(request.text()?)?;
+    let variables: Arc<[_]> = request.variables()?.into();
+    let context =
+        request.context.as_ref().map(|name| scope.resolve(Space::Document, name, None)).transpose()?;
+    let is_local = context.as_ref().is_none_or(|name| name.owner == *scope.me())
+        && !prepared.imports
+        && prepared.names.iter().all(|(uri, glob)| scope.is_own(uri, *glob));
+    let run = Run { scope: scope.clone(), plan: Arc::default(), attempt: 0, variables };
+    if request.optimize && !is_local && !prepared.module.updating {
+        let mut module = prepared.module.clone();
+        context.iter().for_each(|name| bind_context(&mut module, &name.to_string()));
+        if let Some(planned) = optimised(&run, &request.query, &module, start)? {
+            return Ok(planned);
+        }
+    }
+    let mut root = Evaluation::new(scope, prepared, &run.variables);
+    root.context = context;
+    let plan =
+        Plan { nodes: vec![Node { id: "q0".into(), peer: scope.me().to_string(), ..Node::default() }] };
+    Ok(Planned {
+        run: Run { plan: Arc::new(plan), ..run },
+        root: Arc::new(root),
+        logical: None,
+        rules: Vec::new(),
+    })
+}
+
+fn optimised(run: &Run, text: &String, module: &Module, start: bool) -> Result<Option<Planned>> {
+    let (scope, engine) = (&run.scope, run.scope.engine());
+    let mut lessons =
+        Lessons { strategy: engine.0.strategies.get(text).unwrap_or_default(), ..Lessons::default() };
+    for attempt in 1..=MAX_ATTEMPTS {
+        let (unheld, doubted) = (&lessons.unheld, lessons.doubted);
+        let catalog =
+            Network { scope, variables: &run.variables, unheld, doubted, sites: Default::default() };
+        let Optimised { plan, root, logical, rules } =
+            optimise(module.clone(), &catalog, engine.0.tuning, lessons.strategy);
+        let mut root = Evaluation::new(scope, Prepared::new(root, false), &run.variables);
+        root.held = catalog.held_here();
+        let run = Run { plan: Arc::new(plan), attempt, ..run.clone() };
+        match if start { run.connect(run.plan.root()?, &root) } else { Ok(()) } {
+            Ok(()) => {
+                scope.note(|stats| stats.peers.extend(run.plan.nodes.iter().map(|node| node.peer.clone())));
+                return Ok(Some(Planned { run, root: Arc::new(root), logical: Some(logical), rules }));
+            }
+            Err(Stop::Failed(error)) => return Err(error),
+            Err(Stop::Refused(refusals)) => {
+                tracing::debug!(?refusals, "planning again");
+                scope.session().report.lock().measured.clear();
+                refusals.into_iter().for_each(|refusal| lessons.learn(scope, refusal));
+                let Strategy { ordered_sums, shuffle, .. } = lessons.strategy;
+                engine
+                    .0
+                    .strategies
+                    .insert(text.clone(), Strategy { ordered_sums, shuffle, ..Strategy::default() });
+            }
+        }
+    }
+    Ok(None)
+}
+
+#[derive(Default)]
+struct Lessons {
+    strategy: Strategy,
+    unheld: BTreeSet<Source>,
+    doubted: Option<Instant>,
+}
+
+impl Lessons {
+    fn learn(&mut self, scope: &Scope, refusal: Refusal) {
+        match refusal {
+            Refusal::Away { peer, message } => {
+                // Two other peers may fail to reach each other while this one reaches both.
+                if scope.check_reachable(&peer).is_ok() && scope.view_of(&peer).is_ok() {
+                    self.strategy.careful = true;
+                } else if peer != *scope.me() {
+                    scope.session().away.lock().entry(peer).or_insert(message);
+                }
+            }
+            Refusal::NotHeld(source) => {
+                // The owner's listing says where a document has moved to.
+                if let (false, Ok(owner)) = (source.glob, PeerName::new(&source.owner)) {
+                    _ = scope.view_of(&owner);
+                }
+                self.unheld.insert(source);
+            }
+            Refusal::Failed => self.strategy.careful = true,
+            Refusal::Inexact => self.strategy.ordered_sums = true,
+            Refusal::ManyGroups => self.strategy.shuffle = true,
+            Refusal::Misjudged => (self.strategy.remeasured, self.doubted) = (true, Some(Instant::now())),
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! What peers say to each other about a query.
+//!
+//! A stream carries one [`Envelope`] out, and [`Frame`]s back. The opener keeps it open for as long
+//! as it wants the other peer to remember the query.
+
+use std::io::{Read, Write};
+use std::time::Duration;
+
+use axml_active::Reach;
+use axml_net::{MAX_FRAME, PeerName};
+use axml_plan::{Measured, Plan, Source};
+use axml_tree::Name;
+use axml_xdm::{Moment, Result};
+use flate2::Compression;
+use flate2::read::DeflateDecoder;
+use flate2::write::DeflateEncoder;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::calls;
+use crate::errors::{Fault, malformed};
+use crate::request::{Flags, Stats};
+use crate::wire::Packed;
+
+pub const PROTOCOL: &str = "plan/1";
+
+/// Names a query throughout the network.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct QueryId {
+    pub asker: PeerName,
+    pub number: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Envelope {
+    pub query: QueryId,
+    pub flags: Flags,
+    pub now: Moment,
+    pub task: Task,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Task {
+    Pull(Pull),
+    Call(calls::Ask),
+}
+
+/// Asks for the result of one node.
+#[derive(Serialize, Deserialize)]
+pub struct Pull {
+    /// The node and those that it depends on.
+    pub plan: Plan,
+    /// Tells the plans of one query apart.
+    pub attempt: u32,
+    pub node: String,
+    pub receiver: String,
+    /// What the receiver can reach from the nodes that it is sent.
+    pub reach: Reach,
+    pub variables: Vec<(Name, Packed)>,
+}
+
+/// A pull is answered by `Refused`, or by `Ready`, any `Items`, and `Done` or `Failed`.
+/// A call is answered by `Reply` and `Done`, or by `Failed`.
+#[derive(Serialize, Deserialize)]
+pub enum Frame {
+    Ready,
+    Refused(Vec<Refusal>),
+    Items(Packed),
+    Reply(calls::Reply),
+    Done(Report),
+    Failed(Fault),
+}
+
+/// Why a plan cannot run as it is.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Refusal {
+    Away {
+        peer: PeerName,
+        message: String,
+    },
+    /// The source is absent, has moved or has calls.
+    NotHeld(Source),
+    /// A tentative node failed.
+    Failed,
+    /// A partial sum would round differently.
+    Inexact,
+    /// A node has far more items than estimated.
+    Misjudged,
+    ManyGroups,
+}
+
+/// What a peer has done for a query since it last said.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Report {
+    pub stats: Stats,
+    pub measured: Vec<Measured>,
+}
+
+const PLAIN: u8 = 0;
+const DEFLATED: u8 = 1;
+/// Shorter messages gain too little from compression.
+const SHORT: usize = 700;
+/// On a link faster than [`NEAR`], compressing more than this takes longer than sending it.
+const BULK: u64 = 256 * 1024;
+const NEAR: Duration = Duration::from_millis(2);
+
+/// Encodes a message for a stream that has carried `sent` bytes, on a link with this round trip.
+pub fn encode(message: &impl Serialize, sent: u64, round_trip: Option<Duration>) -> Result<Vec<u8>> {
+    let plain = postcard::to_extend(message, vec![PLAIN]).map_err(malformed)?;
+    let is_far = round_trip.is_some_and(|delay| delay > NEAR);
+    if plain.len() < SHORT || !is_far && (sent > BULK || plain.len() as u64 > 4 * BULK) {
+        return Ok(plain);
+    }
+    let mut encoder = DeflateEncoder::new(vec![DEFLATED], Compression::new(2));
+    encoder.write_all(&plain[1..]).and_then(|()| encoder.finish()).map_err(malformed)
+}
+
+pub fn decode<T: DeserializeOwned>(frame: &[u8]) -> Result<T> {
+    match frame {
+        [PLAIN, plain @ ..] => postcard::from_bytes(plain).map_err(malformed),
+        [DEFLATED, deflated @ ..] => {
+            let mut plain = Vec::with_capacity(4 * deflated.len());
+            DeflateDecoder::new(deflated)
+                .take(MAX_FRAME as u64)
+                .read_to_end(&mut plain)
+                .map_err(malformed)?;
+            postcard::from_bytes(&plain).map_err(malformed)
+        }
+        _ => Err(malformed("its encoding is unknown")),
+    }
+}

@@ -1,0 +1,285 @@
+//! One query on one peer: what it has pinned, what it has cost, and its way to other peers.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use axml_documents::Snapshot;
+use axml_net::{PeerName, Stream};
+use axml_tree::Document;
+use axml_xdm::{Error, Moment, Result};
+use axml_xquery::Control;
+use parking_lot::Mutex;
+
+use crate::errors::{from_network, malformed};
+use crate::protocol::{Envelope, Frame, PROTOCOL, QueryId, Report, Task, decode, encode};
+use crate::request::{Flags, Stats};
+use crate::send::Kept;
+use crate::{Engine, calls};
+
+/// How soon a wait notices that the query was cancelled.
+const POLL: Duration = Duration::from_millis(25);
+
+/// What all the work for one query on this peer shares.
+pub struct Session {
+    engine: Engine,
+    id: QueryId,
+    flags: Flags,
+    now: OnceLock<Moment>,
+    /// This peer's commit, and its view of each other owner from when that was first read.
+    pub own: Snapshot,
+    pub others: Mutex<HashMap<PeerName, Snapshot>>,
+    /// The peers found unreachable, and how. They are not tried again.
+    pub away: Mutex<BTreeMap<PeerName, String>>,
+    pub report: Mutex<Report>,
+    /// The results of nodes that have several receivers, by attempt and node.
+    pub kept: Mutex<HashMap<(u32, String), Kept>>,
+    /// Stands for every document that a `partial` answer lacks.
+    pub absent: OnceLock<Result<Document>>,
+    calls: calls::State,
+    listed: AtomicBool,
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        if *self.listed.get_mut() {
+            let mut sessions = self.engine.0.sessions.lock();
+            if sessions.get(&self.id).is_some_and(|session| session.strong_count() == 0) {
+                sessions.remove(&self.id);
+            }
+        }
+    }
+}
+
+/// One piece of work for a query: the client's request, or another peer's.
+///
+/// Streams to other peers belong here and not to the session, so peers that ask each other never
+/// keep each other's sessions alive.
+#[derive(Clone)]
+pub struct Scope(Arc<Work>);
+
+struct Work {
+    session: Arc<Session>,
+    caller: PeerName,
+    control: Control,
+    finished: AtomicBool,
+    held: Mutex<Vec<(bool, Stream)>>,
+}
+
+/// Ends a scope's work on every peer when dropped.
+pub struct Finish(Scope);
+
+impl Drop for Finish {
+    fn drop(&mut self) {
+        self.0.0.finished.store(true, Ordering::Relaxed);
+        self.0.0.held.lock().clear();
+    }
+}
+
+impl Scope {
+    /// The scope of a query asked at this peer.
+    pub fn begin(engine: &Engine, flags: Flags, control: Control) -> (Self, Finish) {
+        let me = engine.network().name().clone();
+        let session =
+            Self::new_session(engine, QueryId { asker: me.clone(), number: fastrand::u64(..) }, flags);
+        Self::within(Arc::new(session), me, control)
+    }
+
+    /// The scope of another peer's request.
+    pub fn join(engine: &Engine, envelope: &Envelope, caller: PeerName) -> (Self, Finish) {
+        let mut sessions = engine.0.sessions.lock();
+        let session =
+            sessions.get(&envelope.query).and_then(|session| session.upgrade()).unwrap_or_else(|| {
+                let mut session = Self::new_session(engine, envelope.query.clone(), envelope.flags);
+                (session.now, session.listed) = (envelope.now.into(), true.into());
+                let session = Arc::new(session);
+                sessions.insert(envelope.query.clone(), Arc::downgrade(&session));
+                session
+            });
+        Self::within(session, caller, Control::default())
+    }
+
+    fn new_session(engine: &Engine, id: QueryId, flags: Flags) -> Session {
+        Session {
+            engine: engine.clone(),
+            id,
+            flags,
+            now: OnceLock::new(),
+            own: engine.documents().snapshot(),
+            others: Mutex::default(),
+            away: Mutex::default(),
+            report: Mutex::default(),
+            kept: Mutex::default(),
+            absent: OnceLock::new(),
+            calls: calls::State::default(),
+            listed: AtomicBool::new(false),
+        }
+    }
+
+    fn within(session: Arc<Session>, caller: PeerName, control: Control) -> (Self, Finish) {
+        let scope =
+            Self(Arc::new(Work { session, caller, control, finished: false.into(), held: Mutex::default() }));
+        (scope.clone(), Finish(scope))
+    }
+
+    pub fn session(&self) -> &Session {
+        &self.0.session
+    }
+
+    pub fn engine(&self) -> &Engine {
+        &self.session().engine
+    }
+
+    pub fn me(&self) -> &PeerName {
+        self.engine().network().name()
+    }
+
+    /// The peer at which the query was asked.
+    pub fn asker(&self) -> &PeerName {
+        &self.session().id.asker
+    }
+
+    /// The peer that asked for this piece of work, as proven by its key.
+    pub fn caller(&self) -> &PeerName {
+        &self.0.caller
+    }
+
+    pub fn flags(&self) -> Flags {
+        self.session().flags
+    }
+
+    pub fn control(&self) -> &Control {
+        &self.0.control
+    }
+
+    /// The asker's time and timezone, the same on every peer.
+    pub fn now(&self) -> Moment {
+        *self.session().now.get_or_init(|| {
+            let now = jiff::Zoned::now();
+            let (instant, offset) = (now.timestamp(), now.offset().seconds() / 60);
+            Moment::from_unix(instant.as_second(), instant.subsec_nanosecond().unsigned_abs(), offset as i16)
+        })
+    }
+
+    /// State that must not hold a `Scope`, or the session would keep itself alive.
+    pub fn calls(&self) -> &calls::State {
+        &self.session().calls
+    }
+
+    /// Adds to the query's statistics.
+    pub fn note(&self, change: impl FnOnce(&mut Stats)) {
+        change(&mut self.session().report.lock().stats);
+    }
+
+    pub fn count_call(&self) {
+        self.note(|stats| stats.calls += 1);
+    }
+
+    pub fn stats(&self) -> Stats {
+        let mut stats = self.session().report.lock().stats.clone();
+        stats.peers.remove(self.me().as_str());
+        stats
+    }
+
+    /// What has been done here since the last report. The asker keeps its own.
+    pub fn take_report(&self) -> Report {
+        if self.asker() == self.me() {
+            Report::default()
+        } else {
+            std::mem::take(&mut self.session().report.lock())
+        }
+    }
+
+    /// Blocks on a future, unless the query is cancelled or over first.
+    pub fn wait<T>(&self, future: impl Future<Output = T>) -> Result<T> {
+        let stopped = async {
+            while !self.0.finished.load(Ordering::Relaxed) && !self.control().is_cancelled() {
+                tokio::time::sleep(POLL).await;
+            }
+        };
+        self.engine().network().runtime().block_on(async {
+            tokio::select! {
+                biased;
+                done = future => Ok(done),
+                () = stopped => Err(Error::axml("cancelled", "the query was cancelled").fatal()),
+            }
+        })
+    }
+
+    /// The error for a peer that has been found unreachable, if it has.
+    pub fn check_reachable(&self, peer: &PeerName) -> Result<()> {
+        match self.session().away.lock().get(peer) {
+            Some(message) => Err(Error::axml("away", message.clone()).fatal()),
+            None => Ok(()),
+        }
+    }
+
+    fn failed(&self, error: axml_net::Error) -> Error {
+        if let Some(peer) = error.away() {
+            self.session().away.lock().insert(peer.clone(), error.to_string());
+        }
+        from_network(error)
+    }
+
+    /// Opens a stream and sends a task on it.
+    pub async fn open(&self, peer: &PeerName, task: Task) -> Result<Stream> {
+        self.check_reachable(peer)?;
+        let (session, network) = (&self.0.session, self.engine().network());
+        if !session.listed.swap(true, Ordering::Relaxed) {
+            self.engine().0.sessions.lock().insert(session.id.clone(), Arc::downgrade(session));
+        }
+        let envelope = Envelope { query: session.id.clone(), flags: session.flags, now: self.now(), task };
+        let message = encode(&envelope, 0, network.round_trip(peer))?;
+        let mut stream = network.open(peer, PROTOCOL).await.map_err(|error| self.failed(error))?;
+        stream.sender.send(&message).await.map_err(|error| self.failed(error))?;
+        Ok(stream)
+    }
+
+    /// The next frame of an answer. A failure is an error, and a report is taken in.
+    pub async fn read(&self, stream: &mut Stream) -> Result<Frame> {
+        let frame = stream.receiver.recv().await.map_err(|error| self.failed(error))?;
+        let frame = frame.ok_or_else(|| malformed("an answer ended early"))?;
+        self.note(|stats| {
+            stats.bytes_received += frame.len() as u64;
+            stats.peers.insert(stream.peer().to_string());
+        });
+        match decode(&frame)? {
+            Frame::Failed(fault) => Err(fault.into()),
+            Frame::Done(theirs) => {
+                let mut report = self.session().report.lock();
+                report.stats.absorb(theirs.stats);
+                report.measured.extend(theirs.measured);
+                Ok(Frame::Done(Report::default()))
+            }
+            frame => Ok(frame),
+        }
+    }
+
+    /// Keeps a finished stream open, so that its peer keeps the query's commit. A pull also keeps
+    /// what its sender has opened; of the other streams, one a peer is enough.
+    pub fn hold(&self, stream: Stream, is_pull: bool) {
+        let mut held = self.0.held.lock();
+        let needed =
+            is_pull || !held.iter().any(|(was_pull, other)| !was_pull && other.peer() == stream.peer());
+        if needed && !self.0.finished.load(Ordering::Relaxed) {
+            held.push((is_pull, stream));
+        }
+    }
+
+    /// Has a peer, which may be this one, answer a request about calls.
+    pub fn ask(&self, peer: &PeerName, ask: calls::Ask) -> Result<calls::Reply> {
+        if peer == self.me() {
+            return calls::answer(self, ask);
+        }
+        self.wait(async {
+            let mut stream = self.open(peer, Task::Call(ask)).await?;
+            let answer = match self.read(&mut stream).await {
+                Ok(Frame::Reply(reply)) => self.read(&mut stream).await.map(|_| reply),
+                other => other.and(Err(malformed("a reply is missing"))),
+            };
+            self.hold(stream, false);
+            answer
+        })?
+    }
+}

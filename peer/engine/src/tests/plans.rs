@@ -1,0 +1,94 @@
+//! Plans as documents.
+
+use axml_functions::output::Style;
+use axml_xdm::Result;
+
+use super::{Cluster, written};
+use crate::{Control, Format, Request};
+
+fn run(cluster: &Cluster, plan: &str) -> Result<String> {
+    let (answer, _) =
+        written(Style::Plain, |output| cluster.at(1).run(&Request::new(plan), output, Control::default()))?;
+    Ok(answer.replace('\n', " "))
+}
+
+/// A plan of nodes given as (id, peer, query, the attributes of its send).
+fn plan(nodes: &[(&str, &str, &str, &str)]) -> String {
+    let node = |(id, peer, query, send): &(&str, &str, &str, &str)| {
+        let send = if send.is_empty() { String::new() } else { format!("<send {send}/>") };
+        format!("<node id='{id}' peer='{peer}'><query><![CDATA[{query}]]></query>{send}</node>")
+    };
+    format!("<plan xmlns='urn:axml:1'>{}</plan>", nodes.iter().map(node).collect::<String>())
+}
+
+#[test]
+fn an_exported_plan_runs_and_analysis_counts_each_node() {
+    let cluster = Cluster::new(3);
+    cluster.put(2, "a", "<r><x k='1'>&lt;\"</x></r>");
+    cluster.put(3, "b", "<r><y k='1'>a</y><y k='2'>b</y><y k='3'>c</y></r>");
+    let query =
+        "for $x in doc('a@p2')//x return <j>{$x/text(), doc('b@p3')//y[@k = $x/@k]/../*[2]/string()}</j>";
+    let explanation = cluster.at(1).explain(&Request::new(query), true, Control::default()).unwrap();
+    assert!(explanation.rules.contains(&"semi-join"));
+    for format in [Format::Xml, Format::Json] {
+        assert_eq!(run(&cluster, &explanation.render(format)).unwrap(), "<j>&lt;\"b</j>");
+    }
+    let mut counts: Vec<_> = explanation.measured.iter().map(|run| (run.node.as_str(), run.items)).collect();
+    counts.sort();
+    assert_eq!(counts, [("q0", 1), ("q1", 1), ("q2", 1), ("q3", 1)]);
+    assert!(explanation.render(Format::Dot).contains("\"q1\" -> \"q3\""));
+}
+
+#[test]
+fn channels_partition_broadcast_and_gather() {
+    let cluster = Cluster::new(3);
+    let spread = |mode: &str| {
+        let send = format!("channel='in' mode='{mode}'");
+        plan(&[
+            ("m1", "p1", "1 to 20", &send),
+            ("m2", "p2", "(1 to 20) ! xs:double(.)", &send),
+            ("r1", "p2", "count(distinct-values(axml:receive('in')))", "channel='out'"),
+            ("r2", "p3", "count(distinct-values(axml:receive('in')))", "channel='out'"),
+            ("answer", "p1", "sum(axml:receive('out')), max(axml:receive('out')) = 20", ""),
+        ])
+    };
+    assert_eq!(run(&cluster, &spread("partition")).unwrap(), "20 false");
+    assert_eq!(run(&cluster, &spread("broadcast")).unwrap(), "40 true");
+}
+
+#[test]
+fn nodes_that_pass_through_a_third_peer_keep_their_surroundings() {
+    let cluster = Cluster::new(3);
+    cluster.put(3, "a", "<r><x/><y>beside</y></r>");
+    let nodes = [
+        ("a", "p3", "doc('a')//x", "channel='c1'"),
+        ("b", "p2", "axml:receive('c1')[1]", "channel='c2'"),
+        ("c", "p1", "string(axml:receive('c2')/../y)", ""),
+    ];
+    assert_eq!(run(&cluster, &plan(&nodes)).unwrap(), "beside");
+}
+
+#[test]
+fn an_invalid_plan_is_refused_with_the_reason() {
+    let cluster = Cluster::new(2);
+    let (read, answer) = ("axml:receive('c')", ("q0", "p1", "axml:receive('c')", ""));
+    let cases = [
+        (plan(&[answer]), "to which no node sends"),
+        (plan(&[("a", "p2", "1", "channel='c'"), ("q0", "p1", "1", "")]), "which no node receives"),
+        (plan(&[("a", "p2", read, "channel='c' mode='broadcast'"), answer]), "cycle"),
+        (plan(&[("a", "p9", "1", "channel='c'"), answer]), "placed on p9"),
+        (plan(&[("q0", "p2", "1", "channel='c'"), answer]), "two nodes have the id q0"),
+        (plan(&[("a", "p2", "1", "channel='c' mode='fast'"), answer]), "use direct, broadcast or partition"),
+        (plan(&[("a", "p2", "1 +", "channel='c'"), answer]), "node a"),
+        (plan(&[("a", "p2", "delete node doc('a')/*", "channel='c'"), answer]), "a plan only reads"),
+        (plan(&[("a", "p2", "unparsed-text('notes.txt')", "channel='c'"), answer]), "no access to files"),
+        (plan(&[("a", "p1", "1", ""), ("b", "p1", "2", "")]), "both lack a send"),
+        (plan(&[]), "no node gives the answer"),
+        ("<plan/>".into(), "where axml:plan belongs"),
+        ("{\"nodes\": 3}".into(), "JSON"),
+    ];
+    for (plan, reason) in cases {
+        let error = run(&cluster, &plan).unwrap_err();
+        assert!(error.message().contains(reason), "{error} should say {reason:?}");
+    }
+}
