@@ -31,8 +31,41 @@ pub trait Context {
     /// The function that `name#arity` would give here.
     fn function(&self, name: &Name, arity: usize) -> Option<Function>;
 
+    /// The answer to a call. Other calls of the query may be started while it is awaited.
+    fn call(&self, call: &Call) -> Result<Sequence>;
+
     /// Reports work on about so many items. Fails once the query is cancelled or over its budget.
     fn tick(&mut self, work: usize) -> Result<()>;
+}
+
+/// What a [`Call`] asks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Target<'a> {
+    /// `axml:call`: a service, by the name that the query wrote.
+    Service(&'a str),
+    /// `axml:http`: a URL.
+    Web(&'a str),
+}
+
+/// One call to the world outside.
+#[derive(Clone, Copy, Debug)]
+pub struct Call<'a> {
+    /// Who is asked.
+    pub target: Target<'a>,
+    /// The parameters, by name.
+    pub params: &'a Map,
+}
+
+/// Why the evaluator asks for a [`Call`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Need {
+    /// The query waits for it.
+    Now,
+    /// The query will reach it, unless it fails first.
+    Soon,
+    /// The query reaches it if the guesses so far are right. The host may answer with a guess, which
+    /// only leads to further calls and never into a result.
+    Guess,
 }
 
 /// The batches that arrive on a channel.
@@ -85,6 +118,28 @@ pub trait Host: Send + Sync {
     /// `axml:call`
     fn call(&self, service: &str, _params: &Map) -> Result<Sequence> {
         Err(Error::axml("no-peer", format!("cannot call {service:?}: this query is not running on a peer")))
+    }
+
+    /// The answer to a call, or `None` if it has been started or queued but is not answered yet.
+    fn poll(&self, call: &Call, _need: Need) -> Result<Option<Sequence>> {
+        match call.target {
+            Target::Service(service) => self.call(service, call.params).map(Some),
+            Target::Web(url) => Err(Error::axml(
+                "no-peer",
+                format!("cannot fetch {url:?}: this query is not running on a peer"),
+            )),
+        }
+    }
+
+    /// Sends the calls that are queued, and returns once some call has been answered since the last
+    /// return. It may return early, and must if the query is cancelled.
+    fn wait(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Whether calls are also to be asked for with [`Need::Guess`].
+    fn speculates(&self) -> bool {
+        false
     }
 
     /// Opens the receiving end of a plan's channel.

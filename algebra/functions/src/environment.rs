@@ -98,7 +98,13 @@ pub(crate) const SOURCES: &[Declaration] = &[
     })
     .uses_host(),
     declare("axml:call($service as xs:string[, $params as map(*)]) as item()*", |context, args| {
-        context.host().call(args.str(0), args.optional_map(1).unwrap_or(&Map::default()))
+        let target = crate::Target::Service(args.str(0));
+        context.call(&crate::Call { target, params: args.optional_map(1).unwrap_or(&Map::default()) })
+    })
+    .uses_host(),
+    declare("axml:http($url as xs:string[, $params as map(*)]) as item()*", |context, args| {
+        let target = crate::Target::Web(args.str(0));
+        context.call(&crate::Call { target, params: args.optional_map(1).unwrap_or(&Map::default()) })
     })
     .uses_host(),
     declare("axml:receive($channel as xs:string) as item()*", |context, args| {

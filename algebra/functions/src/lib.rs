@@ -12,6 +12,7 @@ mod constructors;
 mod context;
 mod dates;
 mod environment;
+mod format;
 mod higher_order;
 mod ids;
 mod json;
@@ -27,13 +28,15 @@ mod parsing;
 mod random;
 #[cfg(test)]
 mod reference;
+mod regex;
 mod sequences;
 mod signature;
 mod strings;
+mod uris;
 mod work;
 
 pub use builtin::{Body, Builtin, Declaration, Flags, declare};
-pub use context::{Batches, Context, Host, NoHost};
+pub use context::{Batches, Call, Context, Host, Need, NoHost, Target};
 pub use json::parse_json;
 pub use library::{FAMILIES, all, lookup, named};
 pub use sequences::window;

@@ -8,6 +8,7 @@
 //! - Documents, calls, channels and the clock are reached only through [`Host`].
 //! - Evaluation runs on the caller's thread, grows its own stack, and stops when cancelled.
 
+mod ahead;
 pub mod analysis;
 mod compile;
 mod ops;
@@ -18,7 +19,7 @@ mod runtime;
 mod update;
 
 pub use axml_functions::output::Output;
-pub use axml_functions::{Host, NoHost};
+pub use axml_functions::{Call, Host, Need, NoHost, Target};
 pub use axml_syntax::{Module, Options};
 pub use query::{Inputs, Query, check};
 pub use rewrite::{conjuncts, substitute};

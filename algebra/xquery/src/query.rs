@@ -8,7 +8,7 @@ use axml_syntax::{Library, Module, Options};
 use axml_tree::Name;
 use axml_xdm::{Error, Item, Result, Sequence};
 
-use crate::compile;
+use crate::compile::{self, Mode};
 use crate::ops::content::Content;
 use crate::runtime::{Control, Program, Run};
 use crate::update::{self, Updated};
@@ -64,13 +64,13 @@ impl Query {
     pub fn compile(module: &Module) -> Result<Self> {
         let mut module = module.clone();
         crate::rewrite::rewrite(&mut module);
-        Ok(Self(Arc::new(compile::program(module, true)?)))
+        Ok(Self(Arc::new(compile::program(module, Mode::Optimised)?)))
     }
 
     /// Compiles a query to loops as they are written, with no join, index or cache. This is the
     /// reference that [`Self::compile`] is tested against.
     pub fn compile_literally(module: &Module) -> Result<Self> {
-        Ok(Self(Arc::new(compile::program(module.clone(), false)?)))
+        Ok(Self(Arc::new(compile::program(module.clone(), Mode::Literal)?)))
     }
 
     /// The patterns, joins and tuple operators that were chosen, one a line.

@@ -7,9 +7,9 @@ use axml_syntax::{Callee, Expr, ExprKind, Lambda, VarId};
 use axml_tree::Name;
 use axml_xdm::{Error, ItemType, NodeTest, Occurrence, Result, SequenceType, Signature};
 
-use super::Compiler;
 use super::expr::Tail;
 use super::scope::Scope;
+use super::{Compiler, Mode};
 use crate::analysis::standard_call;
 use crate::ops::function::{self, Code};
 use crate::ops::item_function::Make;
@@ -35,7 +35,11 @@ impl Compiler<'_> {
             Callee::Builtin(name) => name.clone(),
             Callee::Constructor(target) => target.kind().name(),
         };
-        let mut args = self.exprs(args)?;
+        let partly = matches!(standard_call(expr), Some(("head" | "exists" | "empty" | "subsequence", _)));
+        let mut args = self.wanted(partly, |this| this.exprs(args))?;
+        if self.mode == Mode::Scouting && matches!(standard_call(expr), Some(("trace", _))) {
+            return Ok(args.remove(0));
+        }
         let (local, streams) = (
             standard_call(expr).map_or("", |(local, _)| local),
             args.first().is_some_and(|arg| arg.streams()),

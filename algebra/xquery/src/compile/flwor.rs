@@ -65,7 +65,7 @@ impl Compiler<'_> {
     fn binding(&self, var: &syntax::Binding, slot: Slot, span: &Span) -> Binding {
         let declared =
             var.ty.clone().map(|ty| Box::new((ty, self.module.var_name(var.id).clone(), span.clone())));
-        Binding { slot, declared }
+        Binding { slot, declared, patient: self.patient }
     }
 
     fn let_clause(&mut self, var: &syntax::Binding, value: &Expr) -> Result<(Binding, BoxOp)> {
@@ -89,6 +89,7 @@ impl Compiler<'_> {
                 self.open_loop(pipeline);
                 let (slot, at) = (self.scope.bind(var.id, true), at.map(|at| self.scope.bind(at, true)));
                 Operator::For(For {
+                    patient: self.patient && !later.iter().any(|clause| matches!(clause, Clause::Count(_))),
                     var: self.binding(var, slot, &source.span),
                     at,
                     allowing_empty: *allowing_empty,

@@ -18,9 +18,20 @@ use scope::Scope;
 use crate::analysis::Purities;
 use crate::runtime::{Body, Program};
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Mode {
+    Optimised,
+    /// With no join, index or cache.
+    Literal,
+    /// Optimised, and stepping over unanswered calls. See [`crate::ahead`].
+    Scouting,
+}
+
 struct Compiler<'m> {
     module: &'m Module,
-    optimises: bool,
+    mode: Mode,
+    /// In a scout, whether all of the current expression's items are wanted.
+    patient: bool,
     purities: Purities,
     settings: &'m Settings,
     /// With the namespaces of the enclosing constructors.
@@ -42,11 +53,19 @@ struct Compiled {
     context_item: Option<Body>,
 }
 
-pub fn program(module: Module, optimises: bool) -> Result<Program> {
-    let mut compiler = Compiler { optimises, ..Compiler::new(&module) };
+pub fn program(module: Module, mode: Mode) -> Result<Program> {
+    let mut compiler = Compiler { mode, patient: mode == Mode::Scouting, ..Compiler::new(&module) };
     let (Compiled { main, functions, globals, context_item }, shared_cells) =
         (compiler.all()?, compiler.shared_cells);
-    Ok(Program { module, main, functions, globals, context_item, shared_cells })
+    Ok(Program {
+        module,
+        main,
+        functions,
+        globals,
+        context_item,
+        shared_cells,
+        for_scouts: Default::default(),
+    })
 }
 
 pub fn explain(module: &Module) -> String {
@@ -61,7 +80,8 @@ impl<'m> Compiler<'m> {
     fn new(module: &'m Module) -> Self {
         Self {
             module,
-            optimises: true,
+            mode: Mode::Optimised,
+            patient: false,
             purities: Purities::of_functions(module),
             settings: &module.settings,
             statics: module.settings.statics.clone(),
@@ -106,6 +126,19 @@ impl<'m> Compiler<'m> {
         self.scope = Scope::default();
         let op = self.expr(expr)?;
         Ok(Body { op, layout: self.scope.layout })
+    }
+
+    fn optimises(&self) -> bool {
+        self.mode != Mode::Literal
+    }
+
+    /// Compiles an operand of which only the first items may be wanted, if `partly` is set.
+    fn wanted<T>(&mut self, partly: bool, compile: impl FnOnce(&mut Self) -> T) -> T {
+        let patient = self.patient;
+        self.patient &= !partly;
+        let code = compile(self);
+        self.patient = patient;
+        code
     }
 
     fn collation(&self, uri: &Option<Str>) -> Result<Collation> {

@@ -91,7 +91,7 @@ impl Compiler<'_> {
 
     /// A better way to the nodes of the last step than to take it from each node before it.
     fn shortcut(&mut self, expr: &Expr) -> Result<Option<BoxOp>> {
-        let Some(last) = LastStep::of(expr).filter(|last| self.optimises && !last.predicates.is_empty())
+        let Some(last) = LastStep::of(expr).filter(|last| self.optimises() && !last.predicates.is_empty())
         else {
             return Ok(None);
         };
@@ -175,7 +175,7 @@ impl Compiler<'_> {
             Some((count, found.find(|(_, probe)| self.purities.of(probe) != Purity::Acts)?))
         });
         let Some((count, (tests, probe))) =
-            found.filter(|_| self.optimises && self.statics.default_collation.is_codepoint())
+            found.filter(|_| self.optimises() && self.statics.default_collation.is_codepoint())
         else {
             return Ok(None);
         };
@@ -193,7 +193,7 @@ impl Compiler<'_> {
     pub(super) fn map(&mut self, lhs: &Expr, rhs: &Expr, slash: Option<Span>) -> Result<BoxOp> {
         let (lhs, needs_size) = (self.expr(lhs)?, needs_size(rhs));
         let (rhs, cells) = self.for_each_focus(|this| this.expr(rhs))?;
-        Ok(looping(cells, Box::new(Map { lhs, rhs, needs_size, slash })))
+        Ok(looping(cells, Box::new(Map { lhs, rhs, needs_size, slash, patient: self.patient })))
     }
 
     pub(super) fn filter(&mut self, expr: &Expr) -> Result<BoxOp> {
@@ -219,7 +219,7 @@ impl Compiler<'_> {
         {
             return Ok(join);
         }
-        let base = self.expr(base)?;
+        let base = self.wanted(predicates.iter().any(is_positional), |this| this.expr(base))?;
         self.filtered(base, &predicates, &expr.span)
     }
 
@@ -235,7 +235,12 @@ impl Compiler<'_> {
     }
 
     fn predicates(&mut self, predicates: &[Expr]) -> Result<Vec<Predicate>> {
-        predicates.iter().map(|predicate| self.predicate(predicate)).collect()
+        let patient = self.patient && !predicates.iter().any(is_positional);
+        let compile = |predicate| match self.predicate(predicate)? {
+            Predicate::Condition(test) if patient => Ok(Predicate::Patient(test)),
+            other => Ok(other),
+        };
+        predicates.iter().map(compile).collect()
     }
 
     fn fixed(&mut self, predicate: &Expr) -> Result<Predicate> {

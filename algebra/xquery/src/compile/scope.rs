@@ -107,7 +107,7 @@ impl Scope {
 impl Compiler<'_> {
     /// What an expression varies with, if that is less than the code around it and it can be reused.
     pub(super) fn invariance(&self, expr: &Expr) -> Option<Reach> {
-        let reach = (self.optimises && self.scope.level > 0).then(|| self.scope.reach(expr))?;
+        let reach = (self.optimises() && self.scope.level > 0).then(|| self.scope.reach(expr))?;
         (reach.level < self.scope.level && self.purities.is_reusable(expr)).then_some(reach)
     }
 

@@ -28,7 +28,7 @@ pub struct Variable(pub Slot);
 
 impl Op for Variable {
     fn eval(&self, cx: &Cx) -> Result<Sequence> {
-        Ok(cx.frame.get(self.0).value())
+        cx.frame.get(self.0).value()
     }
 
     fn each(&self, cx: &Cx, each: Each) -> Result<Flow> {
@@ -39,6 +39,7 @@ impl Op for Variable {
         match &*cx.frame.get(self.0) {
             Held::Node(node) => Ok(Some(Item::typed_value(node))),
             Held::Value(value) => value.atomize_optional(),
+            Held::Unanswered => Err(crate::ahead::unanswered()),
         }
     }
 }

@@ -57,6 +57,10 @@ impl Context for Caller<'_> {
         Some(item_function::of_code(self.cx, &program.functions[index], Vec::new()))
     }
 
+    fn call(&self, call: &axml_functions::Call) -> Result<Sequence> {
+        crate::ahead::answer(self.cx.run, call)
+    }
+
     fn tick(&mut self, work: usize) -> Result<()> {
         self.cx.tick().and_then(|()| hold(work))
     }

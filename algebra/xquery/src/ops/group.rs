@@ -46,7 +46,7 @@ impl Group {
                 values.resize_with(start + width, Sequence::empty);
             }
             for ((from, _), members) in self.others.iter().zip(&mut values[start + self.keys.len()..]) {
-                let value = cx.frame.get(*from).value();
+                let value = cx.frame.get(*from).value()?;
                 held += value.len();
                 hold(held)?;
                 members.append(value);

@@ -111,9 +111,11 @@ pub enum Make {
 impl Op for Make {
     fn eval(&self, cx: &Cx) -> Result<Sequence> {
         Ok(match self {
-            Self::Inline(code, captured) => {
-                of_code(cx, code, captured.iter().map(|slot| cx.frame.get(*slot).value()).collect())
-            }
+            Self::Inline(code, captured) => of_code(
+                cx,
+                code,
+                captured.iter().map(|slot| cx.frame.get(*slot).value()).collect::<Result<_>>()?,
+            ),
             Self::Declared(index) => of_code(cx, &cx.run.program.functions[*index], Vec::new()),
             Self::Builtin(builtin, arity, statics) => of_builtin(cx, builtin, *arity, statics),
         }

@@ -28,7 +28,9 @@ impl Order {
             for (key, column) in self.keys.iter().zip(&mut columns) {
                 column.push(key.key.atom(cx).at(&key.span)?);
             }
-            values.extend(self.kept.iter().map(|slot| cx.frame.get(*slot).value()));
+            for slot in &self.kept {
+                values.push(cx.frame.get(*slot).value()?);
+            }
             hold(values.len().max(columns[0].len())).map(|()| Flow::More)
         })?;
         let prepare = |(key, column): (&OrderKey, _)| {

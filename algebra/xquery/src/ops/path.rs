@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 
 use super::content::Content;
 use super::{At, streaming};
+use crate::ahead::Patience;
 use crate::pattern::{Pattern, Predicate, filter};
 use crate::runtime::{BoxOp, Cx, Each, Flow, Lent, Op, go, hold, nodes_only};
 
@@ -102,24 +103,27 @@ pub struct Map {
     pub needs_size: bool,
     /// The span of a `/`, whose left side must give nodes.
     pub slash: Option<Span>,
+    pub patient: bool,
 }
 
 impl Map {
     fn foci(&self, cx: &Cx, mut each: impl FnMut(&Cx) -> Result<Flow>) -> Result<Flow> {
         let all = self.needs_size.then(|| self.lhs.eval(cx)).transpose()?;
         let (mut position, size) = (0, all.as_ref().map_or(0, Sequence::len));
+        let mut patience = Patience::new(self.patient);
         let mut visit = |item: Lent| {
             if let (Lent::Other(item), Some(span)) = (item, &self.slash) {
                 return Err(nodes_only("XPTY0019", "the left side of `/`", item)).at(span);
             }
             cx.tick()?;
             position += 1;
-            each(&cx.at(item, position, size))
+            patience.turn(each(&cx.at(item, position, size)))
         };
-        match &all {
+        let flow = match &all {
             Some(all) => Lent::each_of(all, &mut visit),
             None => self.lhs.each(cx, &mut visit),
-        }
+        };
+        patience.end(flow)
     }
 }
 
@@ -217,7 +221,10 @@ impl Filter {
 
     fn only_slices(&self) -> bool {
         !self.base.streams()
-            && !matches!(self.predicates[0], Predicate::Condition(_) | Predicate::General { .. })
+            && !matches!(
+                self.predicates[0],
+                Predicate::Condition(_) | Predicate::Patient(_) | Predicate::General { .. }
+            )
     }
 }
 

@@ -9,6 +9,7 @@ use super::group::Group;
 use super::order::Order;
 use super::window::Window;
 use super::{At, streaming, types};
+use crate::ahead::{Patience, is_unanswered};
 use crate::runtime::{BoxOp, Cx, Each, Flow, Lent, Op, Relay, Slot};
 
 /// The consumer of a tuple stream.
@@ -20,9 +21,22 @@ pub type Input<'a> = &'a mut dyn FnMut(Next) -> Result<Flow>;
 pub struct Binding {
     pub slot: Slot,
     pub declared: Option<Box<(SequenceType, Name, Span)>>,
+    /// In a scout, a value that waits for a call leaves the variable unanswered.
+    pub patient: bool,
 }
 
 impl Binding {
+    #[inline]
+    fn bind(&self, cx: &Cx, value: &BoxOp) -> Result<()> {
+        match value.eval(cx) {
+            Err(error) if self.patient && is_unanswered(&error) => {
+                cx.frame.set_unanswered(self.slot);
+                Ok(())
+            }
+            value => self.set(cx, value?),
+        }
+    }
+
     #[inline]
     pub fn set(&self, cx: &Cx, value: Sequence) -> Result<()> {
         if let Some((ty, name, span)) = self.declared.as_deref() {
@@ -38,12 +52,13 @@ pub struct For {
     pub at: Option<Slot>,
     pub allowing_empty: bool,
     pub source: BoxOp,
+    pub patient: bool,
 }
 
 impl For {
     #[inline]
     fn run(&self, cx: &Cx, next: Next) -> Result<Flow> {
-        let mut position = 0_usize;
+        let (mut position, mut patience) = (0_usize, Patience::new(self.patient));
         let flow = self.source.each(cx, &mut |item: Lent| {
             cx.tick()?;
             position += 1;
@@ -54,8 +69,9 @@ impl For {
             if let Some(at) = self.at {
                 cx.frame.set(at, position.into());
             }
-            next()
-        })?;
+            patience.turn(next())
+        });
+        let flow = patience.end(flow)?;
         if position > 0 || !self.allowing_empty {
             return Ok(flow);
         }
@@ -97,7 +113,7 @@ fn run(stages: &[Stage], cx: &Cx, next: Next) -> Result<Flow> {
             cx.frame.clear(cells);
             window.run(cx, next)
         }),
-        Operator::Let(var, value) => input(&mut || var.set(cx, value.eval(cx)?).and_then(|()| next())),
+        Operator::Let(var, value) => input(&mut || var.bind(cx, value).and_then(|()| next())),
         Operator::Where(test, span) => {
             input(&mut || if test.ebv(cx).at(span)? { next() } else { Ok(Flow::More) })
         }
@@ -155,7 +171,7 @@ pub struct Let {
 impl Relay for Let {
     #[inline]
     fn relay<T>(&self, cx: &Cx, work: impl FnOnce(&dyn Op, &Cx) -> Result<T>) -> Result<T> {
-        self.bindings.iter().try_for_each(|(var, value)| var.set(cx, value.eval(cx)?))?;
+        self.bindings.iter().try_for_each(|(var, value)| var.bind(cx, value))?;
         work(&*self.ret, cx)
     }
 

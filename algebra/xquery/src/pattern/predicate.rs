@@ -4,11 +4,14 @@ use std::ops::Range;
 
 use axml_xdm::{Atomic, Comparison, Item, Result, Sequence, recurse};
 
+use crate::ahead::Patience;
 use crate::runtime::{BoxOp, Cx, Each, Flow, Held, Lent, go, hold};
 
 pub enum Predicate {
     /// Ignores positions.
     Condition(BoxOp),
+    /// A scout's condition, which steps over the items for which it waits for a call.
+    Patient(BoxOp),
     /// `[3]`: the index, counted from zero.
     Nth(usize),
     /// `[last()]`.
@@ -105,6 +108,16 @@ pub fn filter(predicates: &[Predicate], cx: &Cx, source: Source, each: Each) -> 
             cx.tick()?;
             if test.ebv(&cx.at(item, 1, 1))? { each(item) } else { Ok(Flow::More) }
         }),
+        Predicate::Patient(test) => {
+            let mut patience = Patience::new(true);
+            let flow = input(&mut |item| {
+                patience.turn(
+                    test.ebv(&cx.at(item, 1, 1))
+                        .and_then(|passes| if passes { each(item) } else { Ok(Flow::More) }),
+                )
+            });
+            patience.end(flow)
+        }
         Predicate::Nth(_) | Predicate::Last => {
             let mut latest = Held::default();
             input(&mut |item| {

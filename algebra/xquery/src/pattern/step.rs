@@ -83,7 +83,7 @@ impl Step {
         }
         let cx = cx.at(Lent::Node(doc, id), 1, 1);
         for predicate in &self.predicates {
-            if let Predicate::Condition(condition) = predicate
+            if let Predicate::Condition(condition) | Predicate::Patient(condition) = predicate
                 && !condition.ebv(&cx)?
             {
                 return Ok(false);

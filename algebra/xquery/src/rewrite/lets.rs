@@ -1,7 +1,7 @@
 //! Merges nested FLWORs, drops unused variables, and moves a value that is used once to its use, so
 //! that it can be counted or streamed without being stored.
 
-use axml_syntax::{Clause, Expr, ExprKind, Focus, VarId};
+use axml_syntax::{Callee, Clause, Expr, ExprKind, Focus, VarId};
 use axml_xdm::recurse;
 
 use crate::analysis::standard_call;
@@ -77,7 +77,7 @@ impl Inliner {
             // A declared function may trace or raise an error on purpose, as `trace` and `error` do.
             return !value.walk().any(|part| match standard_call(part) {
                 Some((name, _)) => matches!(name, "trace" | "error"),
-                None => matches!(part.kind, ExprKind::Call(..) | ExprKind::Apply(..)),
+                None => matches!(part.kind, ExprKind::Call(Callee::User(_), _) | ExprKind::Apply(..)),
             });
         }
         if matches!(value.kind, ExprKind::Literal(_) | ExprKind::Global(_) | ExprKind::Var(_)) {

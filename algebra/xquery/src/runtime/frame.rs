@@ -55,6 +55,10 @@ impl Frame {
         self.slots[slot.0].borrow_mut().set(item);
     }
 
+    pub fn set_unanswered(&self, slot: Slot) {
+        self.slots[slot.0].replace(Held::Unanswered);
+    }
+
     /// Forgets the values that a loop cached on its previous run.
     #[inline]
     pub fn clear(&self, cells: &[usize]) {

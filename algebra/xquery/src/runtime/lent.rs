@@ -4,6 +4,7 @@ use axml_tree::{Document, Node, NodeId};
 use axml_xdm::{Atomic, Item, Result, Sequence};
 
 use super::{Each, Flow, go};
+use crate::ahead::unanswered;
 
 /// An item that the consumer may read, and must clone to keep.
 #[derive(Clone, Copy)]
@@ -64,6 +65,8 @@ impl Lent<'_> {
 pub enum Held {
     Node(Node),
     Value(Sequence),
+    /// In a scout, the value waits for a call.
+    Unanswered,
 }
 
 impl Default for Held {
@@ -84,10 +87,11 @@ impl Held {
     }
 
     #[inline]
-    pub fn value(&self) -> Sequence {
+    pub fn value(&self) -> Result<Sequence> {
         match self {
-            Self::Node(node) => node.clone().into(),
-            Self::Value(value) => value.clone(),
+            Self::Node(node) => Ok(node.clone().into()),
+            Self::Value(value) => Ok(value.clone()),
+            Self::Unanswered => Err(unanswered()),
         }
     }
 
@@ -96,6 +100,7 @@ impl Held {
         match self {
             Self::Node(node) => each(Lent::Node(&node.doc, node.id)),
             Self::Value(value) => Lent::each_of(value, each),
+            Self::Unanswered => Err(unanswered()),
         }
     }
 }

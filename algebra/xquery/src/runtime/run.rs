@@ -3,13 +3,15 @@
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
 
-use axml_functions::Host;
+use axml_functions::{Host, Need};
 use axml_syntax::Module;
 use axml_tree::Name;
 use axml_xdm::{Atomic, Error, Item, Moment, Result, Sequence, recurse};
 
 use super::{BoxOp, Cell, Control, Cx, Focus, Frame, Layout, MAX_CALL_DEPTH, Op};
 use crate::Inputs;
+use crate::ahead::Pace;
+use crate::compile::Mode;
 use crate::ops::function::Code;
 use crate::update::Primitive;
 
@@ -30,6 +32,15 @@ pub struct Program {
     pub globals: Vec<GlobalCode>,
     pub context_item: GlobalCode,
     pub shared_cells: usize,
+    /// The form that scouts run, compiled when a call first has to wait.
+    pub for_scouts: OnceLock<Option<Arc<Program>>>,
+}
+
+impl Program {
+    pub fn scout(&self) -> Option<&Arc<Program>> {
+        let compile = || crate::compile::program(crate::ahead::prepare(&self.module), Mode::Scouting);
+        self.for_scouts.get_or_init(|| compile().ok().map(Arc::new)).as_ref()
+    }
 }
 
 /// A value that is computed when first needed, and may not need itself.
@@ -46,6 +57,10 @@ pub struct Run {
     pub cells: Vec<Mutex<Cell>>,
     /// What function items hold. It is weak, since globals and cells hold function items.
     pub this: Weak<Run>,
+    /// Other than `Now` in a scout.
+    pub need: Need,
+    pub pace: Pace,
+    calls: AtomicUsize,
     given_context: Option<Item>,
     given_variables: Vec<(Name, Sequence)>,
     context: Lazy,
@@ -59,7 +74,36 @@ pub struct Run {
 impl Run {
     pub fn start(program: &Arc<Program>, inputs: Inputs) -> Result<Arc<Self>> {
         inputs.control.check()?;
-        Ok(Arc::new_cyclic(|this| Self {
+        Ok(Self::new(program, inputs, Need::Now))
+    }
+
+    /// A second evaluation with the same inputs and clock.
+    pub fn scout(&self, program: &Arc<Program>, need: Need) -> Arc<Self> {
+        let (host, control) = (self.host.clone(), self.control.clone());
+        let inputs = Inputs {
+            host,
+            control,
+            context: self.given_context.clone(),
+            variables: self.given_variables.clone(),
+        };
+        let scout = Self::new(program, inputs, need);
+        scout.now.get_or_init(|| self.now());
+        scout
+    }
+
+    pub fn count_call(&self) {
+        self.calls.fetch_add(1, Relaxed);
+    }
+
+    pub fn calls(&self) -> usize {
+        self.calls.load(Relaxed)
+    }
+
+    fn new(program: &Arc<Program>, inputs: Inputs, need: Need) -> Arc<Self> {
+        Arc::new_cyclic(|this| Self {
+            need,
+            pace: Pace::default(),
+            calls: 0.into(),
             program: program.clone(),
             host: inputs.host,
             control: inputs.control,
@@ -73,7 +117,7 @@ impl Run {
             now: OnceLock::new(),
             depth: 0.into(),
             pending: Mutex::default(),
-        }))
+        })
     }
 
     /// Runs a body with the initial focus.

@@ -28,6 +28,8 @@ pub struct Updated {
     pub after: Document,
     /// What went and what came, in document order.
     pub splices: Vec<Splice>,
+    /// The edits that made `after`. Their targets are nodes of `before`.
+    pub edits: Vec<Edit>,
 }
 
 /// Applies a list, each tree's edits at once, in the order the trees were first named.
@@ -42,7 +44,7 @@ pub fn apply(list: Vec<Primitive>) -> Result<Vec<Updated>> {
     }
     let edit = |(before, edits): (Document, Vec<Edit>)| {
         let (after, splices) = before.edit_with_splices(&edits).map_err(tree_error)?;
-        Ok(Updated { before, after, splices })
+        Ok(Updated { before, after, splices, edits })
     };
     trees.into_iter().map(edit).collect()
 }
