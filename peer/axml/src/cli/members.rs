@@ -1,0 +1,100 @@
+//! `axml invite`, `axml members` and `axml leave`.
+
+use std::io::{self, Write};
+use std::num::NonZeroU32;
+use std::process::ExitCode;
+
+use super::{Outcome, Target, table};
+use crate::http::client::Call;
+use crate::http::routes::members::{Invitation, Member, SHORT_KEY};
+
+/// Print a ticket with which another peer can join
+#[derive(clap::Args)]
+pub struct Invite {
+    /// How long the ticket works, such as 10m or 7d [default: 24h]
+    #[arg(long, value_name = "DURATION")]
+    valid: Option<humantime::Duration>,
+    /// How many peers can join with it [default: 1]
+    #[arg(long, value_name = "N")]
+    uses: Option<NonZeroU32>,
+}
+
+impl Invite {
+    pub fn run(self, target: &Target) -> Outcome {
+        let call = Call::post("/invite").parameter("valid", self.valid).parameter("uses", self.uses);
+        let invitation: Invitation = target.client()?.fetch(call)?;
+        writeln!(io::stdout(), "{}", invitation.ticket)?;
+        eprintln!(
+            "It admits {} within {}: axml serve --dir DIR --name NAME --join TICKET",
+            table::count(invitation.uses as usize, "peer"),
+            humantime::format_duration(std::time::Duration::from_secs(invitation.valid_seconds)),
+        );
+        if invitation.loopback_only {
+            eprintln!(
+                "Only peers on this machine can use it. For others, restart this peer with --listen 0.0.0.0:PORT."
+            );
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+/// List the members of the network, or remove one
+#[derive(clap::Args)]
+pub struct Members {
+    #[command(subcommand)]
+    action: Option<Action>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Put a member out of the network; it needs a new ticket to come back
+    Remove {
+        /// Its name, or its key as `axml members` shows it
+        peer: String,
+    },
+}
+
+impl Members {
+    pub fn run(self, target: &Target) -> Outcome {
+        let mut client = target.client()?;
+        match self.action {
+            Some(Action::Remove { peer }) => {
+                client.send(Call::delete(&format!("/members/{peer}")))?;
+                eprintln!("removed {peer}");
+            }
+            None if self.json => client.print(Call::get("/members"))?,
+            None => print(client.fetch(Call::get("/members"))?)?,
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+pub fn print(members: Vec<Member>) -> io::Result<()> {
+    let row = |member: Member| {
+        let addresses: Vec<String> = member.addresses.iter().map(ToString::to_string).collect();
+        let round_trip = member.round_trip_ms.map_or("-".into(), |time| format!("{time:.1} ms"));
+        [
+            member.name,
+            member.state,
+            round_trip,
+            member.key.chars().take(SHORT_KEY).collect(),
+            addresses.join(" "),
+        ]
+    };
+    table::print(["NAME", "STATE", "ROUND TRIP", "KEY", "ADDRESS"], members.into_iter().map(row))
+}
+
+/// Take this peer out of its network; it keeps running, and keeps its documents
+#[derive(clap::Args)]
+pub struct Leave {}
+
+impl Leave {
+    pub fn run(self, target: &Target) -> Outcome {
+        target.client()?.send(Call::post("/leave"))?;
+        eprintln!("this peer now stands alone; restart it with --join TICKET to join a network");
+        Ok(ExitCode::SUCCESS)
+    }
+}

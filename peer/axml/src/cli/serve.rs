@@ -1,0 +1,123 @@
+//! `axml serve`: one peer, in the foreground.
+
+use std::io;
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+use axml_net::{PeerName, Ticket};
+use tracing::Level;
+
+use super::{Outcome, Target, Usage};
+use crate::local::{self, registry};
+use crate::peer::Peer;
+
+/// Run one peer
+///
+/// The peer keeps everything in the folder given by --dir, its name and ports included, so a
+/// restart needs no other option. It listens on loopback until told otherwise.
+#[derive(clap::Args)]
+pub struct Serve {
+    /// The peer's name in its network; needed the first time
+    #[arg(long)]
+    name: Option<PeerName>,
+    /// Where other peers connect; port 0 picks a free one
+    #[arg(long, value_name = "HOST:PORT", value_parser = address)]
+    listen: Option<SocketAddr>,
+    /// What other peers should dial, if not --listen (behind a port forward, say); may be repeated
+    #[arg(long, value_name = "HOST:PORT", value_parser = address)]
+    advertise: Vec<SocketAddr>,
+    /// Where HTTP is served; port 0 picks a free one
+    #[arg(long, value_name = "HOST:PORT", value_parser = address)]
+    http: Option<SocketAddr>,
+    /// Join the network of the peer whose `axml invite` printed this ticket
+    #[arg(long, value_name = "TICKET", env = "AXML_JOIN", hide_env_values = true)]
+    join: Option<Ticket>,
+    /// The least important messages to print: error, warn, info or debug
+    #[arg(long, value_name = "LEVEL", env = "AXML_LOG", default_value = "info")]
+    log: Level,
+    /// Stop when standard input closes, so that the peer does not outlive its parent
+    #[arg(long)]
+    until_stdin_closes: bool,
+}
+
+fn address(text: &str) -> Result<SocketAddr, String> {
+    let mut found = text.to_socket_addrs().map_err(|error| format!("{error}; write it as 127.0.0.1:4000"))?;
+    found.next().ok_or_else(|| "the host has no address".into())
+}
+
+impl Serve {
+    pub fn run(self, target: &Target) -> Outcome {
+        let dir = match (&target.dir, &self.name) {
+            _ if target.at.is_some() => bail!(Usage("--at picks a running peer; `serve` takes --dir".into())),
+            (Some(dir), _) => dir.clone(),
+            (None, Some(name)) => local::home()?.join("peers").join(name.as_str()),
+            (None, None) => bail!(Usage("give the peer a name with --name, or its folder with --dir".into())),
+        };
+        start_logging(self.log);
+        let runtime =
+            tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(8 << 20).build()?;
+        let config = axml_net::Config {
+            dir,
+            name: self.name,
+            listen: self.listen,
+            advertise: self.advertise,
+            join: self.join,
+        };
+        let outcome = runtime.block_on(serve(config, self.http, self.until_stdin_closes));
+        runtime.shutdown_background();
+        outcome.map(|()| ExitCode::SUCCESS)
+    }
+}
+
+/// Libraries log the routine of connections, which would drown the peer's own messages.
+fn start_logging(level: Level) {
+    use tracing_subscriber::prelude::*;
+    let ours =
+        tracing_subscriber::filter::Targets::new().with_target("axml", level).with_default(Level::ERROR);
+    tracing_subscriber::registry()
+        .with(tracing_subscriber::fmt::layer().with_target(false).with_writer(io::stderr))
+        .with(ours)
+        .init();
+}
+
+async fn serve(config: axml_net::Config, http: Option<SocketAddr>, until_stdin_closes: bool) -> Result<()> {
+    let peer = Peer::start(config, http).await?;
+    let interrupted = interrupted()?;
+    let name = peer.network.name();
+    let _entry = registry::register(name, &peer.dir)
+        .inspect_err(|error| tracing::warn!("commands will need --dir to find this peer: {error}"));
+    peer.announce()?;
+    tracing::info!(
+        "{name} is ready in {}: peers connect to {}, HTTP is at {}",
+        peer.dir.display(),
+        peer.network.listen_address(),
+        peer.api.url
+    );
+    let orphaned = async { tokio::io::copy(&mut tokio::io::stdin(), &mut tokio::io::sink()).await };
+    tokio::select! {
+        () = interrupted => {}
+        _ = orphaned, if until_stdin_closes => {}
+    }
+    tokio::task::block_in_place(|| peer.stop());
+    tracing::info!("{name} has stopped");
+    Ok(())
+}
+
+/// Ctrl-C, or the request to end that service managers send. Both are caught from this call on.
+#[cfg(unix)]
+pub fn interrupted() -> io::Result<impl Future<Output = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    Ok(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    })
+}
+
+#[cfg(not(unix))]
+pub fn interrupted() -> io::Result<impl Future<Output = ()>> {
+    Ok(async { drop(tokio::signal::ctrl_c().await) })
+}

@@ -1,0 +1,41 @@
+//! Columns of text for people to read.
+
+use std::io::{self, Write};
+
+/// Prints rows under their headings, each column as wide as its widest cell.
+pub fn print<const N: usize>(
+    headings: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> io::Result<()> {
+    let rows: Vec<[String; N]> = std::iter::once(headings.map(String::from)).chain(rows).collect();
+    let widths: [usize; N] =
+        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
+    let mut out = io::BufWriter::new(io::stdout().lock());
+    for row in &rows {
+        let line: String = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
+        writeln!(out, "{}", line.trim_end())?;
+    }
+    out.flush()
+}
+
+/// A number of bytes, to about three digits.
+pub fn size(bytes: u64) -> String {
+    let scale = (bytes.checked_ilog10().unwrap_or(0) / 3).min(4);
+    let value = bytes as f64 / 1000f64.powi(scale as i32);
+    let decimals = usize::from(scale > 0 && value < 100.0);
+    format!("{value:.decimals$} {}", ["B", "KB", "MB", "GB", "TB"][scale as usize])
+}
+
+/// "1 document", "2 documents".
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+#[cfg(test)]
+#[test]
+fn sizes_keep_about_three_digits() {
+    assert_eq!(
+        [0, 999, 1000, 12_340, 113_000_000].map(size),
+        ["0 B", "999 B", "1.0 KB", "12.3 KB", "113 MB"]
+    );
+}

@@ -1,0 +1,68 @@
+//! Routes that change who owns what: moves, promotions, their conflicts, and externalised subtrees.
+
+use axml_documents::{Listed, Space};
+use axml_engine::Request;
+use serde::{Deserialize, Serialize};
+
+use super::documents::Row;
+use super::history::{Revision, space};
+use crate::http::{Exchange, Failure};
+use crate::peer::Peer;
+
+#[derive(Serialize, Deserialize)]
+pub struct Conflict {
+    pub space: Space,
+    pub latest: Revision,
+    /// The versions that lost to it.
+    pub lost: Vec<Revision>,
+}
+
+fn required(exchange: &Exchange, name: &str) -> Result<String, Failure> {
+    exchange
+        .parameter(name)?
+        .ok_or_else(|| Failure::bad_request(format!("the parameter `{name}` is missing")))
+}
+
+pub fn move_to(peer: &Peer, exchange: &mut Exchange) -> Result<(), Failure> {
+    let (to, rename) = (required(exchange, "to")?, exchange.parameter::<String>("as")?);
+    let entry =
+        peer.block_on(peer.documents.move_to(space(exchange)?, &exchange.name(), &to, rename.as_deref()))?;
+    exchange.reply(&Row::new(&entry, "remote"))
+}
+
+pub fn promote(peer: &Peer, exchange: &mut Exchange) -> Result<(), Failure> {
+    let (space, rename) = (space(exchange)?, exchange.parameter::<String>("as")?);
+    let name = peer.block_on(peer.documents.resolve(space, &exchange.name()))?;
+    let entry = peer.block_on(peer.documents.promote(space, &name, rename.as_deref()))?;
+    exchange.reply(&Row::new(&entry, "own"))
+}
+
+pub fn conflicts(peer: &Peer, exchange: &mut Exchange) -> Result<(), Failure> {
+    peer.block_on(peer.documents.confirm_all(&axml_documents::Pattern::everything()));
+    let conflict = |listed: &Listed| Conflict {
+        space: listed.entry().space,
+        latest: Revision::new(listed.entry(), "latest"),
+        lost: listed.conflicts().iter().map(|entry| Revision::new(entry, "conflict")).collect(),
+    };
+    exchange.reply(&peer.documents.snapshot().conflicts().into_iter().map(conflict).collect::<Vec<_>>())
+}
+
+pub fn resolve(peer: &Peer, exchange: &mut Exchange) -> Result<(), Failure> {
+    let keep: Option<String> = exchange.parameter("keep")?;
+    let entry =
+        peer.block_on(peer.documents.resolve_conflicts(space(exchange)?, &exchange.name(), keep.as_deref()))?;
+    exchange.reply(&Row::new(&entry, "own"))
+}
+
+pub fn externalise(peer: &Peer, exchange: &mut Exchange) -> Result<(), Failure> {
+    let (request, to, part): (Request, _, _) =
+        (exchange.json()?, required(exchange, "to")?, required(exchange, "as")?);
+    let entry = peer.engine.externalise(&request, &to, &part, exchange.control());
+    exchange.reply(&Row::new(&*entry.map_err(|error| Failure::in_query(error, &request.query))?, "remote"))
+}
+
+pub fn internalise(peer: &Peer, exchange: &mut Exchange) -> Result<(), Failure> {
+    let part: Option<String> = exchange.parameter("part")?;
+    let parts = peer.block_on(peer.documents.internalise(&exchange.name(), part.as_deref()))?;
+    exchange.reply(&parts.iter().map(ToString::to_string).collect::<Vec<_>>())
+}

@@ -1,0 +1,143 @@
+//! Sending files and folders to a peer.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+use anyhow::{Context, Result, bail};
+use walkdir::WalkDir;
+
+use crate::cli::complain;
+use crate::http::Failure;
+use crate::http::client::{Call, Client};
+
+/// Writes that arrive together share one sync of the disk.
+const CONNECTIONS: usize = 8;
+const QUERY_EXTENSIONS: [&str; 4] = [".xq", ".xqm", ".xqy", ".xquery"];
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Kind {
+    Document,
+    Service,
+}
+
+impl Kind {
+    /// Queries are services.
+    pub fn of(file_name: &str) -> Kind {
+        if without_query_extension(file_name).is_some() { Kind::Service } else { Kind::Document }
+    }
+
+    pub fn route(self) -> &'static str {
+        match self {
+            Kind::Document => "/docs",
+            Kind::Service => "/services",
+        }
+    }
+}
+
+fn without_query_extension(name: &str) -> Option<&str> {
+    QUERY_EXTENSIONS.iter().find_map(|extension| name.strip_suffix(extension))
+}
+
+/// A file, or `-` for standard input, and the name that it will have.
+pub struct Source {
+    pub path: PathBuf,
+    pub name: String,
+    pub kind: Kind,
+}
+
+/// A file under its own name, or the files below a folder under their paths from the folder's
+/// name on. `alias` stands in for that file's or folder's name. Hidden files are left out.
+pub fn find(path: &Path, alias: Option<&str>, kind_of: impl Fn(&str) -> Kind) -> Result<Vec<Source>> {
+    let text = |part: &std::ffi::OsStr| {
+        part.to_str().map(str::to_owned).with_context(|| format!("the name {part:?} is not UTF-8"))
+    };
+    let source = |path: PathBuf, name: String| {
+        let kind = kind_of(&name);
+        let bare = without_query_extension(&name).filter(|_| kind == Kind::Service).map(str::to_owned);
+        Source { path, name: bare.unwrap_or(name), kind }
+    };
+    let base = match alias {
+        Some(alias) => alias.to_owned(),
+        None => text(path.file_name().unwrap_or_default())?,
+    };
+    if !path.is_dir() {
+        let only = source(path.to_owned(), base);
+        return Ok(vec![Source { name: alias.map_or(only.name, str::to_owned), ..only }]);
+    }
+    let walk = WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter();
+    let mut sources = Vec::new();
+    for entry in walk
+        .filter_entry(|entry| entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b"."))
+    {
+        let entry = entry?;
+        if entry.file_type().is_file() {
+            let below =
+                entry.path().strip_prefix(path)?.iter().map(text).collect::<Result<Vec<_>>>()?.join("/");
+            let name =
+                if base.is_empty() { below } else { format!("{}/{below}", base.trim_end_matches('/')) };
+            sources.push(source(entry.into_path(), name));
+        }
+    }
+    Ok(sources)
+}
+
+type Adjust<'a> = &'a (dyn Fn(Call) -> Call + Sync);
+
+/// Stores each source at the peer in `dir`. One that is refused is reported, and the rest go on.
+pub fn send(dir: &Path, sources: &[Source], adjust: Adjust) -> Result<()> {
+    let mut seen = HashMap::new();
+    for source in sources {
+        if let Some(other) = seen.insert((source.kind, &source.name), &source.path) {
+            bail!(
+                "{} and {} would both be named {}; nothing was stored",
+                other.display(),
+                source.path.display(),
+                source.name
+            );
+        }
+    }
+    if let [only] = sources {
+        return Client::connect(dir)?.send(adjust(call(only)?));
+    }
+    let (next, refused) = (AtomicUsize::new(0), AtomicUsize::new(0));
+    let work = || -> Result<()> {
+        let mut client = Client::connect(dir)?;
+        while let Some(source) = sources.get(next.fetch_add(1, Relaxed)) {
+            let error = match call(source).map(|call| client.send(adjust(call))) {
+                Ok(Ok(())) => continue,
+                Ok(Err(error)) if !error.is::<Failure>() => {
+                    return Err(error.context(source.path.display().to_string()));
+                }
+                Ok(Err(error)) | Err(error) => error,
+            };
+            complain(&error);
+            refused.fetch_add(1, Relaxed);
+        }
+        Ok(())
+    };
+    std::thread::scope(|scope| {
+        let workers: Vec<_> = (0..CONNECTIONS.min(sources.len())).map(|_| scope.spawn(work)).collect();
+        workers
+            .into_iter()
+            .try_for_each(|worker| worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+    })?;
+    match refused.into_inner() {
+        0 => Ok(()),
+        refused => {
+            bail!("{refused} of {} files were refused, and {} stored", sources.len(), sources.len() - refused)
+        }
+    }
+}
+
+fn call(source: &Source) -> Result<Call> {
+    let call = Call::put(&format!("{}/{}", source.kind.route(), source.name));
+    if source.path == Path::new("-") {
+        return Ok(call.parameter("file", Some("standard input")).upload(io::stdin()));
+    }
+    let file = File::open(&source.path).with_context(|| format!("cannot read {}", source.path.display()))?;
+    Ok(call.parameter("file", Some(source.path.display())).upload(file))
+}

@@ -1,0 +1,5 @@
+//! The `axml` binary.
+
+fn main() -> std::process::ExitCode {
+    axml::main()
+}
