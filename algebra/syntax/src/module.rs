@@ -107,6 +107,8 @@ pub struct Options {
     /// The text is a plan fragment: `axml:receive("c1")` reads a channel, and `declare axml:next;`
     /// parts the prologs of the modules that it was printed from.
     pub fragment: bool,
+    /// The text may be a library module. It then gives its declarations, with `()` as the body.
+    pub library: bool,
 }
 
 impl Module {

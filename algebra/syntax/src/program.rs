@@ -123,6 +123,10 @@ impl Program {
     /// Reads those modules of an import that have not been read yet.
     fn load(&mut self, import: &Import, options: &Options, library: &dyn Library) -> Result<()> {
         let Import { by, span, namespace, at, base } = import;
+        // A library that is being checked stands for itself, rather than its stored version.
+        if *by != MAIN && self.units[MAIN].namespace.as_ref() == Some(namespace) {
+            return Ok(());
+        }
         let refuse = |program: &Self, code, cause: &str| {
             program.units[*by]
                 .place(Error::new(code, format!("cannot import {namespace:?}: {cause}")).at(span.clone()))

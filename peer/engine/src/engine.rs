@@ -77,7 +77,9 @@ impl Engine {
     /// Raises the static errors of a service or library module that this peer is about to store.
     pub fn check_service(&self, text: &str) -> Result<()> {
         let (scope, _finish) = Scope::begin(self, Request::new("").flags(), Control::default());
-        scope.parse(text, scope.me()).map(drop)
+        scope
+            .parse_with(text, scope.me(), axml_syntax::Options { library: true, ..Default::default() })
+            .map(drop)
     }
 
     /// A whole document from its owner, or from a replica if that is away.

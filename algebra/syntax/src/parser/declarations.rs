@@ -126,6 +126,10 @@ impl Parser<'_> {
         Ok((external, (!external || self.at(":=")).then(|| self.assigned()).transpose()?))
     }
 
+    fn in_library(&self) -> bool {
+        self.program.unit(self.unit).namespace.is_some()
+    }
+
     fn check_exported(&mut self, name: &Name, start: usize) {
         if self.program.unit(self.unit).namespace.as_ref().is_some_and(|target| target != name.uri()) {
             self.fault("XQST0048", format!("`{name}` is not in the namespace of its module"), start);
@@ -194,7 +198,7 @@ impl Parser<'_> {
             self.program.context_item.types.push(ty);
         }
         let (external, value) = self.initialiser()?;
-        if self.unit == MAIN {
+        if !self.in_library() {
             (self.program.context_item.fixed, self.program.context_item.value) = (!external, value);
         } else if value.is_some() {
             self.fault("XQST0113", "a library module cannot give the context item a value", start);
@@ -205,7 +209,7 @@ impl Parser<'_> {
     fn option_declaration(&mut self) -> Result<()> {
         let (start, name, value) = (self.pos, self.name(Unprefixed::In(XQUERY))?, self.string()?);
         if name.uri() == ns::OUTPUT {
-            if self.unit != MAIN {
+            if self.in_library() {
                 self.fault("XQST0108", "a library module cannot set serialization parameters", start);
             } else if !OUTPUT_PARAMETERS.contains(&name.local()) {
                 self.fault(

@@ -107,6 +107,9 @@ impl<'a> Parser<'a> {
         }
         self.begin()?;
         if self.at_words(&["module", "namespace"]) {
+            if self.options.library {
+                return Ok((Expr::empty(0..0), self.declarations_only()?));
+            }
             let error = self.syntax_error("this is a library module, which has no body to run");
             return Err(error.with_hint("import it from a query with `import module`"));
         }
@@ -120,9 +123,13 @@ impl<'a> Parser<'a> {
     pub(crate) fn library_module(mut self, uri: &str) -> Result<()> {
         self.statics.base_uri = Some(uri.into());
         self.begin()?;
+        self.declarations_only().map(drop)
+    }
+
+    fn declarations_only(&mut self) -> Result<Arc<Settings>> {
         self.module_declaration()?;
-        self.prolog()?;
-        self.finish("a declaration or the end of the module")
+        let settings = self.prolog()?;
+        self.finish("a declaration or the end of the module").map(|()| settings)
     }
 
     fn begin(&mut self) -> Result<()> {

@@ -40,7 +40,7 @@ impl Parser<'_> {
         let prefix = self.ncname()?;
         self.expect("=")?;
         let uri = self.target_namespace()?;
-        let wanted = self.program.unit(self.unit).namespace.clone().unwrap_or_default();
+        let wanted = self.program.unit_mut(self.unit).namespace.get_or_insert_with(|| uri.clone()).clone();
         if uri != wanted {
             self.fault("XQST0059", format!("the module's namespace is {uri:?}, not {wanted:?}"), start);
         }

@@ -64,3 +64,14 @@ fn printed_libraries_keep_their_settings_and_private_names() {
     assert_eq!(functions.collect::<Vec<_>>(), [(Some("file:/a.xqm"), true), (Some("file:/b.xqm"), false)]);
     assert_ne!(copy.globals[0].name, copy.globals[1].name);
 }
+
+#[test]
+fn a_library_can_be_checked_by_itself() {
+    let options = Options { resolver: Some(Arc::new(Shelf)), library: true, ..Options::default() };
+    let check = |rest| code(parse(&format!("module namespace m = 'a'; {rest}"), &options, &Few));
+    assert_eq!(check("import module namespace b = 'b'; declare function m:f() { b:f() };"), "none");
+    assert_eq!(check("declare function m:f() { m:g() };"), "XPST0017");
+    assert_eq!(check("declare function local:f() { 1 };"), "XQST0048");
+    assert_eq!(check("declare context item := 1;"), "XQST0113");
+    assert_eq!(check("1"), "XPST0003");
+}
