@@ -6,7 +6,8 @@ use std::sync::LazyLock;
 use axml_tree::{Builder, Name, Node, Sink};
 use axml_xdm::{Error, Item, Result, Sequence, ns};
 
-use super::pattern::{Found, Pattern};
+use super::engine::Found;
+use super::pattern::Pattern;
 use crate::Context;
 use crate::args::Args;
 

@@ -31,10 +31,12 @@ fn name_class(test: fn(char) -> bool) -> ClassUnicode {
 pub(super) fn multi_character(letter: char) -> Option<ClassUnicode> {
     static NAME_START: LazyLock<ClassUnicode> = LazyLock::new(|| name_class(lexical::is_name_start));
     static NAME: LazyLock<ClassUnicode> = LazyLock::new(|| name_class(lexical::is_name_char));
+    static DIGIT: LazyLock<Option<ClassUnicode>> = LazyLock::new(|| parsed(r"\p{Nd}"));
+    static WORD: LazyLock<Option<ClassUnicode>> = LazyLock::new(|| parsed(r"[^\p{P}\p{Z}\p{C}]"));
     let mut class = match letter.to_ascii_lowercase() {
-        's' => parsed(r"[ \t\n\r]")?,
-        'd' => parsed(r"\p{Nd}")?,
-        'w' => parsed(r"[^\p{P}\p{Z}\p{C}]")?,
+        's' => of([('\t', '\n'), ('\r', '\r'), (' ', ' ')]),
+        'd' => DIGIT.clone()?,
+        'w' => WORD.clone()?,
         'i' => NAME_START.clone(),
         'c' => NAME.clone(),
         _ => return None,

@@ -2,6 +2,7 @@
 
 mod analyze;
 mod classes;
+mod engine;
 mod pattern;
 mod replacement;
 mod translate;
@@ -35,7 +36,7 @@ fn matches(_: &mut dyn Context, args: &[Sequence]) -> Result<Sequence> {
 fn replace(context: &mut dyn Context, args: &[Sequence]) -> Result<Sequence> {
     let input = args.str(0);
     let pattern = Pattern::get(args.str(1), args.str(3), input)?;
-    let replacement = Replacement::parse(args.str(2), pattern.parents.len(), pattern.literal)?;
+    let replacement = Replacement::parse(args.str(2), pattern.parents.len(), pattern.flags.literal)?;
     let (mut out, mut done) = (String::new(), 0);
     pattern.each_match(input, replacement.uses_groups(), |found| {
         let (whole, before) = (found.whole(), out.len());

@@ -3,7 +3,7 @@
 use axml_xdm::{Error, Result};
 use smallvec::SmallVec;
 
-use super::pattern::Found;
+use super::engine::Found;
 
 enum Piece<'a> {
     Text(&'a str),

@@ -66,10 +66,11 @@ struct Translator<'a> {
     /// No text has this many characters, so no count need be greater.
     most: usize,
     clamped: bool,
+    ceiling: char,
 }
 
-/// Translates a pattern for texts of up to `len` bytes.
-pub(super) fn translate(pattern: &str, flags: Flags, len: usize) -> Result<Translation> {
+/// Translates a pattern for texts of up to `len` bytes, with no character above `ceiling`.
+pub(super) fn translate(pattern: &str, flags: Flags, len: usize, ceiling: char) -> Result<Translation> {
     let stripped = (flags.ignore_space && !flags.literal).then(|| without_space(pattern));
     let mut translator = Translator {
         rest: stripped.as_deref().unwrap_or(pattern),
@@ -80,6 +81,7 @@ pub(super) fn translate(pattern: &str, flags: Flags, len: usize) -> Result<Trans
         back_references: false,
         most: (len + 1).next_power_of_two().max(SMALL_COUNT),
         clamped: false,
+        ceiling,
     };
     match flags.literal {
         true => pattern.chars().for_each(|c| translator.character(c)),
@@ -200,15 +202,21 @@ impl Translator<'_> {
     }
 
     fn code(&mut self, c: char) {
-        _ = write!(self.out, r"\x{{{:x}}}", u32::from(c));
+        match c.is_ascii_punctuation() {
+            true => _ = write!(self.out, r"\x{:x}", u32::from(c)),
+            false => self.out.push(c),
+        }
     }
 
     fn set(&mut self, class: &ClassUnicode) {
-        self.out.push_str(if class.ranges().is_empty() { r"[^\x00-\x{10ffff}" } else { "[" });
-        for range in class.iter() {
+        let ranges = &class.ranges()[..class.ranges().partition_point(|range| range.start() <= self.ceiling)];
+        self.out.push_str(if ranges.is_empty() { r"[^\x00-\x{10ffff}" } else { "[" });
+        for range in ranges {
             self.code(range.start());
-            self.out.push('-');
-            self.code(range.end());
+            if range.start() < range.end() {
+                self.out.push('-');
+                self.code(range.end());
+            }
         }
         self.out.push(']');
     }
