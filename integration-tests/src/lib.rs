@@ -1,1 +1,1 @@
-//! Tests that drive real axml processes.
+//! Tests that drive real `axml` processes. They are in `tests/`, with `tests/harness/`.

@@ -1,0 +1,1 @@
+doc("songs.xml")/songs/song

@@ -1,0 +1,93 @@
+//! The commands that store, list and query documents.
+
+use crate::harness::{Site, assert_contains};
+
+fn first_column(table: &str) -> Vec<&str> {
+    table.lines().skip(1).map(|line| line.split("  ").next().unwrap()).collect()
+}
+
+#[test]
+fn files_and_folders_are_named_by_their_paths() {
+    let site = Site::new();
+    let [p1] = site.network();
+    for name in ["orders/2027/17.xml", "orders/été 1+#%.xml", "orders/.hidden/x.xml", "deep/one.xml"] {
+        site.write(name, "<o/>");
+    }
+    p1.cli(&["put", "orders/", "deep/one.xml"]).success();
+    p1.cli(&["put", "orders/2027", "--as", "old"]).success();
+    site.cli_with_input(&["put", "-", "--as", "piped"], "<p/>").success();
+    let want = ["old/17.xml@p1", "one.xml@p1", "orders/2027/17.xml@p1", "orders/été 1+#%.xml@p1", "piped@p1"];
+    assert_eq!(first_column(&p1.cli(&["ls"]).success()), want);
+    assert_eq!(p1.cli(&["get", "orders/été 1+#%.xml"]).success(), "<o/>\n");
+    assert_contains(&p1.cli(&["rm", "absent", "piped"]).failure(), "absent");
+    assert_eq!(first_column(&p1.cli(&["ls", "*e*"]).success()), want[1..4]);
+}
+
+#[test]
+fn a_bad_file_is_reported_and_costs_no_other() {
+    let site = Site::new();
+    let [p1] = site.network();
+    p1.put("in/bad.xml", "<kept/>");
+    site.write("in/bad.xml", "<a>\n<b></a>");
+    site.write("in/good.xml", "<good/>");
+    let said = p1.cli(&["put", "in"]).failure();
+    assert_contains(&said, "in/bad.xml, line 2");
+    assert_eq!(p1.values("collection('in/*')"), ["<kept/>", "<good/>"]);
+    site.write("other/good.xml", "<other/>");
+    assert_contains(
+        &p1.cli(&["put", "in/good.xml", "other/good.xml"]).failure(),
+        "would both be named good.xml",
+    );
+}
+
+#[test]
+fn the_options_for_reading_a_file_reach_the_peer() {
+    let site = Site::new();
+    let [p1] = site.network();
+    site.write("towns.txt", b"name|size\nN\xeemes|1,5\n");
+    p1.cli(&["put", "towns.txt", "--format", "csv", "--delimiter", "|", "--encoding", "latin1"]).success();
+    assert_eq!(p1.values("doc('towns.txt')//(name, size)/string()"), ["Nîmes", "1,5"]);
+}
+
+#[test]
+fn services_are_stored_called_and_removed() {
+    let site = Site::new();
+    let [p1, p2] = site.network();
+    site.write("twice.xq", "\u{feff}declare variable $n as xs:integer external; 2 * $n");
+    p1.cli(&["service", "put", "twice.xq"]).success();
+    assert_eq!(first_column(&p2.cli(&["service", "ls"]).success()), ["twice@p1"]);
+    assert_eq!(p2.values("axml:call('twice@p1', map {'n': 21})"), ["42"]);
+    p1.cli(&["service", "rm", "twice"]).success();
+    assert_contains(&p2.cli(&["service", "get", "twice@p1"]).failure(), "no service named twice@p1");
+}
+
+#[test]
+fn a_query_takes_a_context_variables_and_namespaces() {
+    let site = Site::new();
+    let [p1] = site.network();
+    p1.put("d", "<d xmlns='urn:d'><n>1</n><n>a &amp; b</n></d>");
+    let query = "declare variable $at as xs:integer external; string(/x:d/x:n[$at])";
+    assert_eq!(
+        p1.cli(&["query", query, "--context", "d", "--ns", "x=urn:d", "--var", "at=2"]).success(),
+        "a & b\n"
+    );
+    assert_contains(&p1.cli(&["query", "cuont(1)"]).failure(), "^");
+}
+
+#[test]
+fn a_peer_is_found_without_its_folder() {
+    let site = Site::new();
+    assert_contains(&site.cli(&["ls"]).failure(), "axml up");
+    assert_eq!(site.cli(&["query", "1 + 1"]).success(), "2\n");
+    let [p1] = site.network();
+    p1.put("d", "<one/>");
+    assert_eq!(site.cli(&["query", "doc('d')"]).success(), "<one/>\n");
+    assert_eq!(site.cli_with_input(&["query", "doc('d')"], "").success(), "<one/>\n");
+    assert_eq!(site.cli_with_input(&["query", "name(*)"], "<piped/>").success(), "piped\n");
+    let mut p2 = site.peer("p2", &[]);
+    assert_eq!(site.cli(&["get", "d"]).status, Some(2));
+    assert_eq!(site.cli(&["--at", "p1", "get", "d"]).success(), "<one/>\n");
+    assert_contains(&site.cli(&["--at", "p3", "ls"]).failure(), "only p1, p2");
+    p2.kill();
+    assert_eq!(site.cli(&["get", "d"]).success(), "<one/>\n");
+}

@@ -1,0 +1,127 @@
+//! The HTTP interface.
+
+use std::io::{Read, Write};
+use std::net::TcpStream;
+
+use serde_json::{Value, json};
+
+use crate::harness::{Peer, Site, assert_contains, eventually};
+
+/// Fails only after far more than one buffer of output.
+const FAILS_LATE: &str =
+    "for $n in 1 to 40000 return if ($n < 40000) then <n>{$n}</n> else error((), 'too late')";
+
+/// Sends the head and the start of a request by hand.
+fn begin(peer: &Peer, line: &str, length: usize, body: &str) -> TcpStream {
+    let mut socket = TcpStream::connect(peer.url.trim_start_matches("http://")).unwrap();
+    let head = format!(
+        "{line} HTTP/1.1\r\nhost: x\r\nauthorization: Bearer {}\r\ncontent-length: {length}",
+        peer.token
+    );
+    write!(socket, "{head}\r\n\r\n{body}").unwrap();
+    socket
+}
+
+#[test]
+fn every_request_needs_the_token() {
+    let site = Site::new();
+    let [mut p1] = site.network();
+    for token in [String::new(), "wrong".into(), p1.token[..10].into()] {
+        p1.token = token;
+        for (method, path) in
+            [("GET", "/status"), ("PUT", "/docs/d"), ("POST", "/invite"), ("GET", "/nowhere")]
+        {
+            assert_eq!(p1.request(method, path, &[], "").status, 401, "{method} {path}");
+        }
+    }
+}
+
+#[test]
+fn versions_guard_writes_and_spare_reads() {
+    let site = Site::new();
+    let [p1] = site.network();
+    let first = p1.request("PUT", "/docs/a/b%20c.xml", &[("if-none-match", "*")], "<one/>");
+    assert_eq!(first.status, 201);
+    let tag = first.header("etag");
+    let status = |method, header, value, body| {
+        p1.request(method, "/docs/a/b%20c.xml", &[(header, value)], body).status
+    };
+    assert_eq!(status("GET", "if-none-match", tag, ""), 304);
+    assert_eq!(status("PUT", "if-none-match", "*", "<lost/>"), 412);
+    assert_eq!(status("PUT", "if-match", "\"nonsense\"", "<lost/>"), 412);
+    assert_eq!(status("PUT", "if-match", tag, "<two/>"), 200);
+    assert_eq!(status("PUT", "if-match", tag, "<lost/>"), 412);
+    assert_eq!(status("DELETE", "if-match", tag, ""), 412);
+    assert_eq!(p1.request("GET", "/docs/a/b%20c.xml@p1", &[], "").success(), "<two/>\n");
+    assert_eq!(status("DELETE", "if-match", "*", ""), 204);
+    assert_eq!(status("GET", "accept", "*/*", ""), 404);
+}
+
+#[test]
+fn bad_requests_get_a_status_a_code_and_a_cause() {
+    let site = Site::new();
+    let [p1, _p2] = site.network();
+    let malformed_and_long = format!("<a></b>{}", " ".repeat(8 << 20));
+    for (method, path, body, status, code, cause) in [
+        ("POST", "/query", "1 + 1", 400, "axml:bad-request", "JSON"),
+        ("POST", "/query", r#"{"query": "1", "frehs": true}"#, 400, "axml:bad-request", "frehs"),
+        ("POST", "/query", r#"{"query": "1 + 'a'"}"#, 400, "XPTY0004", "xs:string"),
+        ("POST", "/query?output=yaml", r#"{"query": "1"}"#, 400, "axml:bad-request", "output"),
+        ("GET", "/query", "", 405, "axml:no-route", "POST"),
+        ("GET", "/nowhere", "", 404, "axml:no-route", "/nowhere"),
+        ("PUT", "/docs/d", &malformed_and_long, 400, "axml:malformed", "line 1"),
+        ("PUT", "/docs/d@p2", "<d/>", 403, "axml:not-owner", "p2"),
+        ("PUT", "/docs/%ff", "<d/>", 400, "axml:bad-request", "UTF-8"),
+        ("PUT", "/services/s", "for $x in", 400, "XPST0003", "s: "),
+    ] {
+        let reply = p1.request(method, path, &[], body);
+        let error = &serde_json::from_str::<Value>(&reply.body).unwrap()["error"];
+        assert_eq!((reply.status, error["code"].as_str().unwrap()), (status, code), "{method} {path}");
+        assert_contains(error["message"].as_str().unwrap(), cause);
+    }
+}
+
+#[test]
+fn a_failure_midway_never_looks_like_an_answer() {
+    let site = Site::new();
+    let [p1] = site.network();
+    assert!(
+        p1.try_request("POST", "/query", &[], json!({"query": FAILS_LATE}).to_string().as_bytes()).is_err()
+    );
+    assert_contains(&p1.refusal(FAILS_LATE), "too late");
+    assert_contains(&p1.cli(&["query", FAILS_LATE]).failure(), "too late");
+}
+
+#[test]
+fn a_long_answer_arrives_whole() {
+    let site = Site::new();
+    let [p1] = site.network();
+    let want: String = (1..=100_000).map(|number| format!("{number}\n")).collect();
+    assert!(p1.request("POST", "/query", &[], r#"{"query": "1 to 100000"}"#).success() == want);
+}
+
+#[test]
+fn an_upload_that_is_cut_short_stores_nothing() {
+    let site = Site::new();
+    let [p1] = site.network();
+    let mut socket = begin(&p1, "PUT /docs/cut.csv", 1000, "a,b\n1,2\n");
+    socket.shutdown(std::net::Shutdown::Write).unwrap();
+    let _ = socket.read_to_end(&mut Vec::new());
+    assert_eq!(p1.request("GET", "/docs/cut.csv", &[], "").status, 404);
+}
+
+#[test]
+fn hanging_up_cancels_the_query() {
+    let site = Site::new();
+    let [p1] = site.network();
+    let running = || {
+        serde_json::from_str::<Value>(&p1.request("GET", "/status", &[], "").success()).unwrap()["requests"]
+            .take()
+    };
+    let endless = "count(for $a in 1 to 1000000, $b in 1 to 1000000 where string($a * $b) = string($a + $b) || 'x' return 1)";
+    let body = json!({"query": endless}).to_string();
+    let socket = begin(&p1, "POST /query", body.len(), &body);
+    eventually("the query began", || running() == 1);
+    drop(socket);
+    eventually("the query ended", || running() == 0);
+}

@@ -1,0 +1,8 @@
+//! One test binary, with a module for each subject.
+
+mod commands;
+mod examples;
+mod files;
+mod harness;
+mod http;
+mod membership;
