@@ -17,6 +17,12 @@ use crate::{Content, Entry, Error, FullName, Result};
 /// Documents that were just put stay on the heap up to this total. Others are mapped when first read.
 const HEAP_BYTES: u64 = 512 << 20;
 
+pub(crate) const AXML: &str = "urn:axml:1";
+
+pub(crate) fn call_test() -> Test {
+    Test::element(AXML, "call")
+}
+
 pub(crate) fn page_block(page: &Page) -> Block {
     Block { hash: Hash(page.hash().0), bytes: page.bytes().clone() }
 }
@@ -46,7 +52,7 @@ impl Prepared {
         let root = merkle::build(tree.pages(), tree.doctype().unwrap_or_default(), &mut blocks);
         let (mut calls, mut services) = (0, BTreeSet::new());
         if tree.has_namespaces() {
-            for call in tree.descendants(tree.root(), &Test::element("urn:axml:1", "call")) {
+            for call in tree.descendants(tree.root(), &call_test()) {
                 calls += 1;
                 services.extend(tree.attribute(call, "", "service"));
             }
@@ -110,6 +116,10 @@ impl Opened {
         };
         *state = State::Open(tree.clone());
         Ok(tree)
+    }
+
+    pub fn open_tree(&self) -> Option<Document> {
+        if let State::Open(tree) = &*self.state.lock() { Some(tree.clone()) } else { None }
     }
 
     /// For the version that replaces this one.

@@ -15,7 +15,7 @@ use crate::protocol::Holding;
 use crate::pull::Shelf;
 use crate::rules::Rules;
 use crate::transfer::Transfer;
-use crate::{DocumentId, Documents, Entry, Error, FullName, Listed, Result, Space, merkle};
+use crate::{DocumentId, Documents, Entry, Error, FullName, Listed, Result, Space};
 
 pub(crate) struct Copies {
     pub state: Mutex<State>,
@@ -205,10 +205,8 @@ impl Documents {
         blocking(|| {
             self.amend(Durability::Now, |draft| {
                 let entries = || behind.iter().map(|listed| listed.entry());
-                let whole =
-                    |entry: &Entry| entry.root().is_ok_and(|root| merkle::is_whole(self.store(), root));
                 let torn: BTreeSet<u64> =
-                    entries().filter(|entry| !whole(entry)).map(|entry| entry.step).collect();
+                    entries().filter(|entry| !self.is_whole(entry)).map(|entry| entry.step).collect();
                 let (left, ready): (Vec<_>, Vec<_>) =
                     entries().cloned().partition(|entry| torn.contains(&entry.step));
                 for (entry, before) in

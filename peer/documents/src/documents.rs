@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axml_net::{Network, PeerName};
-use axml_store::Store;
+use axml_store::{Store, StoreError};
 use parking_lot::{Mutex, RwLock};
 use tokio::runtime::{Handle, RuntimeFlavor};
 use tokio::sync::watch;
@@ -17,7 +17,7 @@ use crate::copies::Copies;
 use crate::listing::Listing;
 use crate::records::{scan, table};
 use crate::sync::Links;
-use crate::{DocumentId, Entry, KeyId, Listed, Member, Pattern, Peers, Result, Snapshot};
+use crate::{DocumentId, Entry, Error, KeyId, Listed, Member, Pattern, Peers, Result, Snapshot};
 
 /// The folder of the store, inside a peer's folder.
 pub const STORE_FOLDER: &str = "store";
@@ -52,7 +52,10 @@ pub(crate) struct Shared {
 impl Documents {
     /// Opens the store in a peer's folder, and starts to serve and follow the other members.
     pub fn open(dir: &Path, network: Network) -> Result<Self> {
-        let store = Store::open(&dir.join(STORE_FOLDER), false)?;
+        let store = Store::open(&dir.join(STORE_FOLDER), false).map_err(|error| match error {
+            StoreError::DamagedLog { .. } => Error::Unopenable(error),
+            error => Error::Store(error),
+        })?;
         let documents = Self::over(store, Arc::new(network.clone()), network.runtime().clone())?;
         crate::peers::attach(&documents, &network);
         documents.spawn(|documents| async move { documents.maintain().await });

@@ -38,7 +38,7 @@ pub enum Error {
     Damaged { name: FullName, cause: String },
     #[error(
         "{name} needs {needed} bytes, and {free} are left of the quota for what other peers place here; \
-         raise it with `axml config quota`"
+         raise it with `axml config --quota SIZE`"
     )]
     Quota { name: FullName, needed: u64, free: u64 },
     #[error("the write is durable on its owner, but only {have} of {want} copies were confirmed in time")]
@@ -48,6 +48,8 @@ pub enum Error {
     /// A request that makes no sense in the present state.
     #[error("{0}")]
     Invalid(String),
+    #[error("{0}; restore a backup, or run `axml check --salvage` to keep what can be read")]
+    Unopenable(StoreError),
     #[error(transparent)]
     Store(#[from] StoreError),
 }
@@ -79,7 +81,7 @@ impl Error {
             Self::TooFewCopies { .. } => ("axml:copies", 504),
             Self::Invalid(_) => ("axml:invalid", 409),
             Self::Store(StoreError::Full { .. }) => ("axml:disk-full", 507),
-            Self::Damaged { .. } => ("axml:damaged", 500),
+            Self::Damaged { .. } | Self::Unopenable(_) => ("axml:damaged", 500),
             Self::Store(_) => ("axml:storage", 500),
         }
     }

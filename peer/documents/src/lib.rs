@@ -9,13 +9,17 @@
 //!
 //! The crate never parses XML or runs a query. `docs/replication.md` describes the protocol.
 
+mod backup;
+mod check;
 mod commit;
 mod content;
 mod copies;
+mod diff;
 mod documents;
 mod draft;
 mod entry;
 mod error;
+mod external;
 mod history;
 mod listing;
 mod locate;
@@ -34,10 +38,15 @@ mod snapshot;
 mod staging;
 mod status;
 mod sync;
+#[cfg(test)]
+mod tests;
 mod transfer;
 
 pub use axml_net::PeerName;
+pub use backup::{Contents, restore_backup, salvage, verify_backup};
+pub use check::{Checked, Damage};
 pub use commit::{Change, Expect, Transaction};
+pub use diff::write_diff;
 pub use documents::{Documents, STORE_FOLDER};
 pub use entry::{Content, DocumentId, Entry, Epoch, KeyId, Version};
 pub use error::{Error, Result};
@@ -52,4 +61,4 @@ pub use rules::{Placement, Rule};
 pub use settings::Settings;
 pub use snapshot::Snapshot;
 pub use staging::Staging;
-pub use status::{Replica, Replicas};
+pub use status::Replica;

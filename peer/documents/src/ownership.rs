@@ -16,7 +16,6 @@ use crate::pull::Shelf;
 use crate::transfer::Transfer;
 use crate::{
     DocumentId, Documents, Entry, Error, FullName, Listed, Result, Snapshot, Space, Version, check_name,
-    merkle,
 };
 
 /// Keeps writes off a document for as long as it lives.
@@ -131,7 +130,7 @@ impl Documents {
                 let now = unchanged.ok_or_else(|| {
                     Error::Invalid(format!("{} changed meanwhile; try again", listed.name()))
                 })?;
-                if !merkle::is_whole(self.store(), root) {
+                if !self.is_whole(base) {
                     return Err(base.unavailable());
                 }
                 draft.next_step()?;

@@ -31,6 +31,8 @@ pub(crate) enum Request {
     Unreplicate { pattern: String },
     /// `Arc<Entry>`: the asker hands over a document, and this is the first entry of its new owner.
     Take { id: DocumentId, version: Version, name: EcoString },
+    /// `()`, once the document that first came from the asker is the asker's again.
+    GiveBack { id: DocumentId },
 }
 
 /// What a peer knows of each member's entries, and the entries that it thinks the other lacks.
@@ -85,6 +87,7 @@ impl Documents {
             Ok(Request::Replicate { pattern }) => reply(self.add_rule(&pattern, from).await),
             Ok(Request::Unreplicate { pattern }) => reply(self.remove_rule(&pattern, from).await),
             Ok(Request::Take { id, version, name }) => reply(self.take(from, id, version, &name).await),
+            Ok(Request::GiveBack { id }) => reply(self.give_back(from, id).await),
             _ => reply::<()>(Err(Error::Invalid("the request cannot be read".into()))),
         }
     }

@@ -72,6 +72,18 @@ impl Snapshot {
         listed.opened.tree(self.documents.store(), self.readable(listed)?)
     }
 
+    /// The entry of the document that `tree` is, if that is this peer's to change and still its latest.
+    pub fn stored_as(&self, tree: &Document) -> Result<&Arc<Entry>> {
+        let identity =
+            tree.identity().ok_or_else(|| Error::Invalid("the node is not in a stored document".into()))?;
+        let name = FullName::new(&identity.name, &crate::names::peer_name(&identity.owner)?);
+        match self.find(Space::Document, &name).map(Listed::entry) {
+            _ if name.owner != *self.documents.name() => Err(Error::NotOwner { name }),
+            Some(entry) if entry.version.tag == identity.version => Ok(entry),
+            found => Err(Error::Precondition { name, found: found.map(|entry| entry.version) }),
+        }
+    }
+
     /// The text of the held version of a service.
     pub fn service(&self, listed: &Listed) -> Result<Arc<str>> {
         self.document(listed).map(|tree| crate::content::tree_text(&tree))

@@ -20,14 +20,6 @@ pub struct Replica {
     pub error: Option<String>,
 }
 
-/// The replicas on this peer, and those of this peer's documents elsewhere.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Replicas {
-    pub replicas: Vec<Replica>,
-    /// Members that could not say what they hold.
-    pub away: Vec<PeerName>,
-}
-
 fn replica(latest: &Entry, holder: &PeerName, holding: Holding) -> Replica {
     let held = holding.held.map(|held| held.version);
     let lag = latest.version.number.saturating_sub(held.map_or(0, |held| held.number)).max(1);
@@ -43,27 +35,20 @@ fn replica(latest: &Entry, holder: &PeerName, holding: Holding) -> Replica {
 
 impl Documents {
     /// Asks the connected members what they hold of this peer's documents, and adds what is held here.
-    pub async fn copies(&self) -> Replicas {
+    pub async fn copies(&self) -> Vec<Replica> {
         let listing = self.listing();
         let live = || listing.all().filter(|listed| !listed.is_deleted());
         let own = live().filter(|listed| self.owns(listed.entry())).map(|listed| listed.entry().id).collect();
         let others = live().filter(|listed| !self.owns(listed.entry()) || !listed.is_current());
         let others: Vec<_> = others.map(|listed| listed.entry().id).collect();
-        let (up, down): (Vec<_>, Vec<_>) =
-            self.peers().others().into_iter().partition(|other| other.connected);
-        let up: Vec<_> = up.into_iter().map(|member| member.name).collect();
-        let mut answers = self.holdings(&up, own).await;
+        let mut answers = self.holdings(&self.sources(self.name()), own).await;
         answers.push((self.name().clone(), self.answer_holdings(&others, false).await));
-        let mut found =
-            Replicas { replicas: Vec::new(), away: down.into_iter().map(|member| member.name).collect() };
+        let mut found = Vec::new();
         for (holder, holdings) in answers {
             let row = |holding: Holding| Some(replica(listing.get(&holding.id)?.entry(), &holder, holding));
-            match holdings {
-                Ok(holdings) => found.replicas.extend(holdings.into_iter().filter_map(row)),
-                Err(_) => found.away.push(holder),
-            }
+            found.extend(holdings.into_iter().flatten().filter_map(row));
         }
-        found.replicas.sort_by(|a, b| (a.space, &a.name, &a.holder).cmp(&(b.space, &b.name, &b.holder)));
+        found.sort_by(|a, b| (a.space, &a.name, &a.holder).cmp(&(b.space, &b.name, &b.holder)));
         found
     }
 }

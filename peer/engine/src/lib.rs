@@ -32,3 +32,4 @@ pub use axml_plan::{Explanation, Format, Tuning};
 pub use axml_xquery::Control;
 pub use engine::Engine;
 pub use request::{Request, Stats};
+pub use update::Applied;

@@ -1,64 +1,112 @@
-//! Applies XQuery Update to this peer's documents.
+//! Applies XQuery Update to this peer's documents, and externalises the subtree that a query picks.
 
 use std::sync::Arc;
 
-use axml_documents::{Change, FullName, Space};
-use axml_net::PeerName;
-use axml_tree::{ANY, ELEMENTS, Kind};
-use axml_xdm::{Error, Result};
+use axml_documents::{Change, Entry, Idempotency, Space};
+use axml_tree::{ANY, Document, Kind};
+use axml_xdm::{Error, Item, Result};
 use axml_xquery::{Control, Updated};
 
-use crate::errors::{from_documents, from_network};
+use crate::errors::from_documents;
 use crate::host::Evaluation;
 use crate::request::Flags;
 use crate::scope::Scope;
 use crate::{Engine, Request, Stats};
 
+/// What an update did.
+#[derive(Debug, Default)]
+pub struct Applied {
+    /// The new version of each document that it changed.
+    pub entries: Vec<Arc<Entry>>,
+    /// Its key had been seen before, so nothing was done this time.
+    pub repeated: bool,
+    pub stats: Stats,
+}
+
 impl Engine {
     /// Runs an update, and returns once all its changes are durable. Updates take turns, so each
-    /// sees the result of the one before; readers never wait.
-    pub fn update(&self, request: &Request, control: Control) -> Result<Stats> {
-        let transaction = self.documents().transaction();
+    /// sees the result of the one before; readers never wait. One with a `key` applies once.
+    pub fn update(&self, request: &Request, key: Option<&str>, control: Control) -> Result<Applied> {
+        let mut transaction = self.documents().transaction();
+        if let Some(key) = key {
+            let text =
+                serde_json::to_vec(request).map_err(|error| Error::axml("invalid", error.to_string()))?;
+            let done = Idempotency::new(key, &text).and_then(|key| transaction.once(key));
+            if let Some(entries) = done.map_err(from_documents)? {
+                return Ok(Applied { entries, repeated: true, stats: Stats::default() });
+            }
+        }
         let (scope, _finish) =
             Scope::begin(self, Flags { fresh: true, partial: false, ..request.flags() }, control);
-        let mut evaluation = Evaluation::new(&scope, scope.prepare(request.text()?)?, &request.variables()?);
-        evaluation.context =
-            request.context.as_ref().map(|name| scope.resolve(Space::Document, name, None)).transpose()?;
-        let evaluation = Arc::new(evaluation);
+        let evaluation = evaluation(&scope, request)?;
         let updated = evaluation.prepared.query()?.update(evaluation.inputs()?)?;
         let changes = updated.into_iter().filter_map(|updated| change(&scope, updated).transpose());
         let changes = changes.collect::<Result<Vec<_>>>()?;
         scope.control().check()?;
-        if !changes.is_empty() {
-            transaction.commit(changes, Vec::new()).map_err(from_documents)?;
-        }
-        Ok(scope.stats())
+        let entries = transaction.commit(changes, Vec::new()).map_err(from_documents)?;
+        Ok(Applied { entries, repeated: false, stats: scope.stats() })
+    }
+
+    /// Moves the one stored element that the query picks to the peer `to`, as the document `part`,
+    /// and leaves a call in its place.
+    pub fn externalise(
+        &self,
+        request: &Request,
+        to: &str,
+        part: &str,
+        control: Control,
+    ) -> Result<Arc<Entry>> {
+        let (scope, _finish) =
+            Scope::begin(self, Flags { raw: true, fresh: true, ..request.flags() }, control);
+        let evaluation = evaluation(&scope, request)?;
+        let picked = evaluation.prepared.query()?.evaluate(evaluation.inputs()?)?;
+        let Some(Item::Node(node)) = picked.single() else {
+            return Err(Error::new(
+                "XPTY0004",
+                format!("the query must pick one element, not {}", picked.describe()),
+            ));
+        };
+        // Not cancelled with the request: once begun, it ends with the subtree in one place or the other.
+        let moved = self.documents().externalise(&node.doc, node.id, to, part);
+        self.network().runtime().block_on(moved).map_err(from_documents)
     }
 }
 
+fn evaluation(scope: &Scope, request: &Request) -> Result<Arc<Evaluation>> {
+    let mut evaluation = Evaluation::new(scope, scope.prepare(request.text()?)?, &request.variables()?);
+    evaluation.context =
+        request.context.as_ref().map(|name| scope.resolve(Space::Document, name, None)).transpose()?;
+    Ok(Arc::new(evaluation))
+}
+
 /// A change to a tree that the query built is no change to anything stored.
-fn change(scope: &Scope, Updated { before, after, splices }: Updated) -> Result<Option<Change>> {
-    let Some(identity) = before.identity() else { return Ok(None) };
-    let name = FullName::new(&identity.name, &PeerName::new(&identity.owner).map_err(from_network)?);
-    if name.owner != *scope.me() {
-        return Err(from_documents(axml_documents::Error::NotOwner { name }));
+fn change(scope: &Scope, updated: Updated) -> Result<Option<Change>> {
+    if updated.before.identity().is_none() {
+        return Ok(None);
     }
-    if before != scope.stored(&name)? {
+    let entry = scope.session().own.stored_as(&updated.before).map_err(from_documents)?;
+    if updated.before != scope.stored(&entry.name)? {
         let error = Error::axml(
             "call-result",
-            format!("{name} has calls, and an update cannot change their results"),
+            format!("{} has calls, and an update cannot change their results", entry.name),
         );
         return Err(
             error.with_hint("with `raw`, an update sees the document as it is stored, and can change that")
         );
     }
-    let is_text = |id| after.kind(id) == Kind::Text;
-    if after.children(after.root(), &ELEMENTS).count() != 1 || after.children(after.root(), &ANY).any(is_text)
-    {
-        return Err(Error::new(
-            "XUDY0021",
-            format!("{name} would no longer be one root element with no text around it"),
-        ));
-    }
-    Ok(Some(Change::edit(&*scope.entry(Space::Document, &name)?, after, splices)))
+    let Updated { after, splices, .. } = updated;
+    check_well_formed(entry, &after)?;
+    Ok(Some(Change::edit(entry, after, splices)))
+}
+
+/// What is stored must be XML that can be read back: one root element, and no text beside it.
+fn check_well_formed(entry: &Entry, tree: &Document) -> Result<()> {
+    let count = |kind| tree.children(tree.root(), &ANY).filter(|child| tree.kind(*child) == kind).count();
+    let fault = match (count(Kind::Element), count(Kind::Text)) {
+        (1, 0) => return Ok(()),
+        (0, _) => "no root element (`axml rm` deletes a document)",
+        (1, _) => "text outside its root element",
+        _ => "several root elements",
+    };
+    Err(Error::new("XUDY0021", format!("the update would leave {} with {fault}", entry.name)))
 }

@@ -14,10 +14,7 @@ pub enum StoreError {
     Io { file: String, cause: String },
     #[error("{file} has store format {found}, and this axml reads formats up to {FORMAT}; upgrade axml")]
     Format { file: String, found: u32 },
-    #[error(
-        "{file} is damaged at byte {offset}: {cause}; restore a backup, or run `axml check --salvage` \
-         to keep what can be read"
-    )]
+    #[error("{file} is damaged at byte {offset}: {cause}")]
     DamagedLog { file: String, offset: u64, cause: &'static str },
     #[error("page {0} is damaged")]
     DamagedBlock(Hash),

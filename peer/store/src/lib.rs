@@ -18,6 +18,8 @@ mod index;
 mod log;
 mod recover;
 mod store;
+#[cfg(test)]
+mod tests;
 
 pub use block::{Block, Hash};
 pub use error::{Result, StoreError};

@@ -15,7 +15,7 @@ use crate::local::load::{self, Kind};
 ///
 /// A file keeps its name. The files below a folder are named by their paths from the folder's name
 /// on, as in orders/2027/17.xml. XML, JSON, JSON Lines, CSV and HTML are told by their extensions,
-/// and may be gzipped.
+/// and may be gzipped. Queries (.xq) are stored as services.
 #[derive(clap::Args)]
 pub struct Put {
     #[command(flatten)]
@@ -27,7 +27,7 @@ pub struct Put {
 impl Put {
     pub fn run(self, target: &Target) -> Outcome {
         let options = self.read.options("");
-        self.files.store(Kind::Document, target, |call| {
+        self.files.store(Kind::of, target, |call| {
             call.parameter("format", self.read.format)
                 .parameter("encoding", options.encoding.map(|encoding| encoding.name()))
                 .parameter("delimiter", options.delimiter.map(char::from))
@@ -52,7 +52,12 @@ pub struct Files {
 }
 
 impl Files {
-    pub fn store(&self, kind: Kind, target: &Target, adjust: impl Fn(Call) -> Call + Sync) -> Outcome {
+    pub fn store(
+        &self,
+        kind_of: fn(&str) -> Kind,
+        target: &Target,
+        adjust: impl Fn(Call) -> Call + Sync,
+    ) -> Outcome {
         match &self.alias {
             Some(_) if self.paths.len() > 1 => {
                 bail!(Usage("--as names one file or folder, not several".into()))
@@ -64,7 +69,7 @@ impl Files {
         }
         let mut sources = Vec::new();
         for path in &self.paths {
-            sources.extend(load::find(path, self.alias.as_deref(), |_| kind)?);
+            sources.extend(load::find(path, self.alias.as_deref(), kind_of)?);
         }
         if sources.is_empty() {
             bail!("there are no files in {}", self.paths[0].display());
@@ -73,6 +78,7 @@ impl Files {
             adjust(self.wait.apply(call).header("if-match", self.if_match.as_ref()))
         })?;
         match &sources[..] {
+            [only] if only.kind == Kind::Service => eprintln!("stored the service {}", only.name),
             [only] => eprintln!("stored {}", only.name),
             _ => eprintln!("stored {}", table::count(sources.len(), "file")),
         }

@@ -81,7 +81,8 @@ fn a_moved_condition_raises_no_error_that_the_query_would_not() {
     let cluster = Cluster::new(3);
     cluster.put(2, "a", "<r><x k='1'/></r>");
     cluster.put(3, "b", "<r><y k='1'>5</y><y k='2'>many</y></r>");
-    let query = "for $x in doc('a@p2')//x, $y in doc('b@p3')//y[@k = $x/@k] return if (xs:integer($y) > 1) then 'ok' else ()";
+    let query = "for $x in doc('a@p2')//x, $y in doc('b@p3')//y
+        return if ($y/@k = $x/@k) then (if (xs:integer($y) > 1) then 'ok' else ()) else ()";
     assert_eq!(cluster.answer(1, query), "ok");
 }
 
@@ -89,9 +90,13 @@ fn a_moved_condition_raises_no_error_that_the_query_would_not() {
 fn misspelt_documents_and_peers_get_a_suggestion() {
     let cluster = Cluster::new(2);
     cluster.put(2, "songs", "<r/>");
-    for (name, hint) in
-        [("sogns", "songs@p2"), ("sogns@p2", "songs@p2"), ("songs@p1", "songs@p2"), ("songs@pp2", "p2")]
-    {
+    for (name, hint) in [
+        ("sogns", "songs@p2"),
+        ("sogns@p2", "songs@p2"),
+        ("songs@p1", "songs@p2"),
+        ("songs.xml@p2", "songs@p2"),
+        ("songs@pp2", "p2"),
+    ] {
         let error = cluster.ask(1, &Request::new(format!("doc('{name}')"))).unwrap_err();
         assert_eq!(
             (error.code_text().as_str(), error.hint()),
@@ -163,7 +168,11 @@ fn an_update_changes_own_documents_only_and_may_read_others() {
     cluster.put(1, "a", "<r/>");
     cluster.put(2, "b", "<r><x/></r>");
     let update = |text| {
-        cluster.at(1).update(&Request::new(text), Control::default()).map_err(|error| error.code_text())
+        cluster
+            .at(1)
+            .update(&Request::new(text), None, Control::default())
+            .map(drop)
+            .map_err(|error| error.code_text())
     };
     update("insert node doc('b@p2')//x into doc('a')/r").unwrap();
     assert_eq!(update("delete node (doc('a')//x, doc('b@p2')//x)"), Err("axml:not-owner".into()));

@@ -1,0 +1,94 @@
+//! A store in the first format, which every later version must open.
+//!
+//! `format-1.pack` is never written again. A new format adds a file of its own, made by
+//! `cargo test -p axml-documents write_fixture -- --ignored`.
+
+use std::time::Duration;
+
+use axml_store::disk::{Disk, MemoryDisk};
+use axml_tree::{Edit, Test};
+use bytes::Bytes;
+
+use super::world::World;
+use super::{name, xml};
+use crate::{Change, Expect, Idempotency, Settings, Space};
+
+const RICH: &str = r#"<?p q?><!--c--><a xmlns="urn:a" xmlns:b="urn:b" b:x="1"> <b:c>é</b:c></a>"#;
+const SETTINGS: Settings = Settings { keep_days: 7, keep_versions: 9, quota: 1000 };
+
+/// Enough nodes for several pages.
+fn long(last: &str) -> String {
+    format!("<l>{}<last>{last}</last></l>", "<i/>".repeat(5000))
+}
+
+pub fn first_pack(disk: &MemoryDisk) -> Bytes {
+    let pack = disk.open(1).unwrap();
+    pack.read_at(0, pack.size().unwrap() as usize).unwrap()
+}
+
+#[test]
+#[ignore = "writes the fixture of a new format"]
+fn write_fixture() {
+    World::run(3, 0, async |world| {
+        let peer = world.at(1);
+        peer.set_settings(SETTINGS).unwrap();
+        peer.put("rich", xml(&format!("<!DOCTYPE a>{RICH}")), Expect::Any).unwrap();
+        peer.put_service("songs", "doc('rich')//*", Expect::Any).unwrap();
+        let (entry, tree) = (world.put(1, "long", &long("old")), xml(&long("old")));
+        let target = tree.descendants(tree.root(), &Test::element("", "last")).next().unwrap();
+        let (after, splices) =
+            tree.edit_with_splices(&[Edit::SetValue { target, value: "new".into() }]).unwrap();
+        let mut transaction = peer.transaction();
+        transaction.once(Idempotency::new("key", b"request").unwrap()).unwrap();
+        transaction.commit(vec![Change::edit(&entry, after, splices)], Vec::new()).unwrap();
+        world.put(1, "deleted", "<deleted/>");
+        world.delete(1, "deleted");
+        world.put(2, "theirs", "<theirs/>");
+        world.put(2, "moved", "<moved/>");
+        world.replicate(1, "theirs@p2").await;
+        world.at(2).move_to(Space::Document, "moved", "p1", Some("taken")).await.unwrap();
+        peer.replicate_times("rich", 2).await.unwrap();
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        let path = format!("{}/src/tests/format-{}.pack", env!("CARGO_MANIFEST_DIR"), axml_store::FORMAT);
+        std::io::Write::write_all(&mut std::fs::File::create_new(path).unwrap(), &first_pack(&world.disk(1)))
+            .unwrap();
+    });
+}
+
+#[test]
+fn a_store_in_the_first_format_opens_and_takes_writes() {
+    World::run(3, 1, async |world| {
+        let disk = MemoryDisk::default();
+        disk.open(1).unwrap().write_at(0, include_bytes!("format-1.pack")).unwrap();
+        world.crash_onto(1, disk);
+        world.start(1);
+        let peer = world.at(1);
+        for (name, text) in [
+            ("rich@p1", RICH),
+            ("long@p1", &long("new")),
+            ("theirs@p2", "<theirs/>"),
+            ("moved@p2", "<moved/>"),
+        ] {
+            assert!(world.held(1, name).unwrap() == text, "{name}");
+        }
+        let snapshot = peer.snapshot();
+        let listed = |space, text| snapshot.get(space, &name(text)).unwrap();
+        assert_eq!(
+            snapshot.document(listed(Space::Document, "rich@p1")).unwrap().doctype(),
+            Some("<!DOCTYPE a>")
+        );
+        assert_eq!(&*snapshot.service(listed(Space::Service, "songs@p1")).unwrap(), "doc('rich')//*");
+        assert_eq!(peer.past(&listed(Space::Document, "long@p1").entry().id).unwrap()[1].splices.len(), 1);
+        assert_eq!(
+            (peer.settings().unwrap(), peer.rules().unwrap().len(), peer.placements().unwrap().len()),
+            (SETTINGS, 1, 1)
+        );
+        assert!(peer.transaction().once(Idempotency::new("key", b"request").unwrap()).unwrap().is_some());
+        peer.restore(Space::Document, "deleted", None).await.unwrap();
+        assert!(peer.check().await.unwrap().damage.is_empty());
+        // The signatures still verify: p2 takes its own lost entries back from this store.
+        world.settle().await;
+        assert_eq!(world.held(2, "theirs@p2").unwrap(), "<theirs/>");
+        assert_eq!(world.read(3, "deleted@p1").await, "<deleted/>");
+    });
+}
