@@ -55,7 +55,9 @@ fn services_are_stored_called_and_removed() {
     let [p1, p2] = site.network();
     site.write("twice.xq", "\u{feff}declare variable $n as xs:integer external; 2 * $n");
     p1.cli(&["service", "put", "twice.xq"]).success();
-    assert_eq!(first_column(&p2.cli(&["service", "ls"]).success()), ["twice@p1"]);
+    site.write("lib/one.xq", "1");
+    p1.cli(&["put", "lib"]).success();
+    assert_eq!(first_column(&p2.cli(&["service", "ls"]).success()), ["lib/one@p1", "twice@p1"]);
     assert_eq!(p2.values("axml:call('twice@p1', map {'n': 21})"), ["42"]);
     p1.cli(&["service", "rm", "twice"]).success();
     assert_contains(&p2.cli(&["service", "get", "twice@p1"]).failure(), "no service named twice@p1");

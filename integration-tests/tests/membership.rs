@@ -42,8 +42,13 @@ fn a_folder_serves_one_peer_under_one_name() {
     assert_contains(&p1.cli(&["serve"]).failure(), "already running");
     assert_eq!(p1.values("1"), ["1"]);
     p1.kill();
-    assert_contains(&p1.cli(&["serve", "--name", "other"]).failure(), "belongs to peer p1");
+    // The token must not go to whatever has the port now.
+    let _successor = std::net::TcpListener::bind(p1.url.trim_start_matches("http://"));
     assert_contains(&p1.cli(&["ls"]).failure(), "no peer is running");
+    assert_contains(
+        &p1.cli(&["serve", "--name", "other", "--http", "127.0.0.1:0"]).failure(),
+        "belongs to peer p1",
+    );
 }
 
 #[test]

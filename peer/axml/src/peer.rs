@@ -6,7 +6,7 @@ use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use axml_documents::Documents;
@@ -18,6 +18,7 @@ use crate::http;
 
 /// Present while the peer is ready.
 pub const API_FILE: &str = "api.json";
+const LOCK_FILE: &str = "lock";
 /// Keeps the HTTP port and the token from one run to the next.
 const HTTP_FILE: &str = "http.json";
 
@@ -89,6 +90,11 @@ impl Peer {
     }
 }
 
+/// Whether the peer that wrote `api.json` is gone, so that its port may be anyone's by now.
+pub fn has_died(dir: &Path) -> bool {
+    File::open(dir.join(LOCK_FILE)).is_ok_and(|lock| lock.try_lock_shared().is_ok())
+}
+
 /// Makes the folder, and locks it for as long as the file stays open.
 fn claim(dir: &Path) -> Result<File> {
     let mut folder = DirBuilder::new();
@@ -97,8 +103,14 @@ fn claim(dir: &Path) -> Result<File> {
     let opened = folder
         .recursive(true)
         .create(dir)
-        .and_then(|()| File::options().create(true).append(true).open(dir.join("lock")));
+        .and_then(|()| File::options().create(true).append(true).open(dir.join(LOCK_FILE)));
     let lock = opened.with_context(|| format!("cannot use the folder {}", dir.display()))?;
+    // `has_died` holds the lock for an instant.
+    let mut tries = 0;
+    while lock.try_lock().is_err() && tries < 20 {
+        std::thread::sleep(Duration::from_millis(10));
+        tries += 1;
+    }
     match lock.try_lock() {
         Ok(()) => Ok(lock),
         Err(TryLockError::WouldBlock) => bail!("a peer is already running in {}", dir.display()),

@@ -5,6 +5,8 @@
 
 use std::collections::VecDeque;
 use std::convert::Infallible;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll};
 
 use libp2p::core::transport::PortUse;
@@ -32,6 +34,8 @@ pub(crate) struct Connection {
     pub key: PublicKey,
     pub opener: Opener,
     pub inbound: mpsc::Receiver<Stream>,
+    /// Until this is set, only the first stream is taken, so a stranger cannot pile up unread data.
+    pub trusted: Arc<AtomicBool>,
     /// Cancelled when the connection ends. Cancelling it ends the connection.
     pub closed: CancellationToken,
 }
@@ -53,13 +57,25 @@ pub(crate) struct Behaviour {
 }
 
 impl Behaviour {
-    fn handler(&mut self, id: ConnectionId, peer: PeerId) -> Result<Handler, ConnectionDenied> {
+    fn handler(
+        &mut self,
+        id: ConnectionId,
+        peer: PeerId,
+        dialled: bool,
+    ) -> Result<Handler, ConnectionDenied> {
         let key = PublicKey::of(peer).ok_or_else(|| ConnectionDenied::new("not an Ed25519 key"))?;
         let (opener, requests) = mpsc::channel(MAX_STREAMS);
         let (arrivals, inbound) = mpsc::channel(MAX_STREAMS);
         let closed = CancellationToken::new();
-        let handler = Handler { requests, arrivals, _closed: closed.clone().drop_guard() };
-        self.established.push_back(Connection { id, key, opener: Opener(opener), inbound, closed });
+        let trusted = Arc::new(AtomicBool::new(dialled));
+        let handler = Handler {
+            requests,
+            arrivals,
+            trusted: trusted.clone(),
+            first: true,
+            _closed: closed.clone().drop_guard(),
+        };
+        self.established.push_back(Connection { id, key, opener: Opener(opener), inbound, trusted, closed });
         Ok(handler)
     }
 }
@@ -75,7 +91,7 @@ impl NetworkBehaviour for Behaviour {
         _: &Multiaddr,
         _: &Multiaddr,
     ) -> Result<Handler, ConnectionDenied> {
-        self.handler(id, peer)
+        self.handler(id, peer, false)
     }
 
     fn handle_established_outbound_connection(
@@ -86,7 +102,7 @@ impl NetworkBehaviour for Behaviour {
         _: Endpoint,
         _: PortUse,
     ) -> Result<Handler, ConnectionDenied> {
-        self.handler(id, peer)
+        self.handler(id, peer, true)
     }
 
     fn on_connection_handler_event(&mut self, _: PeerId, _: ConnectionId, event: Infallible) {
@@ -103,6 +119,8 @@ impl NetworkBehaviour for Behaviour {
 pub(crate) struct Handler {
     requests: mpsc::Receiver<oneshot::Sender<Stream>>,
     arrivals: mpsc::Sender<Stream>,
+    trusted: Arc<AtomicBool>,
+    first: bool,
     _closed: DropGuard,
 }
 
@@ -140,8 +158,11 @@ impl ConnectionHandler for Handler {
     fn on_connection_event(&mut self, event: ConnectionEvent<Upgrade, Upgrade, (), Self::OutboundOpenInfo>) {
         // A stream that nobody takes is dropped, which its other end sees as an error.
         match event {
-            ConnectionEvent::FullyNegotiatedInbound(inbound) => {
-                drop(self.arrivals.try_send(inbound.protocol))
+            ConnectionEvent::FullyNegotiatedInbound(inbound)
+                if self.first || self.trusted.load(Ordering::Acquire) =>
+            {
+                self.first = false;
+                drop(self.arrivals.try_send(inbound.protocol));
             }
             ConnectionEvent::FullyNegotiatedOutbound(outbound) => drop(outbound.info.send(outbound.protocol)),
             _ => {}

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -123,6 +124,7 @@ async fn hear_out(
         Ok((name, news)) => {
             link.set_name(name);
             control.receiver.limit = MAX_FRAME;
+            connection.trusted.store(true, Ordering::Release);
             control.sender.send_message(&Verdict::Welcome(news)).await.ok()?;
             Some((link, control, known))
         }

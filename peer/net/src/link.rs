@@ -23,6 +23,8 @@ const TICK: Duration = Duration::from_millis(250);
 const PROBE_WHEN_AWAITED: u32 = 3;
 const PROBE_WHEN_IDLE: u32 = 120;
 const GIVE_UP_AFTER_PROBE: u32 = 12;
+/// The ticks at which a new link is timed. One sample is not enough: a peer that has just started is busy.
+const MEASURE_AT: [u32; 3] = [0, 1, 4];
 
 /// Each side may open a little under half of what the connection can carry.
 const MAX_OPENED: usize = MAX_STREAMS / 2 - 48;
@@ -196,12 +198,16 @@ impl Link {
     /// Returns when the peer has been silent for too long.
     async fn monitor(&self, pings: mpsc::Sender<Settled>) {
         let probe = || drop(pings.try_send(oneshot::channel().0));
-        probe();
+        let mut age = 0u32;
         let mut ticks = tokio::time::interval(TICK);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let (mut silent, mut probed_at) = (0, None);
         while probed_at.is_none_or(|at| silent < at + GIVE_UP_AFTER_PROBE) {
             ticks.tick().await;
+            if MEASURE_AT.contains(&age) {
+                probe();
+            }
+            age = age.saturating_add(1);
             silent += 1;
             let patience = if self.waiters.load(Relaxed) > 0 { PROBE_WHEN_AWAITED } else { PROBE_WHEN_IDLE };
             if self.heard.swap(false, Relaxed) {

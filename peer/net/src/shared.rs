@@ -209,7 +209,12 @@ impl Shared {
     }
 
     fn emit(&self, event: Event) {
-        tracing::debug!("{event:?}");
+        match &event {
+            Event::Connected(peer) => tracing::info!("{peer} is connected"),
+            Event::Disconnected(peer) => tracing::info!("{peer} is away"),
+            Event::Joined(peer) => tracing::info!("{peer} is now a member"),
+            Event::Removed(peer) => tracing::info!("{peer} is no longer a member"),
+        }
         let _ = self.events.send(event);
     }
 }

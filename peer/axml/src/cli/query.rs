@@ -57,7 +57,7 @@ impl Query {
                 ));
             }
         } else if !job.files.is_empty()
-            || job.wants_standard_input()
+            || (!target.is_typed() && job.wants_standard_input())
             || (!target.is_given() && registry::running().is_empty())
         {
             return Ok(files::run(job));

@@ -23,6 +23,12 @@ impl Target {
         self.dir.is_some() || self.at.is_some()
     }
 
+    /// Whether the peer is named on the command line, and not merely in the environment.
+    pub fn is_typed(&self) -> bool {
+        self.at.is_some()
+            || (self.dir.is_some() && self.dir != std::env::var_os("AXML_DIR").map(PathBuf::from))
+    }
+
     pub fn client(&self) -> Result<Client> {
         Client::connect(&self.folder()?)
     }

@@ -18,7 +18,7 @@ use serde::de::DeserializeOwned;
 use super::driver::{Arriving, Driver};
 use super::failure::Envelope;
 use super::{ERROR, Failure, MISSING, STALE, escape};
-use crate::peer::{API_FILE, Api};
+use crate::peer::{API_FILE, Api, has_died};
 
 /// A request under construction.
 pub struct Call {
@@ -127,6 +127,7 @@ impl Client {
         let file = dir.join(API_FILE);
         let api = match std::fs::read(&file) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Err(anyhow!(absent())),
+            _ if has_died(dir) => return Err(anyhow!(absent())),
             read => read.with_context(|| format!("cannot read {}", file.display()))?,
         };
         let api: Api =

@@ -56,7 +56,7 @@ pub fn find(path: &Path, alias: Option<&str>, kind_of: impl Fn(&str) -> Kind) ->
         part.to_str().map(str::to_owned).with_context(|| format!("the name {part:?} is not UTF-8"))
     };
     let source = |path: PathBuf, name: String| {
-        let kind = kind_of(&name);
+        let kind = kind_of(&path.to_string_lossy());
         let bare = without_query_extension(&name).filter(|_| kind == Kind::Service).map(str::to_owned);
         Source { path, name: bare.unwrap_or(name), kind }
     };
