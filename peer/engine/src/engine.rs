@@ -6,7 +6,7 @@ use std::sync::{Arc, Weak};
 use axml_active::Demand;
 use axml_documents::{Documents, Space};
 use axml_net::Network;
-use axml_plan::{Probe, Strategy, Tuning};
+use axml_plan::{Strategy, Tuning};
 use axml_tree::Document;
 use axml_xdm::Result;
 use axml_xquery::{Control, Output};
@@ -31,11 +31,12 @@ pub(crate) struct Shared {
     documents: Documents,
     network: Network,
     pub tuning: Tuning,
+    pub results: calls::Results,
     pub sessions: Mutex<HashMap<QueryId, Weak<Session>>>,
     pub prepared: Cache<Text, Arc<Prepared>>,
-    pub counts: Cache<Probe, Counts>,
+    pub counts: Cache<u64, Counts>,
     /// By query text, so that a query does not start again with a plan that was refused.
-    pub strategies: Cache<String, Strategy>,
+    pub strategies: Cache<u64, Strategy>,
 }
 
 impl Engine {
@@ -48,8 +49,16 @@ impl Engine {
     pub fn tuned(documents: Documents, network: Network, tuning: Tuning) -> Self {
         let (prepared, counts, strategies) = (Cache::new(128), Cache::new(512), Cache::new(128));
         let sessions = Mutex::default();
-        let engine =
-            Self(Arc::new(Shared { documents, network, tuning, sessions, prepared, counts, strategies }));
+        let engine = Self(Arc::new(Shared {
+            documents,
+            results: Default::default(),
+            network,
+            tuning,
+            sessions,
+            prepared,
+            counts,
+            strategies,
+        }));
         serve::listen(engine.clone());
         engine
     }

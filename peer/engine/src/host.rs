@@ -6,10 +6,10 @@ use std::sync::{Arc, OnceLock};
 
 use axml_active::{Demand, Demands, Output as Fate, Source as Origin, analyse_with, has_calls};
 use axml_documents::{FullName, Space};
-use axml_functions::{Batches, Host};
+use axml_functions::{Batches, Call, Host, Need, Target};
 use axml_plan::Source;
 use axml_tree::{Builder, Document, Name, Node};
-use axml_xdm::{Error, Map, Moment, Result, Sequence, Str};
+use axml_xdm::{Error, Moment, Result, Sequence, Str};
 use axml_xquery::{Inputs, Output};
 use parking_lot::Mutex;
 
@@ -41,7 +41,6 @@ pub struct Evaluation {
     /// Worked out only when some document is remote or has calls.
     demands: OnceLock<Demands>,
     documents: Mutex<HashMap<FullName, Opened>>,
-    names: Mutex<HashMap<(Str, Option<Str>), Result<FullName>>>,
 }
 
 impl Evaluation {
@@ -56,7 +55,6 @@ impl Evaluation {
             channels: OnceLock::new(),
             demands: OnceLock::new(),
             documents: Mutex::default(),
-            names: Mutex::default(),
         }
     }
 
@@ -70,15 +68,7 @@ impl Evaluation {
         self.fetch_ahead();
         let context = self.context.as_ref().map(|name| self.root(name)).transpose()?.map(Into::into);
         let control = self.scope.control().clone();
-        let inputs = Inputs { host: self.clone(), context, variables: self.variables.clone(), control };
-        if self.prepared.calls
-            && self.scope.flags().optimize
-            && self.channels.get().is_none_or(Channels::is_empty)
-            && !self.demands().steered
-        {
-            calls::prefetch(&self.scope, self.prepared.query()?, self.demands(), inputs.clone());
-        }
-        Ok(inputs)
+        Ok(Inputs { host: self.clone(), context, variables: self.variables.clone(), control })
     }
 
     pub fn run(self: &Arc<Self>, output: &mut dyn Output) -> Result<()> {
@@ -104,15 +94,6 @@ impl Evaluation {
             };
             _ = crate::serve::thread().spawn(fetch);
         }
-    }
-
-    fn resolve(&self, uri: &str, base: Option<&str>) -> Result<FullName> {
-        let key = (Str::from(uri), base.map(Str::from));
-        if let Some(known) = self.names.lock().get(&key) {
-            return known.clone();
-        }
-        let name = self.scope.resolve(Space::Document, uri, base);
-        self.names.lock().entry(key).or_insert(name).clone()
     }
 
     /// All that the query can reach of a document, under any of the names that may mean it.
@@ -176,7 +157,13 @@ impl Evaluation {
 
 impl Host for Evaluation {
     fn doc(&self, uri: &str, base: Option<&str>) -> Result<Node> {
-        self.root(&self.resolve(uri, base)?)
+        if let Some(version) = crate::earlier::split(uri) {
+            let home = crate::prepare::home_of(base).unwrap_or_else(|| self.scope.me().clone());
+            let opened = self.documents.lock().entry(FullName::new(uri, &home)).or_default().clone();
+            let open = || crate::earlier::document(&self.scope, version, base).map(Some);
+            return opened.get_or_init(open).clone()?.map(Document::into_root).ok_or_else(|| malformed(uri));
+        }
+        self.root(&self.scope.resolve(Space::Document, uri, base)?)
     }
 
     fn collection(&self, glob: Option<&str>, base: Option<&str>) -> Result<Sequence> {
@@ -211,9 +198,17 @@ impl Host for Evaluation {
         self.scope.now()
     }
 
-    fn call(&self, service: &str, params: &Map) -> Result<Sequence> {
+    fn poll(&self, call: &Call, _: Need) -> Result<Option<Sequence>> {
+        let Target::Service(service) = call.target else {
+            return Err(Error::axml("unsupported", "axml:http cannot be used on a peer yet"));
+        };
         let demand = if self.scope.flags().optimize { self.demands().call(service) } else { Demand::whole() };
-        calls::call(&self.scope, service, params, &demand)
+        calls::session(&self.scope).poll(service, call.params, &demand)
+    }
+
+    fn wait(&self) -> Result<()> {
+        calls::session(&self.scope).wait();
+        Ok(())
     }
 
     fn receive(&self, channel: &str) -> Result<Batches> {

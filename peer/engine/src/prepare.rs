@@ -19,7 +19,7 @@ const MAX_CACHED_TEXT: usize = 64 * 1024;
 const STORED: &str = "axml://";
 
 /// The base URI of text that `author` stored.
-fn base_of(author: &PeerName, name: &str) -> String {
+pub fn base_of(author: &str, name: &str) -> String {
     format!("{STORED}{author}/{name}")
 }
 
@@ -46,20 +46,17 @@ pub struct Prepared {
     pub names: Vec<(Str, bool)>,
     /// It uses library modules, which may change.
     pub imports: bool,
-    /// It has an `axml:call`.
-    pub calls: bool,
     compiled: OnceLock<Result<Query>>,
 }
 
 impl Prepared {
     pub fn new(module: Module, imports: bool) -> Arc<Self> {
         let parts = || module.roots().flat_map(|top| top.walk());
-        let calls = parts().any(|part| part.as_call(axml_xdm::ns::AXML, "call").is_some());
         let names = parts().filter_map(standard_call).filter_map(|call| match call {
             (name @ ("doc" | "collection"), [uri]) => Some((uri.as_string()?.into(), name == "collection")),
             _ => None,
         });
-        Arc::new(Self { names: names.collect(), module, imports, calls, compiled: OnceLock::new() })
+        Arc::new(Self { names: names.collect(), module, imports, compiled: OnceLock::new() })
     }
 
     pub fn query(&self) -> Result<&Query> {

@@ -1,44 +1,84 @@
-//! Documents that are remote or hold calls.
+//! Documents that are remote or hold calls: [`axml_active`] over this peer's store and network.
 
-use axml_active::{Demand, Demands, Traced, has_calls, project, project_raw};
+mod results;
+mod world;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use axml_active::{
+    Demand, Fetched, Invocation, Memory, Outcome, Script, Session, Stored, Traced, project, project_raw,
+};
 use axml_documents::{FullName, Space};
 use axml_tree::Document;
-use axml_xdm::{Error, Map, Result, Sequence};
-use axml_xquery::{Inputs, Query};
+use axml_xdm::{Result, Str};
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
+use crate::errors::Fault;
 use crate::scope::Scope;
+pub use results::Results;
 
+/// One query's calls on this peer.
 #[derive(Default)]
-pub struct State;
+pub struct State {
+    memory: Arc<Memory>,
+    /// What each name has been taken to mean, under each base URI.
+    names: Mutex<HashMap<(Space, Str, Option<Str>), Result<Stored>>>,
+    /// The trees that [`document`] has given, by stamp.
+    given: Mutex<HashMap<u64, Traced>>,
+}
 
+/// A request that its peer answers from what it stores, without waiting for any other.
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Ask {
-    Project(FullName, Demand),
+    Project { name: FullName, demand: Demand, raw: bool },
+    Invoke(Invocation),
 }
 
 #[derive(Serialize, Deserialize)]
 pub enum Reply {
-    Projection(Traced),
+    Projection(Fetched),
+    Outcomes(Script, Vec<std::result::Result<Outcome, Fault>>),
 }
 
-pub fn answer(scope: &Scope, Ask::Project(name, demand): Ask) -> Result<Reply> {
-    let project = if scope.flags().raw { project_raw } else { project };
-    project(&scope.stored(&name)?, &demand).map(Reply::Projection)
+pub fn session(scope: &Scope) -> Session {
+    Session::new(Arc::new(scope.clone()), scope.calls().memory.clone())
 }
 
-fn unsupported() -> Error {
-    Error::axml("unsupported", "calls cannot be made yet")
+pub fn answer(scope: &Scope, ask: Ask) -> Result<Reply> {
+    match ask {
+        Ask::Project { name, demand, raw } => {
+            let (stored, author) =
+                (scope.stored(&name)?, scope.entry(Space::Document, &name)?.author.as_str().into());
+            let tree = match raw {
+                // Nothing is saved by cutting down a tree that does not travel.
+                _ if scope.caller() == scope.me() => Traced::new(stored),
+                true => project_raw(&stored, &demand)?,
+                false => project(&stored, &demand)?,
+            };
+            Ok(Reply::Projection(Fetched { tree, author }))
+        }
+        Ask::Invoke(invocation) => {
+            let reply = session(scope).serve(&invocation)?;
+            let outcomes = reply.outcomes.into_iter().map(|outcome| outcome.map_err(Fault::from));
+            Ok(Reply::Outcomes(reply.script, outcomes.collect()))
+        }
+    }
 }
 
+/// At least as much of a document as a demand needs, with its calls replaced unless the query is `raw`.
 pub fn document(scope: &Scope, name: &FullName, demand: &Demand) -> Result<Document> {
-    let Reply::Projection(traced) =
-        scope.ask_holder(Space::Document, name, Ask::Project(name.clone(), demand.clone()))?;
-    if has_calls(&traced.doc) && !scope.flags().raw { Err(unsupported()) } else { Ok(traced.doc) }
+    let tree = match scope.flags().raw {
+        true => world::fetch(scope, name, demand, true)?.tree,
+        false => session(scope).expand(&world::stored(name), demand)?,
+    };
+    let document = tree.doc.clone();
+    scope.calls().given.lock().insert(document.stamp(), tree);
+    Ok(document)
 }
 
-pub fn call(_: &Scope, _: &str, _: &Map, _: &Demand) -> Result<Sequence> {
-    Err(unsupported())
+/// Where the nodes of a tree that [`document`] gave are stored.
+pub fn traced(scope: &Scope, tree: &Document) -> Option<Traced> {
+    scope.calls().given.lock().get(&tree.stamp()).cloned()
 }
-
-pub fn prefetch(_: &Scope, _: &Query, _: &Demands, _: Inputs) {}

@@ -1,0 +1,286 @@
+//! Patterns compiled against trees that may hold calls.
+
+use std::cell::RefCell;
+use std::ops::Range;
+use std::sync::{Arc, LazyLock};
+
+use axml_tree::{ANY, Document, Kind, NodeId, Test};
+use axml_xdm::ns;
+
+use crate::content_model::ContentModel;
+use crate::demand::{Branch, Condition, Constant, Demand, Edge, Relation, Selector};
+use crate::label::Label;
+
+pub(crate) static CALL: LazyLock<Test> = LazyLock::new(|| Test::element(ns::AXML, "call"));
+
+/// A value test uses an index once it would otherwise be tried on a range of this many nodes.
+const INDEXED_FROM: u64 = 20_000;
+
+/// Whether a tree holds an `axml:call` element. It reads one count a page.
+pub fn has_calls(doc: &Document) -> bool {
+    doc.has_namespaces() && (doc.count_descendants(doc.root(), &CALL) > 0 || doc.matches(doc.root(), &CALL))
+}
+
+/// A compiled [`Demand`].
+#[derive(Clone, Default)]
+pub(crate) struct Pattern {
+    pub whole: bool,
+    pub steps: Vec<Arc<Step>>,
+}
+
+/// A compiled [`Branch`].
+pub(crate) struct Step {
+    pub branch: Branch,
+    pub live: bool,
+    pub finder: Finder,
+    pub below: Pattern,
+}
+
+/// A compiled [`Selector`].
+pub(crate) struct Finder {
+    pub edge: Edge,
+    pub label: Label,
+    pub test: Test,
+    checks: Vec<Check>,
+}
+
+enum Check {
+    Value(Relation, Constant),
+    /// So many nodes are found.
+    Has(Finder, usize),
+    Either(Vec<Vec<Check>>),
+}
+
+impl Pattern {
+    pub fn new(demand: &Demand) -> Self {
+        let step = |branch: &Branch| {
+            let (finder, below) = (Finder::new(&branch.selector), Self::new(&branch.below));
+            Arc::new(Step { branch: branch.clone(), live: branch.is_live(), finder, below })
+        };
+        Self { whole: demand.whole, steps: demand.branches.iter().map(step).collect() }
+    }
+
+    pub fn demand(&self) -> Demand {
+        Demand { whole: self.whole, branches: self.steps.iter().map(|step| step.branch.clone()).collect() }
+            .normal()
+    }
+}
+
+impl Finder {
+    fn new(selector: &Selector) -> Self {
+        let Selector { edge, label, conditions } = selector;
+        Self {
+            edge: *edge,
+            label: label.clone(),
+            test: label.test(),
+            checks: conditions.iter().map(Check::new).collect(),
+        }
+    }
+
+    pub fn is_conditional(&self) -> bool {
+        !self.checks.is_empty()
+    }
+
+    /// A test and a text such that each node found has, so many levels down, a node with that value.
+    fn key(&self) -> Option<(&Test, &str, usize)> {
+        self.checks.iter().find_map(|check| match check {
+            Check::Value(Relation::Equal, Constant::Text(text)) if self.label.is_exact() => {
+                Some((&self.test, &**text, 0))
+            }
+            Check::Has(child, _) if child.edge == Edge::Child => {
+                child.key().map(|(test, text, down)| (test, text, down + 1))
+            }
+            _ => None,
+        })
+    }
+}
+
+impl Check {
+    fn new(condition: &Condition) -> Self {
+        match condition {
+            Condition::Never => Self::Either(Vec::new()),
+            Condition::Value(relation, constant) => Self::Value(*relation, constant.clone()),
+            Condition::Has(selector) => Self::Has(Finder::new(selector), 1),
+            Condition::Several(selector) => Self::Has(Finder::new(selector), 2),
+            Condition::Either(lists) => {
+                Self::Either(lists.iter().map(|list| list.iter().map(Self::new).collect()).collect())
+            }
+        }
+    }
+}
+
+/// A tree, and where its calls are.
+pub(crate) struct Tree {
+    pub doc: Document,
+    /// In document order, with those inside parameters.
+    calls: Vec<NodeId>,
+}
+
+/// The calls on whose results a test hangs.
+pub(crate) type Doubts = RefCell<Vec<NodeId>>;
+
+impl Tree {
+    pub fn new(doc: &Document) -> Self {
+        let calls = if has_calls(doc) { doc.descendants(doc.root(), &CALL).collect() } else { Vec::new() };
+        Self { doc: doc.clone(), calls }
+    }
+
+    /// The tree as stored, in which a call is an element like any other.
+    pub fn raw(doc: &Document) -> Self {
+        Self { doc: doc.clone(), calls: Vec::new() }
+    }
+
+    pub fn is_call(&self, id: NodeId) -> bool {
+        self.calls.binary_search(&id).is_ok()
+    }
+
+    fn inside(&self, id: NodeId) -> Range<NodeId> {
+        self.doc.next(id)..self.doc.end(id)
+    }
+
+    /// The calls below a node that are not inside another of them.
+    pub fn calls_below(&self, id: NodeId) -> impl Iterator<Item = NodeId> {
+        let mut rest = &self.calls[self.calls.partition_point(|&call| call <= id)..];
+        let end = if rest.is_empty() { id } else { self.doc.end(id) };
+        std::iter::from_fn(move || {
+            let call = *rest.first().filter(|&&call| call < end)?;
+            let after = self.doc.end(call);
+            rest = &rest[rest.partition_point(|&inner| inner < after)..];
+            Some(call)
+        })
+    }
+
+    pub fn holds_calls(&self, id: NodeId) -> bool {
+        self.calls_below(id).next().is_some()
+    }
+
+    /// Whether a node below `top` is, or is inside, a call below `top`.
+    pub fn hides(&self, top: NodeId, id: NodeId) -> bool {
+        let mut enclosing =
+            [id].into_iter().chain(self.doc.ancestors(id, &CALL)).take_while(|&above| above > top);
+        self.holds_calls(top) && enclosing.any(|above| self.is_call(above))
+    }
+
+    /// The stored nodes with a finder's label along its edge from `top`.
+    fn labelled<'a>(&'a self, top: NodeId, finder: &'a Finder) -> impl Iterator<Item = NodeId> {
+        let near = (finder.edge == Edge::Child).then(|| {
+            let attributes =
+                finder.label.allows(Kind::Attribute).then(|| self.doc.attributes(top, &finder.test));
+            attributes.into_iter().flatten().chain(self.doc.children(top, &finder.test))
+        });
+        let far = (finder.edge == Edge::Descendant).then(|| self.doc.scan(self.inside(top), &finder.test));
+        let mut calls = self.calls_below(top).map(|call| call..self.doc.end(call)).peekable();
+        near.into_iter().flatten().chain(far.into_iter().flatten()).filter(move |id| {
+            while calls.next_if(|call| call.end <= *id).is_some() {}
+            calls.peek().is_none_or(|call| !call.contains(id))
+        })
+    }
+
+    /// Stored nodes with a finder's label, among which are all that may pass its conditions.
+    pub fn candidates(&self, top: NodeId, finder: &Finder) -> Vec<NodeId> {
+        let inside = self.inside(top);
+        let large = || {
+            self.doc.rank(inside.end) - self.doc.rank(top)
+                >= INDEXED_FROM.max(self.doc.node_count() as u64 / 4)
+        };
+        let Some((test, text, down)) = finder.key().filter(|_| large()) else {
+            return self.labelled(top, finder).collect();
+        };
+        let hits = self.doc.lookup(test, text).filter(|hit| inside.contains(hit));
+        let hits = hits.filter_map(|hit| (0..down).try_fold(hit, |id, _| self.doc.parent(id)));
+        // Calls can give a node the value that it lacks as stored.
+        let unsure = self.calls_below(top).flat_map(|call| self.doc.ancestors(call, &finder.test));
+        let mut found: Vec<_> = hits.chain(unsure).filter(|&id| self.is_labelled(top, finder, id)).collect();
+        found.sort_unstable();
+        found.dedup();
+        found
+    }
+
+    /// Whether a node is one of [`Self::labelled`].
+    pub fn is_labelled(&self, top: NodeId, finder: &Finder, id: NodeId) -> bool {
+        self.doc.matches(id, &finder.test)
+            && if finder.edge == Edge::Child {
+                self.doc.parent(id) == Some(top)
+            } else {
+                self.doc.is_ancestor(top, id)
+            }
+            && !self.hides(top, id)
+    }
+
+    /// The calls whose results a finder could meet along its edge from `top`.
+    pub fn calls_along<'a>(&'a self, top: NodeId, finder: &'a Finder) -> impl Iterator<Item = NodeId> {
+        let near =
+            (finder.edge == Edge::Child && self.holds_calls(top)).then(|| self.doc.children(top, &CALL));
+        let far = (finder.edge == Edge::Descendant).then(|| self.calls_below(top));
+        near.into_iter().flatten().chain(far.into_iter().flatten())
+    }
+
+    /// Whether a call could supply a node that a finder selects.
+    pub fn may_supply(&self, call: NodeId, finder: &Finder) -> bool {
+        match self.doc.attribute(call, "", "returns").map(ContentModel::parse) {
+            Some(Ok(model)) => model.admits(finder.edge, &finder.label),
+            _ if finder.edge == Edge::Child && finder.label.intersect(&Label::content()).is_empty() => {
+                // An attribute can only come first, and only once.
+                let stored = |parent| {
+                    finder.label.is_exact() && self.doc.attributes(parent, &finder.test).next().is_some()
+                };
+                self.content_before(call).is_none() && !self.doc.parent(call).is_some_and(stored)
+            }
+            _ => true,
+        }
+    }
+
+    /// The first sibling before a call that is not a call.
+    pub fn content_before(&self, call: NodeId) -> Option<NodeId> {
+        let siblings = self.doc.children(self.doc.parent(call)?, &ANY);
+        siblings.take_while(|&sibling| sibling < call).find(|&sibling| !self.is_call(sibling))
+    }
+
+    /// Whether a node may pass a finder's conditions. If that hangs on calls, they are added to `doubts`.
+    pub fn passes(&self, id: NodeId, finder: &Finder, doubts: &Doubts) -> bool {
+        self.all_hold(id, &finder.checks, doubts)
+    }
+
+    fn all_hold(&self, id: NodeId, checks: &[Check], doubts: &Doubts) -> bool {
+        let known = doubts.borrow().len();
+        let holds = checks.iter().all(|check| self.holds(id, check, doubts));
+        if !holds {
+            doubts.borrow_mut().truncate(known);
+        }
+        holds
+    }
+
+    fn holds(&self, id: NodeId, check: &Check, doubts: &Doubts) -> bool {
+        let hangs_on = |calls: &mut dyn Iterator<Item = NodeId>| {
+            let mut doubts = doubts.borrow_mut();
+            let known = doubts.len();
+            doubts.extend(calls);
+            doubts.len() > known
+        };
+        match check {
+            Check::Either(lists) => lists.iter().filter(|list| self.all_hold(id, list, doubts)).count() > 0,
+            // A comparison that fails is left for the query to raise.
+            Check::Value(relation, constant) => {
+                hangs_on(&mut self.calls_below(id))
+                    || relation.holds(&self.doc.string_value(id), constant) != Some(false)
+            }
+            Check::Has(finder, wanted) => {
+                let known = doubts.borrow().len();
+                let (mut sure, mut possible) = (0, 0);
+                for node in self.labelled(id, finder) {
+                    let before = doubts.borrow().len();
+                    if self.passes(node, finder, doubts) {
+                        possible += 1;
+                        sure += usize::from(doubts.borrow().len() == before);
+                    }
+                    if sure == *wanted {
+                        doubts.borrow_mut().truncate(known);
+                        return true;
+                    }
+                }
+                hangs_on(&mut self.calls_along(id, finder).filter(|&call| self.may_supply(call, finder)))
+                    || possible >= *wanted
+            }
+        }
+    }
+}

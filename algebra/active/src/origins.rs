@@ -1,0 +1,158 @@
+//! Where the nodes of a derived tree are stored.
+
+use axml_tree::{Builder, Document, Fixup, Kind, Meta, NodeId, Sink, TreeError};
+use axml_xdm::{Error, Result, Str};
+use serde::{Deserialize, Serialize};
+
+/// A stored document. The order is that of results on a cycle.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Stored {
+    /// The peer that owns it.
+    pub owner: Str,
+    /// Its name there.
+    pub name: Str,
+}
+
+/// A node of a stored document.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Origin<'a> {
+    /// The document.
+    pub document: &'a Stored,
+    /// The [rank](Document::rank) of the node there.
+    pub rank: u64,
+}
+
+/// Nodes from rank `start` up to the next run come from consecutive stored nodes, or are built.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+struct Run {
+    start: u64,
+    from: Option<(usize, u64)>,
+}
+
+/// A tree, and which stored node each of its nodes is a copy of.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Traced {
+    /// The tree.
+    pub doc: Document,
+    documents: Vec<Stored>,
+    runs: Vec<Run>,
+}
+
+impl Traced {
+    /// A tree as it is: stored if it has an identity, and else built.
+    pub fn new(doc: Document) -> Self {
+        let stored = doc
+            .identity()
+            .map(|id| Stored { owner: id.owner.as_str().into(), name: id.name.as_str().into() });
+        let runs = stored.iter().map(|_| Run { start: 0, from: Some((0, 0)) }).collect();
+        Self { doc, documents: Vec::from_iter(stored), runs }
+    }
+
+    /// The stored node that a node is a copy of, unless it was built.
+    pub fn origin(&self, id: NodeId) -> Option<Origin<'_>> {
+        self.origin_at(self.doc.rank(id))
+    }
+
+    fn origin_at(&self, rank: u64) -> Option<Origin<'_>> {
+        let run = self.runs.get(self.runs.partition_point(|run| run.start <= rank).checked_sub(1)?)?;
+        let (document, first) = run.from?;
+        Some(Origin {
+            document: self.documents.get(document)?,
+            rank: first.wrapping_add(rank.wrapping_sub(run.start)),
+        })
+    }
+
+    /// The same tree, as if it were all built.
+    pub(crate) fn forget(self) -> Self {
+        Self { doc: self.doc, documents: Vec::new(), runs: Vec::new() }
+    }
+}
+
+/// Builds a [`Traced`] out of copies.
+pub(crate) struct Tracer {
+    pub sink: Fixup<Builder>,
+    documents: Vec<Stored>,
+    runs: Vec<Run>,
+}
+
+impl Tracer {
+    pub fn new(builder: Builder) -> Self {
+        Self { sink: Fixup::new(builder), documents: Vec::new(), runs: Vec::new() }
+    }
+
+    /// For a tree with the same kind of root as `model`, and its metadata.
+    pub fn like(model: &Traced) -> Self {
+        let is_document = model.doc.kind(model.doc.root()) == Kind::Document;
+        let mut builder = if is_document { Builder::document() } else { Builder::new() };
+        *builder.meta() = Meta::clone(model.doc.meta());
+        let mut tracer = Self::new(builder);
+        tracer.note(0, model.origin_at(0));
+        tracer
+    }
+
+    pub fn rows(&mut self) -> u64 {
+        self.sink.get_mut().rows()
+    }
+
+    fn note(&mut self, start: u64, origin: Option<Origin>) {
+        let from = origin.map(|origin| {
+            let known = self.documents.iter().rposition(|known| known == origin.document);
+            let document = known.unwrap_or_else(|| {
+                self.documents.push(origin.document.clone());
+                self.documents.len() - 1
+            });
+            (document, origin.rank)
+        });
+        // Text that merged with the text before it added no node.
+        self.runs.pop_if(|last| last.start == start);
+        let expected = self
+            .runs
+            .last()
+            .and_then(|last| last.from.map(|(doc, first)| (doc, first.wrapping_add(start - last.start))));
+        if from != expected {
+            self.runs.push(Run { start, from });
+        }
+    }
+
+    /// Whatever is sent to the sink next is built.
+    pub fn built(&mut self) -> &mut Fixup<Builder> {
+        let start = self.rows();
+        self.note(start, None);
+        &mut self.sink
+    }
+
+    /// Opens a copy of an element, with its namespaces and nothing else.
+    pub fn open(&mut self, from: &Traced, id: NodeId, namespaces: &[(&str, &str)]) {
+        let start = self.rows();
+        self.note(start, from.origin(id));
+        self.sink.start_element(&from.doc.name_ref(id).to_name());
+        namespaces.iter().for_each(|(prefix, uri)| self.sink.namespace(prefix, uri));
+    }
+
+    /// Copies a subtree, whose root is no document node.
+    pub fn copy(&mut self, from: &Traced, id: NodeId) {
+        let start = self.rows();
+        self.note(start, from.origin(id));
+        self.sink.copy(&from.doc, id);
+        // The copy may declare other namespaces on its root, so the rest is counted from the end.
+        let declared = from.doc.namespace_nodes(id).count() as u64;
+        let (first, end) = (from.doc.rank(id) + 1 + declared, from.doc.rank(from.doc.end(id)));
+        if first < end {
+            let shift = self.rows().wrapping_sub(end);
+            let later =
+                from.runs[from.runs.partition_point(|run| run.start <= first)..].iter().map(|run| run.start);
+            for rank in [first].into_iter().chain(later.take_while(|&rank| rank < end)) {
+                self.note(rank.wrapping_add(shift), from.origin_at(rank));
+            }
+        }
+    }
+
+    pub fn finish(self) -> Result<Traced> {
+        let doc = self.sink.into_inner().finish().map_err(tree_error)?;
+        Ok(Traced { doc, documents: self.documents, runs: self.runs })
+    }
+}
+
+pub(crate) fn tree_error(error: TreeError) -> Error {
+    Error::axml("limit", error.to_string()).fatal()
+}

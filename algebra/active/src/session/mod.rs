@@ -1,0 +1,143 @@
+//! The expansion of calls.
+//!
+//! The peer that evaluates a query coordinates its calls. A call is first tried where its data is.
+//! If it needs another peer's document or another call's result there, it comes back *open*, and the
+//! coordinator evaluates it over projections. So every cycle is iterated on one peer, and no peer
+//! ever waits on another in order to answer a call.
+
+mod cycles;
+mod goal;
+mod graph;
+mod memory;
+mod program;
+mod sandbox;
+mod site;
+mod view;
+mod world;
+
+use std::sync::{Arc, LazyLock, Mutex};
+
+use axml_xdm::{Error, Map, Result, Sequence};
+use axml_xquery::Inputs;
+
+pub use memory::Memory;
+pub(crate) use program::Returns;
+pub use program::check_returns;
+pub use world::{Arguments, CallKey, Callee, Fetched, Invocation, Outcome, Reply, Script, World};
+
+use crate::demand::Demand;
+use crate::matcher::{Pattern, has_calls};
+use crate::origins::{Stored, Traced};
+use crate::parcel::{Parcel, Tracks};
+use graph::{Graph, Halt};
+use memory::{Request, lock};
+use sandbox::Sandbox;
+
+/// One query's calls on one peer.
+#[derive(Clone)]
+pub struct Session {
+    world: Arc<dyn World>,
+    memory: Arc<Memory>,
+}
+
+impl Session {
+    /// Sessions with one `memory` share their results.
+    pub fn new(world: Arc<dyn World>, memory: Arc<Memory>) -> Self {
+        Self { world, memory }
+    }
+
+    /// At least the projection on `demand` of a document with its calls replaced by their results.
+    pub fn expand(&self, name: &Stored, demand: &Demand) -> Result<Traced> {
+        let fetched = self.fetch(name, demand)?;
+        if !has_calls(&fetched.tree.doc) {
+            return Ok(fetched.tree);
+        }
+        Graph::new(self).solve(|graph| graph.document(name, demand))
+    }
+
+    /// The answer to an `axml:call` in a query, or `None` if it is now queued for [`Self::wait`].
+    /// The first edges of `demand` lead to the items.
+    pub fn poll(&self, service: &str, params: &Map, demand: &Demand) -> Result<Option<Sequence>> {
+        let request = self.request(service, params, None)?;
+        let key = (request.key, demand.clone());
+        if let Some(known) = lock(&self.memory.returned).get(&key) {
+            return known.clone().map(Some);
+        }
+        lock(&self.memory.queued).insert(key, request);
+        Ok(None)
+    }
+
+    /// Makes the queued calls together.
+    pub fn wait(&self) {
+        let calls: Vec<_> = std::mem::take(&mut *lock(&self.memory.queued)).into_iter().collect();
+        let results = Graph::new(self).solve(|graph| {
+            Halt::all(calls.iter().map(|((_, demand), request)| Halt::defer(graph.call(request, demand))))
+        });
+        for (index, (key, _)) in calls.into_iter().enumerate() {
+            let yielded = results.as_ref().map_err(Error::clone).and_then(|results| results[index].clone());
+            let items = yielded.and_then(|yielded| yielded.items(&mut Tracks::new()));
+            lock(&self.memory.returned).entry(key).or_insert(items);
+        }
+    }
+
+    fn request(&self, service: &str, params: &Map, base: Option<&str>) -> Result<Request> {
+        let callee = Callee::Service(self.world.service_name(service, base)?);
+        let arguments = params.iter().map(|(name, value)| Ok((name.to_str(), Parcel::argument(value)?)));
+        Ok(Request::new(callee, arguments.collect::<Result<_>>()?))
+    }
+
+    /// Makes those calls of another peer, or of this one, that need nothing but this peer's stored data.
+    pub fn serve(&self, invocation: &Invocation) -> Result<Reply> {
+        let mut script = match &invocation.callee {
+            Callee::Service(name) => self.world.service(name)?,
+            Callee::Query(script) => script.clone(),
+        };
+        let pattern = Pattern::new(&invocation.demand);
+        let outcomes: Vec<_> = invocation
+            .arguments
+            .iter()
+            .map(|arguments| self.closed(invocation, &script, arguments, &pattern))
+            .collect();
+        self.world.control().check()?;
+        if !outcomes.iter().any(|outcome| matches!(outcome, Ok(Outcome::Open))) {
+            script.code = Default::default();
+        }
+        Ok(Reply { script, outcomes })
+    }
+
+    fn closed(
+        &self,
+        invocation: &Invocation,
+        script: &Script,
+        arguments: &Arguments,
+        pattern: &Pattern,
+    ) -> Result<Outcome> {
+        self.world.control().check()?;
+        let program = self.program(script, &invocation.callee, arguments)?;
+        if matches!(invocation.callee, Callee::Service(_)) {
+            program.check_parameters(arguments)?;
+        }
+        if program.returns.as_ref().is_some_and(|returns| !returns.may_meet(&invocation.demand)) {
+            return Ok(Outcome::Skipped);
+        }
+        let variables = program.variables(arguments)?;
+        let (analysed, demand, known) = (program.clone(), invocation.demand.clone(), variables.clone());
+        let sandbox = Arc::new(Sandbox {
+            session: self.clone(),
+            base: program.base.clone(),
+            demands: Arc::new(LazyLock::new(Box::new(move || analysed.demands(&demand, &known)))),
+            closed: true,
+            tables: Mutex::default(),
+        });
+        let control = self.world.control().clone();
+        let items =
+            program.query.evaluate(Inputs { host: sandbox.clone(), context: None, variables, control });
+        let tables = lock(&sandbox.tables);
+        if !tables.is_complete() {
+            return Ok(Outcome::Open);
+        }
+        let items = items?;
+        program.returns.iter().try_for_each(|returns| returns.check(&items))?;
+        Parcel::pack(&items, pattern, &tables.tracks).map(Outcome::Answered)
+    }
+}

@@ -1,0 +1,162 @@
+//! The host of a call's body: documents and calls, and nothing of the peer that evaluates it.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use axml_functions::{Call, Host, Need, Target};
+use axml_tree::Node;
+use axml_xdm::{Error, Item, Moment, Result, Sequence, Str};
+
+use super::Session;
+use super::memory::{Request, lock};
+use super::world::CallKey;
+use crate::analysis::{Demands, LazyDemands, Source};
+use crate::demand::Demand;
+use crate::marks::Marker;
+use crate::matcher::{Pattern, Tree, has_calls};
+use crate::origins::{Stored, Traced};
+use crate::parcel::Tracks;
+use crate::project::rebuild;
+
+/// Ends a run that needs what it has not been given.
+pub(super) fn interruption() -> Error {
+    Error::axml("pending", "a result has not arrived").fatal()
+}
+
+#[derive(Default)]
+pub(super) struct Tables {
+    pub documents: HashMap<Stored, Result<Node>>,
+    pub calls: HashMap<CallKey, Result<Sequence>>,
+    pub tracks: Tracks,
+    names: HashMap<(Str, Option<Str>), Result<Stored>>,
+    /// What a run has asked for and not been given.
+    pub missed_calls: HashMap<CallKey, (Request, Demand)>,
+    pub missed_documents: Vec<Stored>,
+}
+
+impl Tables {
+    pub fn insert(&mut self, name: Stored, tree: Result<Traced>) -> Result<Node> {
+        let root = tree.map(|tree| {
+            let root = tree.doc.clone().into_root();
+            self.tracks.insert(root.doc.stamp(), tree);
+            root
+        });
+        self.documents.insert(name, root.clone());
+        root
+    }
+
+    pub fn is_complete(&self) -> bool {
+        self.missed_calls.is_empty() && self.missed_documents.is_empty()
+    }
+}
+
+pub(super) struct Sandbox {
+    pub session: Session,
+    pub base: String,
+    pub demands: Arc<LazyDemands>,
+    /// It may read only this peer's documents, and only where no call matters.
+    pub closed: bool,
+    pub tables: Mutex<Tables>,
+}
+
+impl Session {
+    /// All that a query can reach of a document, under any of the names that may mean it.
+    pub(super) fn demand_on(&self, name: &Stored, demands: &Demands, base: &str) -> Demand {
+        demands.document(|source| match source {
+            Source::Doc(written) => {
+                *written == name.name
+                    || self.world.document_name(written, Some(base)).is_ok_and(|meant| meant == *name)
+            }
+            Source::Collection(glob) => self.world.may_cover(glob, name),
+            _ => false,
+        })
+    }
+}
+
+impl Sandbox {
+    /// A library has a base URI of its own. One that `declare base-uri` set does not change whose names are meant.
+    fn base<'a>(&'a self, given: Option<&'a str>) -> &'a str {
+        let scheme = self.base.split_inclusive(':').next().unwrap_or_default();
+        given.filter(|given| given.starts_with(scheme)).unwrap_or(&self.base)
+    }
+
+    fn open(&self, name: &Stored) -> Result<Node> {
+        if let Some(known) = lock(&self.tables).documents.get(name) {
+            return known.clone();
+        }
+        let tree = self.without_calls(name).transpose();
+        let mut tables = lock(&self.tables);
+        match tree {
+            Some(tree) => tables.insert(name.clone(), tree),
+            None => {
+                tables.missed_documents.push(name.clone());
+                Err(interruption())
+            }
+        }
+    }
+
+    /// The document, if no call in it can affect this query.
+    fn without_calls(&self, name: &Stored) -> Result<Option<Traced>> {
+        let session = &self.session;
+        let demand = || session.demand_on(name, &self.demands, &self.base);
+        let raw = match name.owner == session.world.here() {
+            true => session.world.fetch(name, &Demand::whole())?.tree,
+            false if self.closed => return Ok(None),
+            false => session.fetch(name, &demand())?.tree,
+        };
+        if !has_calls(&raw.doc) {
+            return Ok(Some(raw));
+        }
+        let marks = Marker::new(&Tree::new(&raw.doc)).at(raw.doc.root(), &Pattern::new(&demand()));
+        marks.sites.is_empty().then(|| Ok(rebuild(&raw, &marks, &mut |_, _| Ok(false), &[])?.0)).transpose()
+    }
+
+    fn members(&self, glob: Option<&str>, base: Option<&str>) -> Result<Vec<Stored>> {
+        let glob = glob.ok_or_else(|| Error::new("FODC0002", "a peer has no default collection"))?;
+        self.session.world.collection(glob, Some(self.base(base)))
+    }
+}
+
+impl Host for Sandbox {
+    fn doc(&self, uri: &str, base: Option<&str>) -> Result<Node> {
+        let key = (Str::from(uri), base.map(Str::from));
+        let known = lock(&self.tables).names.get(&key).cloned();
+        let name = known.unwrap_or_else(|| self.session.world.document_name(uri, Some(self.base(base))));
+        lock(&self.tables).names.insert(key, name.clone());
+        self.open(&name?)
+    }
+
+    fn collection(&self, glob: Option<&str>, base: Option<&str>) -> Result<Sequence> {
+        // Every member is tried, so that one run finds all that are missing.
+        let roots: Vec<_> =
+            self.members(glob, base)?.iter().map(|name| self.open(name).map(Item::from)).collect();
+        roots.into_iter().collect()
+    }
+
+    fn uri_collection(&self, glob: Option<&str>, base: Option<&str>) -> Result<Vec<Str>> {
+        Ok(self.members(glob, base)?.iter().map(|name| name.to_string().into()).collect())
+    }
+
+    fn now(&self) -> Moment {
+        self.session.world.now()
+    }
+
+    fn poll(&self, call: &Call, _: Need) -> Result<Option<Sequence>> {
+        let Target::Service(service) = call.target else {
+            return Err(Error::axml("unsupported", "axml:http cannot be used inside a call yet"));
+        };
+        let request = self.session.request(service, call.params, Some(&self.base))?;
+        let mut tables = lock(&self.tables);
+        if let Some(known) = tables.calls.get(&request.key) {
+            return known.clone().map(Some);
+        }
+        let demand = if self.closed { Demand::none() } else { self.demands.call(service) };
+        tables.missed_calls.insert(request.key, (request, demand));
+        if self.closed { Err(interruption()) } else { Ok(None) }
+    }
+
+    /// The run is made again once what it has asked for is there.
+    fn wait(&self) -> Result<()> {
+        Err(interruption())
+    }
+}
