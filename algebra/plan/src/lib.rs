@@ -11,6 +11,7 @@
 mod catalog;
 mod export;
 mod identity;
+mod inline;
 mod joins;
 mod normalise;
 mod plan;
@@ -19,8 +20,6 @@ mod reads;
 mod rules;
 mod split;
 mod template;
-#[cfg(test)]
-mod tests;
 mod usage;
 
 pub use catalog::{Catalog, Probe, Source};

@@ -8,11 +8,13 @@ use std::collections::BTreeSet;
 
 use axml_syntax::{Axis, Clause, Expr, ExprKind, Focus, GlobalId, Module};
 use axml_xdm::recurse;
-use axml_xquery::analysis::{Purities, is_positional};
+use axml_xquery::analysis::{Purities, Purity, is_positional};
 use axml_xquery::substitute;
 
+use crate::inline::inline_functions;
 use crate::reads::{Reads, is_closed, read, source_call};
 use crate::template::sequence;
+use crate::usage::{Usage, each_use};
 use crate::{Catalog, Source};
 
 /// A variable is not replaced by its value if that would add more expression nodes than this.
@@ -88,11 +90,20 @@ pub(crate) fn normalise(module: &mut Module, catalog: &dyn Catalog) -> BTreeSet<
             &mut known,
         );
     }
+    let reads = Reads::of(&body, module, &known);
+    let sites: BTreeSet<_> = reads.sources.iter().map(|source| catalog.site(source)).collect();
+    // A query that goes to one peer whole is best left as written.
+    if sites.len() == 1 && !sites.contains(&None) && !reads.pinned && !reads.functions {
+        module.body = body;
+        return known;
+    }
+    inline_functions(&mut body, module, &known);
     let inliner = Inliner { module, purities: Purities::of_functions(module), known: &known };
     for (index, global) in module.globals.iter().enumerate().rev() {
         let own = std::sync::Arc::ptr_eq(&global.settings, &module.settings);
         let id = GlobalId(index as u32);
         if let (true, false, None, Some(value)) = (own, global.external, &global.ty, &global.value)
+            && inliner.purities.is_reusable(value)
             && inliner.is_worth_it(
                 value,
                 &body,
@@ -143,13 +154,14 @@ impl Inliner<'_> {
             return true;
         }
         let reads = Reads::of(value, self.module, self.known);
-        let uses = scope.walk().filter(|part| is_use(part)).count();
+        let mut uses = Vec::new();
+        each_use(scope, Usage::ANSWER, &mut |part, usage| uses.extend(is_use(part).then_some(usage.once)));
         let caught = scope.walk().any(|part| matches!(part.kind, ExprKind::Try { .. }));
         let movable = !reads.sources.is_empty() && !reads.pinned && !reads.functions && !caught;
         movable
             && is_closed(value)
-            && self.purities.is_reusable(value)
-            && uses.saturating_sub(1) * value.walk().count() < MAX_GROWTH
+            && (self.purities.is_reusable(value) || uses == [true] && self.purities.of(value) < Purity::Acts)
+            && uses.len().saturating_sub(1) * value.walk().count() < MAX_GROWTH
     }
 
     fn inline_lets(&self, expr: &mut Expr) {

@@ -1,6 +1,6 @@
 //! The driver: walks a query from the top, and lets the rules cut it into nodes.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use axml_syntax::{Expr, ExprKind, Module, print_expr};
 use axml_xdm::{Str, recurse};
@@ -10,6 +10,7 @@ use crate::normalise::{drop_unused_lets, normalise};
 use crate::reads::{Reads, is_closed};
 use crate::rules::{PASSES, Rule, replica, share};
 use crate::split::Part;
+use crate::template::rename_bindings;
 use crate::usage::{Usage, received};
 use crate::{Catalog, MAX_NODES, Mode, Node, Plan, Send, Source, identity};
 
@@ -219,7 +220,7 @@ impl Planner<'_> {
         self.drafts.retain(|draft| read.contains(&draft.channel));
     }
 
-    fn finish(mut self, body: Expr, logical: Expr) -> Optimised {
+    fn finish(mut self, mut body: Expr, logical: Expr) -> Optimised {
         replica::note(&mut self, &logical);
         let id = |index: usize| format!("q{}", (index + 1) % (self.drafts.len() + 1));
         let readers = self.drafts.iter().map(|draft| &draft.expr).chain([&body]);
@@ -250,6 +251,7 @@ impl Planner<'_> {
         nodes.push(Node { id: "q0".into(), peer: self.at.clone(), ..Node::default() });
         let rules =
             crate::RULES.iter().map(|rule| rule.name).filter(|name| self.fired.contains(name)).collect();
+        rename_bindings(&mut body, &mut self.module, &mut HashMap::new());
         self.module.body = body;
         Optimised { plan: Plan { nodes }, root: self.module, logical, rules }
     }

@@ -22,6 +22,11 @@ pub(crate) fn are_ordered(parts: &[Part]) -> bool {
     parts.iter().all(|part| part.owner.is_some()) && parts.is_sorted_by(|a, b| a.owner < b.owner)
 }
 
+/// Whether the clause's effect on one tuple is the same whatever other tuples there are.
+pub(crate) fn treats_each_alone(clause: &Clause) -> bool {
+    matches!(clause, Clause::For { .. } | Clause::Let { .. } | Clause::Where(_))
+}
+
 impl Planner<'_> {
     /// Parts whose results, one after another, are the result of the closed expression `expr`.
     pub fn split(&self, expr: &Expr) -> Option<Vec<Part>> {
@@ -84,7 +89,7 @@ impl Planner<'_> {
             return None;
         };
         let alone = |clause: &Clause| {
-            matches!(clause, Clause::For { .. } | Clause::Let { .. } | Clause::Where(_))
+            treats_each_alone(clause)
                 && clause.children().into_iter().all(|child| self.reads(child).is_self_contained())
         };
         rest.iter().all(alone).then(|| self.split(source))?

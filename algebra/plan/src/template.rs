@@ -1,11 +1,13 @@
 //! Builds expressions from XQuery text with holes, so that a rule reads like the plan it makes.
 
-use axml_syntax::{Binding, Clause, Expr, ExprKind, Module, Options, Span, VarId};
-use axml_tree::Name;
-use axml_xdm::Atomic;
+use std::collections::HashMap;
 
-/// The expression `text`, with `args` in place of `$_0`, `$_1`, ... It may bind variables with
-/// `for`, `let`, `some` and `every`. Every part that it adds has the span of the first argument.
+use axml_syntax::{Binding, Clause, Expr, ExprKind, Module, Options, Span, VarId, Window};
+use axml_tree::Name;
+use axml_xdm::{Atomic, recurse};
+
+/// The expression `text`, with `args` in place of `$_0`, `$_1`, ...
+/// Every part that it adds has the span of the first argument.
 pub(crate) fn fill(module: &mut Module, text: &str, args: &[&Expr]) -> Expr {
     let variables: Vec<_> = (0..args.len()).map(|index| Name::local_only(&format!("_{index}"))).collect();
     let options = Options { variables: variables.clone(), ..Options::default() };
@@ -30,22 +32,10 @@ struct Filler<'a> {
 impl Filler<'_> {
     fn visit(&self, expr: &mut Expr) {
         expr.span = self.span.clone();
-        let shift = |id: &mut VarId| id.0 += self.shift;
-        match &mut expr.kind {
-            ExprKind::Global(id) => return *expr = self.holes[id.0 as usize].clone(),
-            ExprKind::Var(id) => shift(id),
-            ExprKind::Quantified { var, .. } => shift(&mut var.id),
-            ExprKind::Flwor { clauses, .. } => {
-                for clause in clauses {
-                    match clause {
-                        Clause::For { var, at, .. } => [&mut var.id].into_iter().chain(at).for_each(shift),
-                        Clause::Let { var, .. } => shift(&mut var.id),
-                        _ => {}
-                    }
-                }
-            }
-            _ => {}
+        if let ExprKind::Global(id) = expr.kind {
+            return *expr = self.holes[id.0 as usize].clone();
         }
+        variables(expr).into_iter().for_each(|id| id.0 += self.shift);
         expr.each_child_mut(&mut |child, _| self.visit(child));
     }
 }
@@ -94,4 +84,49 @@ pub(crate) fn with_first(expr: &Expr, first: Expr) -> Expr {
     let mut copy = expr.clone();
     *copy.children_mut()[0] = first;
     copy
+}
+
+/// Gives each binding a variable of its own again, after rules have copied expressions.
+pub(crate) fn rename_bindings(expr: &mut Expr, module: &mut Module, names: &mut HashMap<VarId, VarId>) {
+    let fresh = |id| (id, names.insert(id, module.new_var(module.var_name(id).clone())));
+    let hidden: Vec<_> = expr.binds().into_iter().map(fresh).collect();
+    variables(expr).into_iter().for_each(|id| *id = names.get(id).copied().unwrap_or(*id));
+    expr.each_child_mut(&mut |child, _| recurse(|| rename_bindings(child, module, names)));
+    for (id, outer) in hidden {
+        names.insert(id, outer.unwrap_or(id));
+    }
+}
+
+/// The variables that this node itself binds or reads.
+fn variables(expr: &mut Expr) -> Vec<&mut VarId> {
+    match &mut expr.kind {
+        ExprKind::Var(id) => vec![id],
+        ExprKind::Quantified { var, .. } => vec![&mut var.id],
+        ExprKind::Typeswitch { cases, .. } => cases.iter_mut().filter_map(|case| case.var.as_mut()).collect(),
+        ExprKind::Try { catches, .. } => catches.iter_mut().flat_map(|catch| &mut catch.vars).collect(),
+        ExprKind::Lambda(lambda) => lambda.params.iter_mut().map(|param| &mut param.id).collect(),
+        ExprKind::Copy { copies, .. } => copies.iter_mut().map(|(id, _)| id).collect(),
+        ExprKind::Flwor { clauses, .. } => clauses.iter_mut().flat_map(clause_variables).collect(),
+        _ => Vec::new(),
+    }
+}
+
+fn clause_variables(clause: &mut Clause) -> Vec<&mut VarId> {
+    match clause {
+        Clause::For { var, at, .. } => [&mut var.id].into_iter().chain(at).collect(),
+        Clause::Let { var, .. } => vec![&mut var.id],
+        Clause::Count(id) => vec![id],
+        Clause::Where(_) | Clause::OrderBy(_) => Vec::new(),
+        Clause::GroupBy { keys, others } => {
+            let keys = keys.iter_mut().flat_map(|key| [&mut key.from, &mut key.to]);
+            keys.chain(others.iter_mut().flat_map(|other| [&mut other.from, &mut other.to])).collect()
+        }
+        Clause::Window(window) => {
+            let Window { var, start, end, .. } = &mut **window;
+            let edges = [start].into_iter().chain(end);
+            let named =
+                edges.flat_map(|edge| [&mut edge.item, &mut edge.at, &mut edge.previous, &mut edge.next]);
+            named.flatten().chain([&mut var.id]).collect()
+        }
+    }
 }

@@ -74,19 +74,26 @@ pub fn channels_of(module: &Module) -> BTreeSet<Str> {
     module.roots().flat_map(received).cloned().collect()
 }
 
-/// The channels that a query reads at most once, whose items need not be kept.
-pub fn read_once(module: &Module) -> BTreeSet<Str> {
-    fn visit(expr: &Expr, usage: Usage, once: &mut BTreeMap<Str, bool>) {
-        if let ExprKind::Receive(channel) = &expr.kind {
-            once.entry(channel.clone()).and_modify(|once| *once = false).or_insert(usage.once);
-        }
-        for (child, usage) in expr.children().into_iter().zip(usage.of_children(expr)) {
-            recurse(|| visit(child, usage, once));
-        }
+/// Calls `visit` on every subexpression, with its usage.
+pub(crate) fn each_use(expr: &Expr, usage: Usage, visit: &mut dyn FnMut(&Expr, Usage)) {
+    visit(expr, usage);
+    for (child, usage) in expr.children().into_iter().zip(usage.of_children(expr)) {
+        recurse(|| each_use(child, usage, visit));
     }
+}
+
+/// The channels that a query only passes on, once, so that their items need not be kept.
+pub fn read_once(module: &Module) -> BTreeSet<Str> {
     let mut once = BTreeMap::new();
     for top in module.roots() {
-        visit(top, if std::ptr::eq(top, &module.body) { Usage::ANSWER } else { Usage::UNKNOWN }, &mut once);
+        let usage = if std::ptr::eq(top, &module.body) { Usage::ANSWER } else { Usage::UNKNOWN };
+        each_use(top, usage, &mut |expr, usage| {
+            if let ExprKind::Receive(channel) = &expr.kind {
+                once.entry(channel.clone())
+                    .and_modify(|once| *once = false)
+                    .or_insert(usage.once && usage.copied);
+            }
+        });
     }
     once.into_iter().filter_map(|(channel, once)| once.then_some(channel)).collect()
 }

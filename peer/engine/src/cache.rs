@@ -1,9 +1,14 @@
 //! A small map that forgets.
 
 use std::collections::HashMap;
-use std::hash::Hash;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 
 use parking_lot::Mutex;
+
+/// A short key for a hint, which may be wrong without harm.
+pub fn fingerprint(key: impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::new().hash_one(key)
+}
 
 /// Keeps between one and two generations of entries; one that is used moves to the young one.
 pub struct Cache<K, V> {

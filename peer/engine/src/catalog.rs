@@ -12,6 +12,7 @@ use axml_plan::{Catalog, Mode, Node, Plan, Probe, Send, Source};
 use axml_tree::Name;
 use axml_xdm::Sequence;
 
+use crate::cache::fingerprint;
 use crate::channel::Run;
 use crate::scope::Scope;
 
@@ -151,11 +152,14 @@ impl Catalog for Network<'_> {
         let is_recent = |(taken, _): &Counts| {
             taken.elapsed() < COUNTS_LAST && self.doubted.is_none_or(|since| *taken >= since)
         };
-        let known = |probe| cache.get(probe).filter(is_recent).map(|(_, counts)| counts);
+        let known =
+            |probe: &Probe| cache.get(&fingerprint(probe)).filter(is_recent).map(|(_, counts)| counts);
         let unknown: Vec<_> = probes.iter().filter(|probe| known(probe).is_none()).collect();
         if !unknown.is_empty() {
             for (probe, counts) in unknown.iter().zip(self.probe(&unknown)) {
-                cache.insert((*probe).clone(), (Instant::now(), counts.unwrap_or_default()));
+                counts
+                    .into_iter()
+                    .for_each(|counts| cache.insert(fingerprint(probe), (Instant::now(), counts)));
             }
         }
         probes.iter().map(known).collect()

@@ -44,6 +44,7 @@ impl From<Refusal> for Stop {
 pub struct Run {
     pub scope: Scope,
     pub plan: Arc<Plan>,
+    /// Counts the plans of one query from 1. Probes have 0.
     pub attempt: u32,
     pub variables: Arc<[(Name, Sequence)]>,
 }

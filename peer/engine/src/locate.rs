@@ -45,7 +45,16 @@ impl Scope {
             return Ok(listed.name().clone());
         }
         let text = if home.is_some() { &name.to_string() } else { text };
+        let key = (space, text.to_owned());
+        if let Some(known) = self.session().names.lock().get(&key) {
+            return known.clone();
+        }
         let found = self.wait(self.engine().documents().resolve(space, text))?;
+        let found = self.checked(found, space, text);
+        self.session().names.lock().entry(key).or_insert(found).clone()
+    }
+
+    fn checked(&self, found: axml_documents::Result<FullName>, space: Space, text: &str) -> Result<FullName> {
         let found = found.map_err(|error| self.with_suggestion(from_documents(error), space, text))?;
         match self.engine().documents().snapshot().find(space, &found) {
             Some(_) => Ok(found),
@@ -79,9 +88,11 @@ impl Scope {
             snapshot.list(space, &Pattern::everything()).into_iter().map(Listed::name).collect();
         let elsewhere =
             names.iter().find(|name| owner.is_some() && name.name == bare && Some(&*name.owner) != owner);
+        let extends = |long: &str, short: &str| long.rsplit_once('.').is_some_and(|(stem, _)| stem == short);
         let close = || {
-            let close =
-                suggest(bare, names.iter().map(|name| name.name.as_str()).filter(|name| *name != bare))?;
+            let others = || names.iter().map(|name| name.name.as_str()).filter(|name| *name != bare);
+            let by_extension = others().find(|name| extends(name, bare) || extends(bare, name));
+            let close = by_extension.or_else(|| suggest(bare, others()))?;
             let alike = || names.iter().filter(|name| name.name == close);
             alike().find(|name| Some(&*name.owner) == owner).or_else(|| alike().next())
         };

@@ -11,6 +11,7 @@ use axml_syntax::{Expr, Module};
 use axml_xdm::Result;
 
 use crate::Request;
+use crate::cache::fingerprint;
 use crate::catalog::Network;
 use crate::channel::{Run, Stop};
 use crate::host::Evaluation;
@@ -51,7 +52,7 @@ pub fn plan(scope: &Scope, request: &Request, start: bool) -> Result<Planned> {
     let is_local = context.as_ref().is_none_or(|name| name.owner == *scope.me())
         && !prepared.imports
         && prepared.names.iter().all(|(uri, glob)| scope.is_own(uri, *glob));
-    let run = Run { scope: scope.clone(), plan: Arc::default(), attempt: 0, variables };
+    let run = Run { scope: scope.clone(), plan: Arc::default(), attempt: 1, variables };
     if request.optimize && !is_local && !prepared.module.updating {
         let mut module = prepared.module.clone();
         context.iter().for_each(|name| bind_context(&mut module, &name.to_string()));
@@ -71,10 +72,12 @@ pub fn plan(scope: &Scope, request: &Request, start: bool) -> Result<Planned> {
     })
 }
 
-fn optimised(run: &Run, text: &String, module: &Module, start: bool) -> Result<Option<Planned>> {
+fn optimised(run: &Run, text: &str, module: &Module, start: bool) -> Result<Option<Planned>> {
     let (scope, engine) = (&run.scope, run.scope.engine());
-    let mut lessons =
-        Lessons { strategy: engine.0.strategies.get(text).unwrap_or_default(), ..Lessons::default() };
+    let mut lessons = Lessons {
+        strategy: engine.0.strategies.get(&fingerprint(text)).unwrap_or_default(),
+        ..Lessons::default()
+    };
     for attempt in 1..=MAX_ATTEMPTS {
         let (unheld, doubted) = (&lessons.unheld, lessons.doubted);
         let catalog =
@@ -98,7 +101,7 @@ fn optimised(run: &Run, text: &String, module: &Module, start: bool) -> Result<O
                 engine
                     .0
                     .strategies
-                    .insert(text.clone(), Strategy { ordered_sums, shuffle, ..Strategy::default() });
+                    .insert(fingerprint(text), Strategy { ordered_sums, shuffle, ..Strategy::default() });
             }
         }
     }

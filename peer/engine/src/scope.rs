@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use axml_documents::Snapshot;
+use axml_documents::{FullName, Snapshot, Space};
 use axml_net::{PeerName, Stream};
 use axml_tree::Document;
 use axml_xdm::{Error, Moment, Result};
@@ -30,6 +30,8 @@ pub struct Session {
     /// This peer's commit, and its view of each other owner from when that was first read.
     pub own: Snapshot,
     pub others: Mutex<HashMap<PeerName, Snapshot>>,
+    /// What each name has been found to mean.
+    pub names: Mutex<HashMap<(Space, String), Result<FullName>>>,
     /// The peers found unreachable, and how. They are not tried again.
     pub away: Mutex<BTreeMap<PeerName, String>>,
     pub report: Mutex<Report>,
@@ -108,6 +110,7 @@ impl Scope {
             now: OnceLock::new(),
             own: engine.documents().snapshot(),
             others: Mutex::default(),
+            names: Mutex::default(),
             away: Mutex::default(),
             report: Mutex::default(),
             kept: Mutex::default(),

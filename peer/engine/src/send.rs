@@ -1,13 +1,12 @@
 //! Runs a node of a plan, and sends its result.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axml_active::Reach;
 use axml_plan::{INEXACT, Measured, Mode, Node};
 use axml_tree::Sink;
-use axml_xdm::{Error, Item, Result, Sequence, recurse};
+use axml_xdm::{Error, Item, MAX_HELD_ITEMS, Result, Sequence, recurse};
 use axml_xquery::Output;
 use parking_lot::Mutex;
 
@@ -19,8 +18,6 @@ use crate::protocol::{Frame, Refusal};
 use crate::serve::Answer;
 use crate::wire::{Batch, Packed};
 
-/// The most items of a result that is held before it is sent.
-const MAX_KEPT_ITEMS: usize = 50_000_000;
 const BATCH_BYTES: usize = 60 * 1024;
 /// Items that are slow to come do not wait longer than this for the rest of their batch.
 const BATCH_DELAY: Duration = Duration::from_millis(50);
@@ -112,7 +109,7 @@ impl Run {
     }
 
     pub fn measure(&self, node: &Node, items: u64, bytes: u64, started: Instant) {
-        if self.scope.flags().analyze {
+        if self.scope.flags().analyze && self.attempt > 0 {
             let measured = Measured {
                 node: node.id.clone(),
                 items,
@@ -124,22 +121,22 @@ impl Run {
     }
 }
 
-/// Equal grouping keys hash alike on every peer, whatever their types.
+/// Equal grouping keys hash alike on every peer, whatever their types and however the peer was built.
 fn partition(item: &Item) -> u64 {
     let key = match item {
         Item::Array(row) => row.get(0).cloned().unwrap_or_default(),
         item => item.clone().into(),
     };
-    let mut hasher = DefaultHasher::new();
+    let mut hasher = flate2::Crc::new();
     _ = key.atomize_with(|value| {
         match (value.as_str(), value.as_f64().filter(|number| !number.is_nan())) {
-            (Some(text), _) => text.hash(&mut hasher),
-            (_, Some(number)) => (number as f32 + 0.0).to_bits().hash(&mut hasher),
+            (Some(text), _) => hasher.update(text.as_bytes()),
+            (_, Some(number)) => hasher.update(&(number as f32 + 0.0).to_le_bytes()),
             _ => {}
         }
         Ok(())
     });
-    hasher.finish()
+    u64::from(hasher.sum()).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32
 }
 
 struct Collector {
@@ -156,7 +153,7 @@ impl Collector {
 impl Output for Collector {
     fn item(&mut self, item: Item) -> Result<()> {
         self.items.push(item);
-        if self.is_over() || self.items.len() > MAX_KEPT_ITEMS {
+        if self.is_over() || self.items.len() > MAX_HELD_ITEMS {
             return Err(Error::new("XPDY0130", "a node of the plan has too many items to hold").fatal());
         }
         Ok(())

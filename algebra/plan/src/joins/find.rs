@@ -13,6 +13,7 @@ use super::origin::{Fit, Origin};
 use super::{Edge, End, Joins, Key, Range, placeholder};
 use crate::planner::Planner;
 use crate::reads::is_closed;
+use crate::rules::push_subquery::is_half_a_step;
 use crate::split::Part;
 use crate::template::variable;
 use crate::usage::Usage;
@@ -55,6 +56,16 @@ impl Finder<'_, '_> {
             }
             ExprKind::Filter(..) => drop(self.filtered(expr, focus, open)),
             ExprKind::Path(base, step) | ExprKind::Map(base, step) => {
+                let loops = !matches!(step.kind, ExprKind::Step { .. })
+                    && !is_half_a_step(base)
+                    && !step.uses_position();
+                if loops
+                    && !self.planner.reads(step).sources.is_empty()
+                    && let Some(range) = self.take(base)
+                {
+                    let open: Vec<_> = open.iter().copied().chain([range]).collect();
+                    return self.items(step, Some(&self.item_of(range)), &open);
+                }
                 self.items(base, focus, open);
                 let item = self.origin(base, focus).map(Origin::each);
                 self.items(step, item.as_ref(), &[]);
@@ -83,7 +94,7 @@ impl Finder<'_, '_> {
             }
             Clause::Let { var, value } => {
                 self.items(value, focus, &[]);
-                let origin = self.origin(value, focus).filter(|_| var.ty.is_none());
+                let origin = self.origin(value, focus);
                 self.origins.extend(origin.map(|origin| (var.id, origin)));
             }
             Clause::Where(test) => self.condition(test, focus, open),

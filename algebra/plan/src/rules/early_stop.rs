@@ -5,7 +5,8 @@
 //!                                p1: subsequence(A, 1, 3) -> c1, and likewise p2
 //! ```
 //!
-//! Sound because the first k items of a sequence are among the first k of its parts.
+//! Sound because the first k items of a sequence are among the first k of its parts, and the last
+//! is the last of some part.
 
 use axml_syntax::{BinaryOp, Expr, ExprKind};
 use axml_xdm::{Atomic, Comparison};
@@ -20,12 +21,18 @@ pub const RULE: Rule =
     Rule { name: "early-stop", summary: "stop each peer after the items that a limit keeps" };
 
 pub fn apply(planner: &mut Planner, expr: &Expr, usage: Usage) -> Option<Expr> {
-    let (base, most) = limit(expr)?;
+    let (base, most) = match &expr.kind {
+        ExprKind::Filter(base, test) if matches!(standard_call(test), Some(("last", _))) => (&**base, None),
+        _ => limit(expr).map(|(base, most)| (base, Some(most)))?,
+    };
     let usage = usage.of_children(expr)[0];
     let mut shares = Vec::new();
     for part in planner.spread(base, usage)? {
-        let first = first_items(planner, &part.expr, most);
-        shares.push(planner.at_site(&part.site, first, usage.copied));
+        let kept = match most {
+            Some(most) => first_items(planner, &part.expr, most),
+            None => with_first(expr, part.expr),
+        };
+        shares.push(planner.at_site(&part.site, kept, usage.copied));
     }
     Some(with_first(expr, sequence(shares, &expr.span)))
 }
@@ -37,7 +44,8 @@ pub(super) fn first_items(planner: &mut Planner, expr: &Expr, most: u64) -> Expr
 /// If `expr` depends only on the first items of its first child: that child, and how many.
 pub(super) fn limit(expr: &Expr) -> Option<(&Expr, u64)> {
     if let ExprKind::Filter(base, predicate) = &expr.kind {
-        return Some((base, last_position(predicate)?));
+        let is_position = |expr: &Expr| matches!(standard_call(expr), Some(("position", _)));
+        return Some((base, whole(predicate).or_else(|| last_position(predicate, is_position))?));
     }
     match standard_call(expr)? {
         ("head", [base]) => Some((base, 1)),
@@ -48,9 +56,9 @@ pub(super) fn limit(expr: &Expr) -> Option<(&Expr, u64)> {
     }
 }
 
-fn last_position(predicate: &Expr) -> Option<u64> {
-    let is_position = |expr| matches!(standard_call(expr), Some(("position", _)));
-    let ExprKind::Binary(op, left, right) = &predicate.kind else { return whole(predicate) };
+/// The last position at which a comparison of the position with a number can hold.
+pub(super) fn last_position(test: &Expr, is_position: impl Fn(&Expr) -> bool) -> Option<u64> {
+    let ExprKind::Binary(op, left, right) = &test.kind else { return None };
     let (BinaryOp::General(comparison) | BinaryOp::Value(comparison)) = op else { return None };
     match (comparison, &right.kind) {
         (Comparison::Eq, ExprKind::Binary(BinaryOp::Range, from, to)) if is_position(left) => {

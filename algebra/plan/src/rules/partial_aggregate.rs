@@ -7,19 +7,32 @@
 //! A sum with fractions is passed from peer to peer instead, each adding its own terms, so that it
 //! rounds exactly as on one peer.
 
-use axml_syntax::Expr;
+use axml_syntax::{Expr, ExprKind};
 use axml_xquery::analysis::standard_call;
 
 use super::Rule;
 use super::partial::{AVERAGE, is_sum, partial};
 use crate::planner::Planner;
 use crate::split::Part;
-use crate::template::{fill, sequence};
+use crate::template::{fill, sequence, with_first};
 use crate::usage::Usage;
 
 pub const RULE: Rule = Rule { name: "partial-aggregate", summary: "count, add or compare at each peer" };
 
 pub fn apply(planner: &mut Planner, expr: &Expr, _: Usage) -> Option<Expr> {
+    if let ExprKind::Quantified { every, source, test, .. } = &expr.kind {
+        let parts = planner
+            .split(source)
+            .filter(|parts| parts.len() > 1 && planner.reads(test).is_self_contained())?;
+        let verdicts =
+            parts.into_iter().map(|part| planner.at_site(&part.site, with_first(expr, part.expr), true));
+        let verdicts = sequence(verdicts.collect(), &expr.span);
+        return Some(fill(
+            &mut planner.module,
+            if *every { "not($_0 = false())" } else { "$_0 = true()" },
+            &[&verdicts],
+        ));
+    }
     let in_order = planner.strategy.ordered_sums || planner.strategy.careful;
     let (pieces, argument) = partial(expr, in_order)?;
     let parts = planner.split(argument).filter(|parts| parts.len() > 1)?;

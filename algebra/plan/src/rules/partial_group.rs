@@ -16,7 +16,7 @@ use axml_xquery::analysis::{is_positional, yields};
 use super::partial::{Partial, is_sum, partial};
 use super::{Rule, shuffle};
 use crate::planner::Planner;
-use crate::split::are_ordered;
+use crate::split::{are_ordered, treats_each_alone};
 use crate::template::{array, fill, flwor, for_clause, let_clause, member, sequence, variable, with_first};
 use crate::usage::Usage;
 
@@ -157,6 +157,15 @@ impl Finder<'_, '_> {
                 {
                     base
                 }
+                ExprKind::Flwor { clauses, .. } => match &clauses[..] {
+                    [Clause::For { at: None, allowing_empty: false, source, .. }, rest @ ..]
+                        if rest.iter().all(treats_each_alone)
+                            && alone(&with_first(expr, Expr::empty(0..0))) =>
+                    {
+                        source
+                    }
+                    _ => return false,
+                },
                 _ => return self.is_grouped(expr),
             };
         }

@@ -13,7 +13,7 @@ use axml_syntax::{Clause, Expr, ExprKind, OrderKey};
 use axml_xquery::analysis::yields;
 
 use super::Rule;
-use super::early_stop::{first_items, limit};
+use super::early_stop::{first_items, last_position, limit};
 use crate::planner::Planner;
 use crate::template::{array, fill, flwor, for_clause, let_clause, member, sequence, variable, with_first};
 use crate::usage::Usage;
@@ -21,7 +21,7 @@ use crate::usage::Usage;
 pub const RULE: Rule = Rule { name: "top-k", summary: "sort at each peer, and ship only its first items" };
 
 pub fn apply(planner: &mut Planner, expr: &Expr, usage: Usage) -> Option<Expr> {
-    let (sorted, most) = limit(expr)?;
+    let Some((sorted, most)) = limit(expr) else { return counted(planner, expr) };
     let ExprKind::Flwor { clauses, ret } = &sorted.kind else { return None };
     let [tuples @ .., Clause::OrderBy(keys)] = &clauses[..] else { return None };
     let parts = planner.split_tuples(tuples).filter(|parts| parts.len() > 1)?;
@@ -80,4 +80,25 @@ pub fn apply(planner: &mut Planner, expr: &Expr, usage: Usage) -> Option<Expr> {
         _ => member(&row, keys.len() + 1),
     };
     Some(with_first(expr, flwor(vec![each_row, order_by(&values)], ret)))
+}
+
+/// Rewrites `for $x in S order by K count $n where $n <= k` as a loop over the first k of the sorted `S`.
+fn counted(planner: &mut Planner, expr: &Expr) -> Option<Expr> {
+    let ExprKind::Flwor { clauses, ret } = &expr.kind else { return None };
+    let at = clauses.iter().position(|clause| matches!(clause, Clause::OrderBy(_)))?;
+    let ([Clause::For { var, .. }, between @ ..], [_, Clause::Count(count), Clause::Where(test), ..]) =
+        clauses.split_at(at)
+    else {
+        return None;
+    };
+    let most = last_position(test, |side| matches!(side.kind, ExprKind::Var(id) if id == *count))?;
+    let loops = between.iter().any(|clause| matches!(clause, Clause::For { .. }));
+    planner.split_tuples(&clauses[..at]).filter(|parts| parts.len() > 1 && !loops)?;
+    let item = Expr::new(ExprKind::Var(var.id), expr.span.clone());
+    let sorted = flwor(clauses[..=at].to_vec(), item);
+    let best = first_items(planner, &sorted, most);
+    let best = apply(planner, &best, Usage { once: false, copied: false })?;
+    let lets = between.iter().filter(|clause| matches!(clause, Clause::Let { .. }));
+    let rest = lets.chain(&clauses[at + 1..]).cloned();
+    Some(flwor([for_clause(var.id, best)].into_iter().chain(rest).collect(), (**ret).clone()))
 }

@@ -1,1 +1,0 @@
-//! Plans for a made-up network.

@@ -1,0 +1,1 @@
+<ignore><word>a</word><word>and</word><word>the</word></ignore>
