@@ -53,6 +53,12 @@ fn sum(context: &mut dyn Context, values: &Sequence) -> Result<Option<Atomic>> {
             );
             match (&mut total, value) {
                 (Some(Atomic::Double(total)), Atomic::Double(value)) => *total += value,
+                (Some(Atomic::Decimal(total)), Atomic::Decimal(value)) => *total = total.plus(value)?,
+                (Some(Atomic::Integer(total)), Atomic::Integer(value))
+                    if total.checked_add(*value).is_some() =>
+                {
+                    *total += value
+                }
                 (None, _) if value.is_numeric() || span => total = Some(value.clone()),
                 (Some(total), _)
                     if total.is_numeric() && value.is_numeric() || total.kind() == value.kind() =>
@@ -83,6 +89,17 @@ fn extreme(context: &mut dyn Context, args: &[Sequence], wanted: Ordering) -> Re
     let (mut doubles, mut floats, mut strings) = (false, false, false);
     work::each_atomic(context, &args[0], |value| {
         typed(value, |value| {
+            match (&mut best, value) {
+                (Some(Atomic::Integer(best)), Atomic::Integer(value)) if value.cmp(best) != wanted => {
+                    return Ok(());
+                }
+                (Some(Atomic::Double(best)), Atomic::Double(value))
+                    if value.partial_cmp(best) == Some(wanted.reverse()) =>
+                {
+                    return Ok(());
+                }
+                _ => {}
+            }
             doubles |= matches!(value, Atomic::Double(_));
             floats |= matches!(value, Atomic::Float(_));
             strings |= matches!(value, Atomic::String(_) | Atomic::OtherString(..));

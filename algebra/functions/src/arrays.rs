@@ -19,7 +19,7 @@ pub(crate) const FUNCTIONS: &[Declaration] = &[
         },
     ),
     declare("array:append($array as array(*), $member as item()*) as array(*)", |_, args| {
-        Ok(args.array(0).join(&Array::new(vec![args[1].clone()])).into())
+        Ok(args.array(0).push(args[1].clone()).into())
     }),
     declare(
         "array:subarray($array as array(*), $start as xs:integer[, $length as xs:integer]) as array(*)",

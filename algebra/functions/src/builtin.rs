@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 
 use axml_tree::Name;
-use axml_xdm::{Result, Sequence, SequenceType, Signature};
+use axml_xdm::{ItemType, Result, Sequence, SequenceType, Signature};
 
 use crate::Context;
 use crate::signature::{self, Implicit, Outline};
@@ -114,11 +114,13 @@ impl Builtin {
         })
     }
 
+    #[inline]
     fn declared(&self) -> &Signature {
         self.declared.get_or_init(|| signature::parse(self.declaration.text))
     }
 
     /// The type of the parameter at an index.
+    #[inline]
     pub fn param(&self, index: usize) -> &SequenceType {
         let params = &self.declared().params;
         &params[index.min(params.len() - 1)]
@@ -138,10 +140,22 @@ impl Builtin {
     }
 
     /// Coerces the argument at an index, naming it in the error.
-    #[inline]
+    #[inline(always)]
     pub fn coerce(&self, index: usize, value: Sequence) -> Result<Sequence> {
-        self.param(index)
-            .coerce(value)
+        let param = self.param(index);
+        if param.takes_as_is(&value) { Ok(value) } else { self.convert(index, param, value) }
+    }
+
+    fn convert(&self, index: usize, param: &SequenceType, value: Sequence) -> Result<Sequence> {
+        // Bodies pass a callback only what its type allows, so one that may return anything needs no wrapper.
+        if let ItemType::Function(wanted) = &param.item
+            && wanted.result.is_any()
+            && value.single().is_some_and(|callback| callback.arity() == Some(wanted.params.len()))
+        {
+            return Ok(value);
+        }
+        param
+            .convert(&value)
             .map_err(|error| error.within(format_args!("argument {} of {}", index + 1, self.name)))
     }
 

@@ -34,6 +34,9 @@ pub trait Context {
     /// The answer to a call. Other calls of the query may be started while it is awaited.
     fn call(&self, call: &Call) -> Result<Sequence>;
 
+    /// What functions remember during this query.
+    fn memo(&self) -> &crate::Memo;
+
     /// Reports work on about so many items. Fails once the query is cancelled or over its budget.
     fn tick(&mut self, work: usize) -> Result<()>;
 }

@@ -2,8 +2,8 @@
 
 use axml_formats::{AttributeType, attribute_types};
 use axml_tree::{Document, Kind, NodeId, Test};
-use axml_xdm::{Error, Result, Sequence, lexical, ns};
-use foldhash::HashSet;
+use axml_xdm::{Error, Result, Sequence, Str, lexical, ns};
+use foldhash::HashMap;
 
 use crate::args::Args;
 use crate::{Context, Declaration, declare};
@@ -14,72 +14,75 @@ pub(crate) const FUNCTIONS: &[Declaration] = &[
     declare("fn:idref($ids as xs:string*[, $node as node() := .]) as node()*", idref),
 ];
 
-/// The attributes of some type, by the element's and the attribute's names as written.
-struct Declared(Vec<(String, String)>);
+/// A document's IDs, and the references to them.
+pub(crate) struct Ids {
+    stamp: u64,
+    /// The first element with each ID.
+    elements: HashMap<Str, NodeId>,
+    references: HashMap<Str, Vec<NodeId>>,
+}
 
-impl Declared {
-    fn new(doc: &Document, wanted: AttributeType) -> Self {
-        let all = doc.doctype().map(attribute_types).unwrap_or_default().into_iter();
-        Self(
-            all.filter(|(.., kind)| *kind == wanted)
-                .map(|(element, attribute, _)| (element, attribute))
-                .collect(),
-        )
-    }
-
-    fn has(&self, doc: &Document, id: NodeId) -> bool {
-        let (element, attribute) =
-            (doc.parent(id).map(|id| doc.name_ref(id).lexical()), doc.name_ref(id).lexical());
-        self.0.iter().any(|names| Some(names.0.as_str()) == element && names.1 == attribute)
-    }
-
-    /// Tests that between them pass every such attribute.
-    fn tests(&self) -> HashSet<Test> {
-        let test = |name: &str| match name.split_once(':') {
-            Some((_, local)) => Test::new(Kind::Attribute, None, Some(local)),
-            None => Test::attribute("", name),
-        };
-        self.0.iter().map(|(_, attribute)| test(attribute)).collect()
+impl Ids {
+    fn new(doc: &Document) -> Self {
+        let declared = doc.doctype().map(attribute_types).unwrap_or_default();
+        let types: HashMap<_, _> =
+            declared.iter().map(|(element, name, kind)| ((&**element, &**name), kind)).collect();
+        let test =
+            if types.is_empty() { Test::attribute(ns::XML, "id") } else { Test::kind(Kind::Attribute) };
+        let mut ids =
+            Self { stamp: doc.stamp(), elements: HashMap::default(), references: HashMap::default() };
+        for id in doc.descendant_attributes(doc.root(), &test) {
+            let Some(element) = doc.parent(id) else { continue };
+            let names = (doc.name_ref(element).lexical(), doc.name_ref(id).lexical());
+            match if names.1 == "xml:id" { Some(&&AttributeType::Id) } else { types.get(&names) } {
+                Some(AttributeType::Id) => {
+                    ids.elements.entry(lexical::trim(doc.value(id)).into()).or_insert(element);
+                }
+                Some(AttributeType::IdRef) => {
+                    lexical::words(doc.value(id))
+                        .for_each(|word| ids.references.entry(word.into()).or_default().push(id));
+                }
+                _ => {}
+            }
+        }
+        ids
     }
 }
 
-fn document(args: &[Sequence]) -> Result<&Document> {
+/// The nodes that `add` finds for each string of the first argument, in the document of the second.
+fn gather(
+    context: &dyn Context,
+    args: &[Sequence],
+    add: impl Fn(&Ids, &str, &mut Vec<NodeId>),
+) -> Result<Sequence> {
     let doc = &args.node(1).doc;
-    let rootless = || Error::new("FODC0001", "the node is in a tree whose root is not a document node");
-    (doc.kind(doc.root()) == Kind::Document).then_some(doc).ok_or_else(rootless)
-}
-
-fn strings(args: &[Sequence]) -> impl Iterator<Item = &str> {
-    args[0].as_slice().unwrap_or_default().iter().filter_map(|item| item.as_atomic()?.as_str())
-}
-
-fn id(_: &mut dyn Context, args: &[Sequence]) -> Result<Sequence> {
-    let doc = document(args)?;
-    let declared = Declared::new(doc, AttributeType::Id);
-    let (tests, xml_id) = (declared.tests(), Test::attribute(ns::XML, "id"));
-    let first = |value| {
-        let typed = tests.iter().filter_map(|test| doc.lookup(test, value).find(|&id| declared.has(doc, id)));
-        doc.parent(typed.chain(doc.lookup(&xml_id, value).next()).min()?)
-    };
-    let values = strings(args).flat_map(lexical::words).filter(|value| lexical::is_ncname(value));
-    let mut found: Vec<_> = values.filter_map(first).collect();
+    if doc.kind(doc.root()) != Kind::Document {
+        return Err(Error::new("FODC0001", "the node is in a tree whose root is not a document node"));
+    }
+    let mut notes = context.memo().notes();
+    let ids = notes.ids.get(|ids| ids.stamp == doc.stamp(), || Ids::new(doc));
+    let mut found = Vec::new();
+    for text in args[0].as_slice().unwrap_or_default().iter().filter_map(|item| item.as_atomic()?.as_str()) {
+        add(ids, text, &mut found);
+    }
     found.sort_unstable();
     found.dedup();
     Ok(found.into_iter().map(|id| doc.node(id)).collect())
 }
 
-fn idref(_: &mut dyn Context, args: &[Sequence]) -> Result<Sequence> {
-    let doc = document(args)?;
-    let declared = Declared::new(doc, AttributeType::IdRef);
-    let wanted: HashSet<_> =
-        strings(args).map(lexical::trim).filter(|value| lexical::is_ncname(value)).collect();
-    let refers = |id: &NodeId| {
-        lexical::words(doc.value(*id)).any(|word| wanted.contains(word)) && declared.has(doc, *id)
-    };
-    let tests = declared.tests();
-    let mut found: Vec<_> =
-        tests.iter().flat_map(|test| doc.descendant_attributes(doc.root(), test)).filter(refers).collect();
-    found.sort_unstable();
-    found.dedup();
-    Ok(found.into_iter().map(|id| doc.node(id)).collect())
+fn id(context: &mut dyn Context, args: &[Sequence]) -> Result<Sequence> {
+    gather(context, args, |ids, text, found| {
+        found.extend(
+            lexical::words(text)
+                .filter(|word| lexical::is_ncname(word))
+                .filter_map(|word| ids.elements.get(word)),
+        );
+    })
+}
+
+fn idref(context: &mut dyn Context, args: &[Sequence]) -> Result<Sequence> {
+    gather(context, args, |ids, text, found| {
+        let name = Some(lexical::trim(text)).filter(|name| lexical::is_ncname(name));
+        found.extend(name.and_then(|name| ids.references.get(name)).into_iter().flatten());
+    })
 }

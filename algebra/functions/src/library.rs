@@ -9,6 +9,9 @@ use crate::{Builtin, Declaration};
 /// Each family's title and table, in the order of the reference.
 pub const FAMILIES: &[(&str, &[Declaration])] = &[
     ("Strings", crate::strings::FUNCTIONS),
+    ("Regular expressions", crate::regex::FUNCTIONS),
+    ("Formatting", crate::format::FUNCTIONS),
+    ("URIs", crate::uris::FUNCTIONS),
     ("Numbers", crate::numbers::FUNCTIONS),
     ("Mathematics", crate::math::FUNCTIONS),
     ("Random numbers", crate::random::FUNCTIONS),

@@ -133,11 +133,11 @@ fn merge(context: &mut dyn Context, args: &[Sequence]) -> Result<Sequence> {
         }
         return Ok(merged.into());
     }
-    let mut merged = MapBuilder::new();
+    let mut merged = MapBuilder::with_capacity(total.min(1 << 16));
     work::each(context, maps().flat_map(Map::iter), |(key, value)| match merged.get_mut(key) {
         Some(earlier) => duplicates.settle(key, earlier, value),
         None => {
-            merged.insert(key.clone(), value.clone());
+            merged.push(key.clone(), value.clone());
             Ok(())
         }
     })?;

@@ -2,8 +2,9 @@
 
 use std::fmt::Write;
 
-use axml_tree::{ANY, Document, ELEMENTS, Kind, Node, NodeId, Test};
+use axml_tree::{ANY, Document, ELEMENTS, Kind, Node, NodeId, Siblings, Test};
 use axml_xdm::{Atomic, Item, Result, Sequence, Str, ns, uri};
+use foldhash::HashMap;
 
 use crate::args::Args;
 use crate::{Context, Declaration, declare};
@@ -36,8 +37,8 @@ pub(crate) const FUNCTIONS: &[Declaration] = &[
     declare("fn:root([$arg as node()? := .]) as node()?", |_, args| {
         Ok(args.optional_node(0).map(Node::root).into())
     }),
-    declare("fn:path([$arg as node()? := .]) as xs:string?", |_, args| {
-        Ok(args.optional_node(0).map(path).into())
+    declare("fn:path([$arg as node()? := .]) as xs:string?", |context, args| {
+        Ok(args.optional_node(0).map(|node| path(node, &mut context.memo().notes().positions)).into())
     }),
     declare("fn:has-children([$node as node()? := .]) as xs:boolean", |_, args| {
         Ok(args.optional_node(0).is_some_and(|node| node.doc.children(node.id, &ANY).next().is_some()).into())
@@ -45,7 +46,7 @@ pub(crate) const FUNCTIONS: &[Declaration] = &[
     declare("fn:generate-id([$arg as node()? := .]) as xs:string", |_, args| {
         Ok(args
             .optional_node(0)
-            .map(|node| format!("d{}n{}", node.doc.stamp(), node.id.0))
+            .map(|node| ecow::eco_format!("d{}n{}", node.doc.stamp(), node.id.0))
             .unwrap_or_default()
             .into())
     }),
@@ -95,7 +96,29 @@ fn lang(_: &mut dyn Context, args: &[Sequence]) -> Result<Sequence> {
     Ok(language.strip_prefix(&wanted).is_some_and(|rest| rest.is_empty() || rest.starts_with('-')).into())
 }
 
-fn path(node: &Node) -> String {
+/// By document, parent and kind of step, the child that `fn:path` last counted and its position.
+pub(crate) type Positions = HashMap<(u64, NodeId, Test), (NodeId, usize)>;
+
+/// A node's position among the siblings that pass a test, counted on from the last one asked about.
+fn position(doc: &Document, id: NodeId, alike: &Test, known: &mut Positions) -> usize {
+    let Some(parent) = doc.parent(id) else { return 1 };
+    let up_to = |siblings: Siblings| siblings.take_while(|&other| other <= id).count();
+    if doc.children(parent, alike).take(16).any(|other| other == id) {
+        return up_to(doc.children(parent, alike));
+    }
+    if known.len() > 4096 {
+        known.clear();
+    }
+    let key = (doc.stamp(), parent, alike.clone());
+    let position = match known.get(&key) {
+        Some(&(last, position)) if last <= id => position + up_to(doc.following_siblings(last, alike)),
+        _ => up_to(doc.children(parent, alike)),
+    };
+    known.insert(key, (id, position));
+    position
+}
+
+fn path(node: &Node, known: &mut Positions) -> String {
     let doc = &node.doc;
     let mut path = String::new();
     if doc.kind(doc.root()) != Kind::Document {
@@ -103,12 +126,12 @@ fn path(node: &Node) -> String {
     }
     let chain: Vec<_> = [node.id].into_iter().chain(doc.ancestors(node.id, &ANY)).collect();
     for &id in chain.iter().rev().skip(1) {
-        write_step(doc, id, &mut path).expect("a string accepts every write");
+        write_step(doc, id, known, &mut path).expect("a string accepts every write");
     }
     if path.is_empty() { "/".to_owned() } else { path }
 }
 
-fn write_step(doc: &Document, id: NodeId, path: &mut String) -> std::fmt::Result {
+fn write_step(doc: &Document, id: NodeId, known: &mut Positions, path: &mut String) -> std::fmt::Result {
     let (kind, name) = (doc.kind(id), doc.name_ref(id));
     let (uri, local) = (name.uri(), name.local());
     match kind {
@@ -124,8 +147,5 @@ fn write_step(doc: &Document, id: NodeId, path: &mut String) -> std::fmt::Result
         Kind::Pi => write!(path, "/processing-instruction({local})"),
     }?;
     let alike = if local.is_empty() { Test::kind(kind) } else { Test::new(kind, Some(uri), Some(local)) };
-    let before = doc
-        .parent(id)
-        .map_or(0, |parent| doc.children(parent, &alike).take_while(|&other| other < id).count());
-    write!(path, "[{}]", before + 1)
+    write!(path, "[{}]", position(doc, id, &alike, known))
 }

@@ -3,13 +3,13 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use axml_xdm::{Atomic, AtomicType, Collation, Error, Result, Sequence, Str, lexical, quoted};
+use axml_xdm::{Atomic, AtomicType, Error, Result, Sequence, Str, lexical, quoted};
 use foldhash::HashMap;
 use icu_normalizer::{ComposingNormalizerBorrowed, DecomposingNormalizerBorrowed};
 
 use crate::args::Args;
 use crate::sequences::window;
-use crate::{Context, Declaration, declare, work};
+use crate::{Context, Declaration, characters, declare, work};
 
 pub(crate) const FUNCTIONS: &[Declaration] = &[
     declare("fn:string([$arg as item()? := .]) as xs:string", |_, args| {
@@ -19,10 +19,13 @@ pub(crate) const FUNCTIONS: &[Declaration] = &[
     declare("fn:string-join($arg as xs:anyAtomicType*[, $separator as xs:string]) as xs:string", string_join),
     declare(
         "fn:substring($arg as xs:string?, $start as xs:double[, $length as xs:double]) as xs:string",
-        |_, args| Ok(substring(args.str(0), window(args.double(1), args.optional_double(2))).into()),
+        |context, args| {
+            let wanted = window(args.double(1), args.optional_double(2));
+            Ok(text(args).map_or("", |text| characters::substring(context, text, wanted)).into())
+        },
     ),
-    declare("fn:string-length([$arg as xs:string? := string(.)]) as xs:integer", |_, args| {
-        Ok(args.str(0).chars().count().into())
+    declare("fn:string-length([$arg as xs:string? := string(.)]) as xs:integer", |context, args| {
+        Ok(text(args).map_or(0, |text| characters::length(context, text)).into())
     }),
     declare("fn:normalize-space([$arg as xs:string? := string(.)]) as xs:string", |_, args| {
         Ok(changed(args, lexical::collapse(args.str(0))))
@@ -65,13 +68,7 @@ pub(crate) const FUNCTIONS: &[Declaration] = &[
     ),
     declare(
         "fn:contains($arg as xs:string?, $part as xs:string?[, $collation as xs:string]) as xs:boolean",
-        |context, args| {
-            Ok(match args.collation(2, context)? {
-                Collation::Codepoint => args.str(0).contains(args.str(1)),
-                collation => collation.find(args.str(0), args.str(1))?.is_some(),
-            }
-            .into())
-        },
+        |context, args| Ok(find(context, args)?.is_some().into()),
     ),
     declare(
         "fn:starts-with($arg as xs:string?, $part as xs:string?[, $collation as xs:string]) as xs:boolean",
@@ -109,9 +106,13 @@ fn too_long() -> Error {
     Error::new("XPDY0130", format!("the string would be longer than {MAX_BYTES} bytes"))
 }
 
+fn text(args: &[Sequence]) -> Option<&Str> {
+    args.optional_atomic(0)?.as_text()
+}
+
 /// A string made from the first argument, which is shared if it is the same.
 fn changed(args: &[Sequence], text: Cow<str>) -> Sequence {
-    match (&text, args.optional_atomic(0).and_then(Atomic::as_text)) {
+    match (&text, self::text(args)) {
         (Cow::Borrowed(text), Some(original)) if text.len() == original.len() => original.clone().into(),
         _ => text.into(),
     }
@@ -149,24 +150,6 @@ fn string_join(context: &mut dyn Context, args: &[Sequence]) -> Result<Sequence>
         if text.len() > MAX_BYTES { Err(too_long()) } else { Ok(()) }
     })?;
     Ok(text.into())
-}
-
-/// The byte at which so many characters have gone by.
-fn offset(text: &str, characters: usize) -> usize {
-    match text.as_bytes().get(..characters) {
-        None => text.len(),
-        Some(bytes) if bytes.is_ascii() => characters,
-        Some(_) => {
-            let mut rest = text.chars();
-            rest.nth(characters - 1);
-            text.len() - rest.as_str().len()
-        }
-    }
-}
-
-fn substring(text: &str, characters: Range<usize>) -> &str {
-    let rest = &text[offset(text, characters.start)..];
-    &rest[..offset(rest, characters.len())]
 }
 
 fn normalize_unicode(_: &mut dyn Context, args: &[Sequence]) -> Result<Sequence> {

@@ -70,7 +70,7 @@ pub(crate) fn concat(
     for part in parts {
         let part = part?;
         hold(all.len() + part.len())?;
-        all.extend(part);
+        part.move_to(&mut all);
         context.tick(1)?;
     }
     Ok(all.into())

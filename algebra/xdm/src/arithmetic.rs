@@ -63,12 +63,20 @@ pub fn arithmetic(op: Arithmetic, a: &Atomic, b: &Atomic, timezone: i16) -> Resu
             small.map_or_else(|| mixed(op, a, b, timezone), |value| Ok(Atomic::Integer(value)))
         }
         (Atomic::Double(x), Atomic::Double(y)) => floating(op, *x, *y, Atomic::Double),
+        (Atomic::Double(x), Atomic::Integer(y)) => floating(op, *x, *y as f64, Atomic::Double),
+        (Atomic::Integer(x), Atomic::Double(y)) => floating(op, *x as f64, *y, Atomic::Double),
         _ => mixed(op, a, b, timezone),
     }
 }
 
 fn mixed(op: Arithmetic, a: &Atomic, b: &Atomic, timezone: i16) -> Result<Atomic> {
     let outcome = match (a, b) {
+        (Atomic::Decimal(x), Atomic::Decimal(y)) => return exact(op, x, y, false),
+        (Atomic::Decimal(x), Atomic::Integer(y)) => return exact(op, x, &(*y).into(), false),
+        (Atomic::Integer(x), Atomic::Decimal(y)) => return exact(op, &(*x).into(), y, false),
+        (Atomic::Untyped(text), Atomic::Decimal(y)) => {
+            return floating(op, text_to_double(text)?, y.to_f64(), Atomic::Double);
+        }
         (Atomic::Untyped(text), _) => return arithmetic(op, &text_to_double(text)?.into(), b, timezone),
         (_, Atomic::Untyped(text)) => return arithmetic(op, a, &text_to_double(text)?.into(), timezone),
         (Atomic::Moment(..) | Atomic::Duration(..), _) | (_, Atomic::Moment(..) | Atomic::Duration(..)) => {

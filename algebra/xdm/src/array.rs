@@ -24,11 +24,13 @@ enum Rope {
         len: usize,
         height: u8,
     },
+    /// An array and a few members pushed after it. It is never part of another rope.
+    Open(Array, Vec<Sequence>),
 }
 
 impl Drop for Rope {
     fn drop(&mut self) {
-        if let Self::Flat(members) = self {
+        if let Self::Flat(members) | Self::Open(_, members) = self {
             recurse(|| drop(mem::take(members)));
         }
     }
@@ -47,6 +49,7 @@ impl Array {
             Rope::Flat(members) => members.len(),
             Rope::Window(_, range) => range.len(),
             Rope::Pair { len, .. } => *len,
+            Rope::Open(body, tail) => body.len() + tail.len(),
         }
     }
 
@@ -64,7 +67,8 @@ impl Array {
         match &*self.0 {
             Rope::Flat(members) => members.get(index..),
             Rope::Window(flat, range) => flat.run(0)?[range.clone()].get(index..),
-            Rope::Pair { left, .. } if index < left.len() => left.run(index),
+            Rope::Pair { left, .. } | Rope::Open(left, _) if index < left.len() => left.run(index),
+            Rope::Open(body, tail) => tail.get(index - body.len()..),
             Rope::Pair { left, right, .. } => right.run(index - left.len()),
         }
     }
@@ -104,6 +108,7 @@ impl Array {
         let start = range.start.min(end);
         match &*self.0 {
             _ if end - start == self.len() => self.clone(),
+            Rope::Open(..) => self.closed().slice(start..end),
             Rope::Flat(members) if end - start <= SHORT => Self::new(members[start..end].to_vec()),
             Rope::Flat(_) => Self(Arc::new(Rope::Window(self.clone(), start..end))),
             Rope::Window(flat, range) => flat.slice(range.start + start..range.start + end),
@@ -113,6 +118,20 @@ impl Array {
                 middle => left.slice(start..middle).join(&right.slice(0..end - middle)),
             },
         }
+    }
+
+    /// The array with one more member.
+    pub fn push(&self, member: Sequence) -> Self {
+        let with = |members: &[Sequence]| members.iter().cloned().chain([member]).collect();
+        Self(Arc::new(match &*self.0 {
+            Rope::Flat(members) if members.len() < SHORT => Rope::Flat(with(members)),
+            Rope::Open(body, tail) if tail.len() < SHORT / 2 => Rope::Open(body.clone(), with(tail)),
+            _ => Rope::Open(self.closed(), with(&[])),
+        }))
+    }
+
+    fn closed(&self) -> Self {
+        if let Rope::Open(body, tail) = &*self.0 { body.join(&Self::new(tail.clone())) } else { self.clone() }
     }
 
     /// The array with the members at these indexes replaced by those of another.
@@ -128,6 +147,9 @@ impl Array {
 
     /// The members of this array and then of another.
     pub fn join(&self, other: &Self) -> Self {
+        if matches!((&*self.0, &*other.0), (Rope::Open(..), _) | (_, Rope::Open(..))) {
+            return self.closed().join(&other.closed());
+        }
         if self.is_empty() || other.is_empty() {
             return if self.is_empty() { other } else { self }.clone();
         }
@@ -216,6 +238,10 @@ mod tests {
             let added = vec![step; *rng.choice(&[0, 1, 1, 1, 2, 20]).unwrap()];
             array = array.splice(range.clone(), &added.iter().map(|n| Sequence::from(*n)).collect());
             model.splice(range, added);
+            for _ in 0..*rng.choice(&[0, 0, 0, 1, 10]).unwrap() {
+                array = array.push(step.into());
+                model.push(step);
+            }
             assert!(f64::from(array.height()) <= 1.5 * (model.len() as f64 + 2.0).log2());
         }
         let read = |array: &Array| {

@@ -11,6 +11,8 @@ use crate::{AtomicType, Decimal, Duration, Moment, Str, float};
 
 /// An atomic value. `==` compares representations; the language's `eq` is [`crate::value_compare`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+// Every value carries this tag. A narrower one makes moves copy odd bytes, which stalls the processor.
+#[repr(u32)]
 pub enum Atomic {
     /// `xs:untypedAtomic`
     Untyped(Str),

@@ -17,12 +17,30 @@ impl SequenceType {
         if self.takes_as_is(&value) { Ok(value) } else { self.convert(&value) }
     }
 
+    /// Whether the value needs no conversion.
     #[inline]
-    fn takes_as_is(&self, value: &Sequence) -> bool {
-        !matches!(self.item, ItemType::Function(_)) && self.matches(value)
+    pub fn takes_as_is(&self, value: &Sequence) -> bool {
+        match (&self.item, value.single()) {
+            (ItemType::Item, _) => self.occurrence.allows(value.len()),
+            (ItemType::Atomic(kind), Some(Item::Atomic(atomic))) => {
+                self.occurrence.allows(1)
+                    && (*kind == AtomicType::AnyAtomic || atomic.kind().is_subtype_of(*kind))
+            }
+            (ItemType::Function(_), _) => false,
+            _ => self.matches(value),
+        }
     }
 
-    fn convert(&self, value: &Sequence) -> Result<Sequence> {
+    /// [`Self::coerce`], without first asking whether there is anything to do.
+    pub fn convert(&self, value: &Sequence) -> Result<Sequence> {
+        if let (ItemType::Atomic(kind), true) = (&self.item, self.occurrence.allows(1)) {
+            match (value.single(), kind) {
+                (Some(Item::Node(node)), AtomicType::String) => return Ok(node.string_value().into()),
+                (Some(Item::Node(node)), AtomicType::AnyAtomic) => return Ok(Item::typed_value(node).into()),
+                (Some(Item::Atomic(Atomic::Integer(n))), AtomicType::Double) => return Ok((*n as f64).into()),
+                _ => {}
+            }
+        }
         let converted = match (&self.item, value.single()) {
             _ if value.as_range().is_some() && !self.occurrence.allows(value.len()) => value.clone(),
             (ItemType::Atomic(kind), Some(Item::Node(node))) if Item::is_untyped(node.kind()) => {

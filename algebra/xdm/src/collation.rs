@@ -107,7 +107,7 @@ impl Collation {
     #[inline]
     pub fn find(&self, text: &str, part: &str) -> Result<Option<Range<usize>>> {
         let Self::Uca(uca) = self else {
-            return Ok(memmem::find(&self.key(text), &self.key(part)).map(|start| start..start + part.len()));
+            return Ok(find_bytes(&self.key(text), &self.key(part)).map(|start| start..start + part.len()));
         };
         let ((keys, places), (wanted, _)) = (uca.units(text)?, uca.units(part)?);
         if wanted.is_empty() {
@@ -133,6 +133,17 @@ impl Collation {
             Self::Uca(uca) => uca.units(text)?.0.ends_with(&uca.units(part)?.0),
             _ => self.key(text).ends_with(&self.key(part)),
         })
+    }
+}
+
+#[inline]
+fn find_bytes(text: &[u8], part: &[u8]) -> Option<usize> {
+    match part {
+        // Preparing a search takes longer than trying each place in a short text.
+        [first, ..] if text.len() < 128 => {
+            memchr::memchr_iter(*first, text).find(|&at| text[at..].starts_with(part))
+        }
+        _ => memmem::find(text, part),
     }
 }
 

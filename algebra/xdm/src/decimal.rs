@@ -1,7 +1,8 @@
-//! Exact decimal numbers. Up to 28 digits they are inline and use machine arithmetic.
+//! Exact decimal numbers. Up to 35 digits they are inline and use machine arithmetic.
 
 use std::cmp::Ordering;
 use std::fmt;
+use std::num::NonZeroI64;
 use std::sync::Arc;
 
 use num_bigint::BigInt;
@@ -35,7 +36,8 @@ pub struct Decimal(Repr);
 /// Each number has one form: the least scale, and `Small` if that can hold it.
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum Repr {
-    Small { scale: u8, high: i32, low: u64 },
+    /// The low word of the digits, and a word of their 55 other bits, the scale and a one.
+    Small(u64, NonZeroI64),
     Big(Arc<(BigInt, u32)>),
 }
 
@@ -68,10 +70,20 @@ impl Rounding {
             };
         if up { floor + T::one() } else { floor }
     }
+    /// As `divide`, with the much quicker 64-bit division where it is enough.
+    #[inline]
+    fn divide_small(self, dividend: i128, divisor: i128) -> i128 {
+        match (i64::try_from(dividend), i64::try_from(divisor)) {
+            (Ok(dividend), Ok(divisor)) if dividend.min(divisor) > i64::MIN => {
+                self.divide(&dividend, &divisor).into()
+            }
+            _ => self.divide(&dividend, &divisor),
+        }
+    }
 }
 
 fn power(exponent: u32) -> BigInt {
-    BigInt::from(10).pow(exponent)
+    POWERS.get(exponent as usize).map_or_else(|| BigInt::from(10).pow(exponent), |power| (*power).into())
 }
 
 #[inline]
@@ -97,7 +109,8 @@ impl Decimal {
 
     #[inline]
     const fn inline(digits: i128, scale: u8) -> Self {
-        Self(Repr::Small { scale, high: (digits >> 64) as i32, low: digits as u64 })
+        let high = ((digits >> 64) as i64) << 9 | (scale as i64) << 1 | 1;
+        Self(Repr::Small(digits as u64, NonZeroI64::new(high).expect("the low bit is set")))
     }
 
     /// `digits`, divided by ten to the power of `scale`.
@@ -120,7 +133,7 @@ impl Decimal {
             }
         }
         match u8::try_from(scale) {
-            Ok(scale) if i32::try_from(digits >> 64).is_ok() => Self::inline(digits, scale),
+            Ok(scale) if matches!(digits >> (64 + 54), 0 | -1) => Self::inline(digits, scale),
             _ => Self(Repr::Big(Arc::new((digits.into(), scale)))),
         }
     }
@@ -150,8 +163,8 @@ impl Decimal {
     #[inline]
     fn small(&self) -> Option<(i128, u32)> {
         match self.0 {
-            Repr::Small { scale, high, low } => {
-                Some((i128::from(high) << 64 | i128::from(low), scale.into()))
+            Repr::Small(low, high) => {
+                Some((i128::from(high.get() >> 9) << 64 | i128::from(low), self.scale()))
             }
             Repr::Big(_) => None,
         }
@@ -159,10 +172,13 @@ impl Decimal {
 
     /// The digits at a scale that is no less than the number's own.
     fn big(&self, scale: u32) -> BigInt {
+        if let (Repr::Big(big), true) = (&self.0, scale == self.scale()) {
+            return big.0.clone();
+        }
         let unit = power(scale - self.scale());
         match &self.0 {
             Repr::Big(big) => unit * &big.0,
-            Repr::Small { .. } => unit * self.small().unwrap_or_default().0,
+            Repr::Small(..) => unit * self.small().unwrap_or_default().0,
         }
     }
 
@@ -221,7 +237,7 @@ impl Decimal {
     #[inline]
     pub fn scale(&self) -> u32 {
         match &self.0 {
-            Repr::Small { scale, .. } => (*scale).into(),
+            Repr::Small(_, high) => ((high.get() >> 1) as u8).into(),
             Repr::Big(big) => big.1,
         }
     }
@@ -229,14 +245,14 @@ impl Decimal {
     /// Whether the number is zero.
     #[inline]
     pub fn is_zero(&self) -> bool {
-        matches!(self.0, Repr::Small { high: 0, low: 0, .. })
+        *self == Self::ZERO
     }
 
     /// Whether the number is less than zero.
     #[inline]
     pub fn is_negative(&self) -> bool {
         match &self.0 {
-            Repr::Small { high, .. } => *high < 0,
+            Repr::Small(_, high) => high.is_negative(),
             Repr::Big(big) => big.0.is_negative(),
         }
     }
@@ -251,7 +267,7 @@ impl Decimal {
     pub fn to_i128(&self) -> Option<i128> {
         match &self.0 {
             Repr::Big(big) => big.0.to_i128(),
-            Repr::Small { .. } => self.small().map(|(digits, _)| digits),
+            Repr::Small(..) => self.small().map(|(digits, _)| digits),
         }
         .filter(|_| self.scale() == 0)
     }
@@ -264,6 +280,7 @@ impl Decimal {
             Some((digits, scale @ ..=18)) if digits.unsigned_abs() < 1 << 53 => {
                 digits as i64 as f64 / POWERS[scale as usize] as i64 as f64
             }
+            Some((digits, 0)) => digits as f64,
             _ => self.to_string().parse().unwrap_or(f64::NAN),
         }
     }
@@ -326,7 +343,7 @@ impl Decimal {
         if let Some((a, b, _)) = self.aligned(other)
             && let Some(a) = shift(a, scale)
         {
-            return Ok(Self::new(rounding.divide(&a, &b), scale));
+            return Ok(Self::new(rounding.divide_small(a, b), scale));
         }
         let (a, b, _) = self.aligned_big(other);
         Self::limited(rounding.divide(&(a * power(scale)), &b), scale)
@@ -348,7 +365,7 @@ impl Decimal {
         let (scale, zeros) = (precision.max(0) as u32, (-precision).max(0) as u32);
         if let Some((digits, _)) = self.small()
             && let Some(unit) = POWERS.get(dropped as usize)
-            && let Some(digits) = shift(rounding.divide(&digits, unit), zeros)
+            && let Some(digits) = shift(rounding.divide_small(digits, *unit), zeros)
         {
             return Self::new(digits, scale);
         }

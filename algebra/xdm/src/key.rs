@@ -99,6 +99,13 @@ fn exact(number: &Atomic) -> Option<Decimal> {
 pub(crate) fn same_key(a: &Atomic, b: &Atomic) -> bool {
     match (a, b) {
         (Atomic::Integer(a), Atomic::Integer(b)) => a == b,
+        (Atomic::String(a) | Atomic::Untyped(a), Atomic::String(b) | Atomic::Untyped(b)) => a == b,
+        _ => same_other_key(a, b),
+    }
+}
+
+fn same_other_key(a: &Atomic, b: &Atomic) -> bool {
+    match (a, b) {
         (Atomic::Moment(_, x), Atomic::Moment(_, y)) if x.timezone().is_some() != y.timezone().is_some() => {
             false
         }

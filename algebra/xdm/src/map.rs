@@ -55,11 +55,11 @@ impl MapBuilder {
     }
 
     #[inline]
-    fn position(&self, key: &Atomic) -> Option<usize> {
+    fn position(&self, key: &Atomic, hash: impl FnOnce() -> u64) -> Option<usize> {
         let Some(index) = &self.index else {
             return self.entries.iter().position(|(old, _)| same_key(old, key));
         };
-        let hash = key_hash(key) as u32;
+        let hash = hash() as u32;
         let found =
             index.find(widen(hash), |&(old, at)| old == hash && same_key(&self.entries[at as usize].0, key));
         found.map(|&(_, at)| at as usize)
@@ -68,23 +68,30 @@ impl MapBuilder {
     /// The value of a key that has been added.
     #[inline]
     pub fn get_mut(&mut self, key: &Atomic) -> Option<&mut Sequence> {
-        self.position(key).map(|at| &mut self.entries[at].1)
+        self.position(key, || key_hash(key)).map(|at| &mut self.entries[at].1)
     }
 
     /// Sets a key's value, and gives the one it had.
+    #[inline]
     pub fn insert(&mut self, key: Atomic, value: Sequence) -> Option<Sequence> {
-        if let Some(at) = self.position(&key) {
+        if let Some(at) = self.position(&key, || key_hash(&key)) {
             return Some(mem::replace(&mut self.entries[at], (key, value)).1);
         }
+        self.push(key, value);
+        None
+    }
+
+    /// Adds a key that is known to be new.
+    #[inline]
+    pub fn push(&mut self, key: Atomic, value: Sequence) {
         self.entries.push((key, value));
         if self.entries.len() > SHORT || self.index.is_some() {
             let index = self.index.get_or_insert_default();
-            for (at, (key, _)) in self.entries.iter().enumerate().skip(index.len()) {
-                let hash = key_hash(key) as u32;
+            for at in index.len()..self.entries.len() {
+                let hash = key_hash(&self.entries[at].0) as u32;
                 index.insert_unique(widen(hash), (hash, at as u32), |&(hash, _)| widen(hash));
             }
         }
-        None
     }
 
     /// The finished map.
@@ -112,17 +119,20 @@ impl Map {
 
     /// A key's rank and value.
     #[inline]
-    fn find(&self, key: &Atomic) -> Option<(usize, &Sequence)> {
-        match self.edits.as_ref().and_then(|edits| edits.changes.get(key_hash(key), key)) {
+    fn find(&self, key: &Atomic, hash: u64) -> Option<(usize, &Sequence)> {
+        match self.edits.as_ref().and_then(|edits| edits.changes.get(hash, key)) {
             Some(change) => Some((change.rank, change.value.as_ref()?)),
-            None => self.table.position(key).map(|at| (at, &self.table.entries[at].1)),
+            None => self.table.position(key, || hash).map(|at| (at, &self.table.entries[at].1)),
         }
     }
 
     /// The value of a key.
     #[inline]
     pub fn get(&self, key: &Atomic) -> Option<&Sequence> {
-        self.find(key).map(|(_, value)| value)
+        match self.edits {
+            None => self.table.position(key, || key_hash(key)).map(|at| &self.table.entries[at].1),
+            Some(_) => self.find(key, key_hash(key)).map(|(_, value)| value),
+        }
     }
 
     /// The value of a string key.
@@ -131,25 +141,26 @@ impl Map {
     }
 
     /// The entries, in order.
+    #[inline]
     pub fn iter(&self) -> impl Iterator<Item = (&Atomic, &Sequence)> + Clone {
-        let mut changes = Vec::new();
-        if let Some(edits) = &self.edits {
-            edits.changes.collect(&mut changes);
-        }
-        let mut changes: Vec<_> = changes
-            .into_iter()
-            .filter_map(|change| Some((change.rank, &change.key, change.value.as_ref()?)))
-            .collect();
-        changes.sort_unstable_by_key(|(rank, ..)| *rank);
-        let mut changes = changes.into_iter().peekable();
-        let changed =
-            |key| self.edits.as_ref().is_some_and(|edits| edits.changes.get(key_hash(key), key).is_some());
-        let kept = self.table.entries.iter().enumerate().filter(move |(_, (key, _))| !changed(key));
-        let mut kept = kept.map(|(rank, (key, value))| (rank, key, value)).peekable();
-        std::iter::from_fn(move || {
-            let next = kept.next_if(|(rank, ..)| changes.peek().is_none_or(|(other, ..)| rank < other));
-            next.or_else(|| changes.next()).map(|(_, key, value)| (key, value))
-        })
+        let (plain, edited) = match &self.edits {
+            None => (&self.table.entries[..], Vec::new()),
+            Some(edits) => (&[][..], self.edited_entries(edits)),
+        };
+        plain.iter().map(|(key, value)| (key, value)).chain(edited)
+    }
+
+    fn edited_entries<'a>(&'a self, edits: &'a Edits) -> Vec<(&'a Atomic, &'a Sequence)> {
+        let mut ranked: Vec<_> = self.table.entries.iter().map(|(key, value)| Some((key, value))).collect();
+        ranked.resize(edits.next_rank, None);
+        edits.changes.each(&mut |change| {
+            // A key that was removed and put back has left its first place.
+            if let Some(first) = self.table.position(&change.key, || change.hash) {
+                ranked[first] = None;
+            }
+            ranked[change.rank] = change.value.as_ref().map(|value| (&change.key, value));
+        });
+        ranked.into_iter().flatten().collect()
     }
 
     /// The map with a key set to a value.
@@ -179,11 +190,12 @@ impl Map {
     fn edit(&self, key: Atomic, value: Option<Sequence>) -> Self {
         let fresh = || Edits { changes: Trie::Empty, len: self.len(), next_rank: self.len() };
         let mut edits = self.edits.as_deref().map_or_else(fresh, Edits::clone);
-        let old = self.find(&key).map(|(rank, _)| rank);
+        let hash = key_hash(&key);
+        let old = self.find(&key, hash).map(|(rank, _)| rank);
         let rank = old.unwrap_or(edits.next_rank);
         edits.next_rank += usize::from(old.is_none());
         edits.len = edits.len + usize::from(value.is_some()) - usize::from(old.is_some());
-        edits.changes.set(Change { hash: key_hash(&key), rank, key, value }, 0);
+        edits.changes.set(Change { hash, rank, key, value }, 0);
         Self { table: self.table.clone(), edits: Some(Arc::new(edits)) }
     }
 }

@@ -115,7 +115,10 @@ impl Sequence {
     /// The item at an index, counted from zero.
     #[inline]
     pub fn get(&self, index: usize) -> Option<Item> {
-        self.iter().nth(index).map(Cow::into_owned)
+        match self.0 {
+            Repr::Range { first, len } => (index < len).then(|| (first + index as i64).into()),
+            _ => self.as_slice()?.get(index).cloned(),
+        }
     }
 
     /// The first item.
@@ -146,7 +149,13 @@ impl Sequence {
     /// Adds an item at the end, in amortised constant time.
     #[inline]
     pub fn push(&mut self, item: impl Into<Item>) {
-        self.append(Self(Repr::One(item.into())));
+        if let Repr::Many(window) = &mut self.0
+            && window.has_own_room()
+        {
+            window.push(item.into());
+        } else {
+            self.append(Self(Repr::One(item.into())));
+        }
     }
 
     /// Adds the items of `other` at the end, in time that grows with the shorter of the two.
@@ -174,14 +183,26 @@ impl Sequence {
         let room = if len > SHORT && short.len() < len / 4 { len / 2 } else { 0 };
         let mut items =
             Vec::with_capacity(if len > SHORT { len + 2 * room } else { (len + 1).next_power_of_two() });
-        items.extend(mem::take(self));
-        items.extend(other);
+        mem::take(self).move_to(&mut items);
+        other.move_to(&mut items);
         self.0 = Repr::Many(Window::new(items, room));
     }
 
     /// Whether the sequence holds nothing that could hold a sequence.
     pub(crate) fn is_plain(&self) -> bool {
         matches!(self.0, Repr::Empty | Repr::Range { .. } | Repr::One(Item::Atomic(_) | Item::Node(_)))
+    }
+
+    /// Adds the items to the end of a vector.
+    #[inline]
+    pub fn move_to(self, items: &mut Vec<Item>) {
+        match self.0 {
+            Repr::Empty => {}
+            Repr::One(item) => items.push(item),
+            Repr::Many(window) if window.is_shared() => items.extend_from_slice(window.as_slice()),
+            Repr::Many(window) => items.append(&mut window.into_vec()),
+            Repr::Range { first, len } => items.extend((0..len as i64).map(|step| Item::from(first + step))),
+        }
     }
 
     /// The items as a vector, without copying if the sequence is not shared.

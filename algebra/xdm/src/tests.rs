@@ -7,7 +7,7 @@ use crate::AtomicType as T;
 use crate::*;
 
 fn digits(rng: &mut Rng) -> String {
-    let len = *rng.choice(&[1, 2, 9, 18, 19, 20, 28, 29, 30, 38, 39, 45]).unwrap();
+    let len = *rng.choice(&[1, 2, 9, 18, 19, 20, 28, 35, 36, 37, 38, 39, 45]).unwrap();
     (0..len).map(|_| *rng.choice(&['0', '0', '1', '5', '7', '9', '9']).unwrap()).collect()
 }
 

@@ -8,11 +8,11 @@
 use std::mem::{self, ManuallyDrop};
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU32;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::atomic::{AtomicU32, fence};
 use std::{ptr, slice};
 
-use crate::Item;
+use crate::{Item, MAX_ITEMS};
 
 /// A vector's allocation, of which the slots from `start` to `end` are filled or claimed.
 struct Buffer {
@@ -116,6 +116,27 @@ impl Window {
         items.truncate((self.end - first) as usize);
         items.drain(..(self.start - first) as usize);
         items
+    }
+
+    /// Whether nothing else holds the buffer, and the slot after the window is free.
+    #[inline]
+    pub fn has_own_room(&self) -> bool {
+        let alone = !self.is_shared();
+        // Sees what the windows that have been dropped claimed.
+        fence(Acquire);
+        alone
+            && self.buffer.end.load(Relaxed) == self.end
+            && (self.end as usize) < self.buffer.capacity.min(MAX_ITEMS)
+    }
+
+    /// Adds an item at the end, given [`Self::has_own_room`].
+    #[inline]
+    pub fn push(&mut self, item: Item) {
+        assert!(self.has_own_room());
+        // SAFETY: the slot is in the allocation and free, and no other window exists to claim it.
+        unsafe { self.buffer.slots.add(self.end as usize).write(item) };
+        self.end += 1;
+        self.buffer.end.store(self.end, Relaxed);
     }
 
     /// Adds items at one side, if the slots there are free.

@@ -66,11 +66,11 @@ impl Trie {
         }
     }
 
-    pub fn collect<'a>(&'a self, all: &mut Vec<&'a Change>) {
+    pub fn each<'a>(&'a self, visit: &mut impl FnMut(&'a Change)) {
         match self {
             Self::Empty => {}
-            Self::Leaf(changes) => all.extend(changes.iter()),
-            Self::Branch(slots) => slots.iter().for_each(|trie| trie.collect(all)),
+            Self::Leaf(changes) => changes.iter().for_each(visit),
+            Self::Branch(slots) => slots.iter().for_each(|trie| trie.each(visit)),
         }
     }
 }

@@ -61,6 +61,10 @@ impl Context for Caller<'_> {
         crate::ahead::answer(self.cx.run, call)
     }
 
+    fn memo(&self) -> &axml_functions::Memo {
+        &self.cx.run.memo
+    }
+
     fn tick(&mut self, work: usize) -> Result<()> {
         self.cx.tick().and_then(|()| hold(work))
     }

@@ -60,6 +60,7 @@ pub struct Run {
     /// Other than `Now` in a scout.
     pub need: Need,
     pub pace: Pace,
+    pub memo: axml_functions::Memo,
     calls: AtomicUsize,
     given_context: Option<Item>,
     given_variables: Vec<(Name, Sequence)>,
@@ -103,6 +104,7 @@ impl Run {
         Arc::new_cyclic(|this| Self {
             need,
             pace: Pace::default(),
+            memo: Default::default(),
             calls: 0.into(),
             program: program.clone(),
             host: inputs.host,
