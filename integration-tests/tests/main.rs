@@ -1,5 +1,6 @@
 //! One test binary, with a module for each subject.
 
+mod changes;
 mod commands;
 mod examples;
 mod files;

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use axml_net::PeerName;
 use axml_store::Durability;
 use axml_tree::{Document, Splice};
-use parking_lot::MutexGuard;
+use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use crate::content::{Prepared, text_tree};
 use crate::draft::Draft;
@@ -88,11 +88,40 @@ impl Change {
 }
 
 /// Changes that apply together, hashed and waiting for their turn.
-pub(crate) struct Pending {
+struct Pending {
     changes: Vec<(Change, Option<Prepared>)>,
     records: Vec<Record>,
     idempotency: Option<Idempotency>,
     outcome: Arc<OnceLock<Result<Vec<Arc<Entry>>>>>,
+}
+
+/// Commits that wait for the disk. The first to find no leader writes them all, with one sync.
+#[derive(Default)]
+pub(crate) struct Queue {
+    state: Mutex<QueueState>,
+    finished: Condvar,
+}
+
+#[derive(Default)]
+struct QueueState {
+    waiting: Vec<Pending>,
+    led: bool,
+}
+
+#[cfg(test)]
+impl Queue {
+    pub fn waiting(&self) -> usize {
+        self.state.lock().waiting.len()
+    }
+}
+
+struct Leader<'a>(&'a Queue);
+
+impl Drop for Leader<'_> {
+    fn drop(&mut self) {
+        self.0.state.lock().led = false;
+        self.0.finished.notify_all();
+    }
 }
 
 /// Keeps every other writer of this peer's documents waiting, so that what is read through
@@ -151,13 +180,17 @@ impl Documents {
     pub fn commit(&self, changes: Vec<Change>) -> Result<Vec<Arc<Entry>>> {
         let pending = self.prepare(changes, Vec::new())?;
         let outcome = pending.outcome.clone();
-        self.0.queue.lock().push(pending);
-        let turn = self.transaction();
+        let queue = &self.0.queue;
+        let mut state = queue.state.lock();
+        state.waiting.push(pending);
+        queue.finished.wait_while(&mut state, |state| state.led && outcome.get().is_none());
         if outcome.get().is_none() {
-            let group = std::mem::take(&mut *self.0.queue.lock());
+            state.led = true;
+            drop(state);
+            let (_leader, _turn) = (Leader(queue), self.transaction());
+            let group = std::mem::take(&mut queue.state.lock().waiting);
             self.commit_group(group);
         }
-        drop(turn);
         outcome.get().cloned().unwrap_or_else(|| Err(Error::Invalid("the commit was abandoned".into())))
     }
 

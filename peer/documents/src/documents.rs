@@ -11,7 +11,7 @@ use parking_lot::{Mutex, RwLock};
 use tokio::runtime::{Handle, RuntimeFlavor};
 use tokio::sync::watch;
 
-use crate::commit::Pending;
+use crate::commit::Queue;
 use crate::content::Heap;
 use crate::copies::Copies;
 use crate::listing::Listing;
@@ -41,7 +41,7 @@ pub(crate) struct Shared {
     pub unsaved: Mutex<BTreeSet<DocumentId>>,
     /// Held by whoever writes this peer's own documents. It comes before the store's writer.
     pub turn: Mutex<()>,
-    pub queue: Mutex<Vec<Pending>>,
+    pub queue: Queue,
     /// Documents that take no write, because they are being handed over.
     pub moving: Mutex<BTreeSet<DocumentId>>,
     pub heap: Heap,
@@ -80,7 +80,7 @@ impl Documents {
             changes: watch::Sender::new(0),
             unsaved: Mutex::default(),
             turn: Mutex::default(),
-            queue: Mutex::default(),
+            queue: Queue::default(),
             moving: Mutex::default(),
             heap: Heap::default(),
             links: Mutex::default(),

@@ -74,7 +74,7 @@ impl Documents {
         for _ in 0..MAX_HOPS {
             let owner =
                 self.listing().find(space, name).map_or(&name.owner, |listed| &listed.name().owner).clone();
-            if let Err(away) = self.confirm(&owner).await {
+            if let Err(away) = self.confirm(&owner).await.and_then(|()| self.check_signer(space, name)) {
                 let found = if fresh { Err(away) } else { self.replica_of(space, name, &owner, away).await };
                 let moved =
                     self.listing().find(space, name).is_some_and(|listed| listed.name().owner != owner);
@@ -95,6 +95,18 @@ impl Documents {
             }
         }
         Err(Error::Moving { name: name.clone() })
+    }
+
+    /// A peer that joins under the name of a former member does not own what that member did.
+    fn check_signer(&self, space: Space, name: &FullName) -> Result<()> {
+        let Some(entry) = self.listing().find(space, name).map(|listed| listed.entry().clone()) else {
+            return Ok(());
+        };
+        if self.owns(&entry) || self.peers().others().iter().any(|other| other.key == entry.epoch.key) {
+            return Ok(());
+        }
+        let peer = entry.name.owner.clone();
+        Err(Error::Away { message: format!("the peer {peer} that owned it is no longer a member"), peer })
     }
 
     /// [`Self::locate`] for a caller that has just found the owner of `name` to be away. If the

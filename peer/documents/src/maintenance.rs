@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use axml_store::{Durability, Hash, Store};
 use foldhash::HashSet;
+use tokio::time::Instant;
 
 use crate::documents::blocking;
 use crate::records::{scan, table};
@@ -13,6 +14,7 @@ use crate::{Documents, Listed, Past, Record, Result, merkle};
 /// The catalog is updated once this many entries have changed, after a pause in which more may.
 const CHECKPOINT_CHANGES: usize = 2000;
 const CHECKPOINT_PAUSE: Duration = Duration::from_secs(10);
+const FIRST_RECLAIM: Duration = Duration::from_secs(300);
 const RECLAIM_PERIOD: Duration = Duration::from_secs(3600);
 /// Space is also reclaimed when the log has doubled, and grown by at least this.
 const RECLAIM_GROWTH: u64 = 256 << 20;
@@ -38,21 +40,19 @@ impl Documents {
     pub(crate) async fn maintain(&self) {
         let mut changes = self.changes();
         let size = || self.store().size().unwrap_or(0);
-        let (mut reclaimed_at, mut reclaimed_size) = (tokio::time::Instant::now(), size());
+        let (mut due, mut reclaimed_size) = (Instant::now() + FIRST_RECLAIM, size());
         loop {
             tokio::time::sleep(CHECKPOINT_PAUSE).await;
             changes.mark_unchanged();
             let mut outcome = Ok(());
-            if reclaimed_at.elapsed() >= RECLAIM_PERIOD
-                || size() > reclaimed_size + reclaimed_size.max(RECLAIM_GROWTH)
-            {
+            if Instant::now() >= due || size() > reclaimed_size + reclaimed_size.max(RECLAIM_GROWTH) {
                 outcome = blocking(|| self.reclaim_with(TOLERATED_WASTE)).map(drop);
-                (reclaimed_at, reclaimed_size) = (tokio::time::Instant::now(), size());
+                (due, reclaimed_size) = (Instant::now() + RECLAIM_PERIOD, size());
             }
             if let Err(error) = outcome.and(blocking(|| Ok(self.store().checkpoint(CHECKPOINT_CHANGES)?))) {
                 tracing::warn!(%error, "maintenance of the store failed, and will be tried again");
             }
-            tokio::time::timeout_at(reclaimed_at + RECLAIM_PERIOD, changes.changed()).await.ok();
+            tokio::time::timeout_at(due, changes.changed()).await.ok();
         }
     }
 

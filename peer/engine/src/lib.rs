@@ -11,6 +11,7 @@ mod cache;
 mod calls;
 mod catalog;
 mod channel;
+mod earlier;
 mod engine;
 mod errors;
 mod explain;

@@ -2,16 +2,17 @@
 
 use std::sync::Arc;
 
-use axml_documents::{Change, Entry, Idempotency, Space};
-use axml_tree::{ANY, Document, Kind};
+use axml_active::Traced;
+use axml_documents::{Change, Entry, FullName, Idempotency, Space};
+use axml_tree::{ANY, Document, Edit, Kind, NodeId, Splice};
 use axml_xdm::{Error, Item, Result};
 use axml_xquery::{Control, Updated};
 
-use crate::errors::from_documents;
+use crate::errors::{from_documents, malformed};
 use crate::host::Evaluation;
 use crate::request::Flags;
 use crate::scope::Scope;
-use crate::{Engine, Request, Stats};
+use crate::{Engine, Request, Stats, calls};
 
 /// What an update did.
 #[derive(Debug, Default)]
@@ -80,23 +81,68 @@ fn evaluation(scope: &Scope, request: &Request) -> Result<Arc<Evaluation>> {
 }
 
 /// A change to a tree that the query built is no change to anything stored.
-fn change(scope: &Scope, updated: Updated) -> Result<Option<Change>> {
-    if updated.before.identity().is_none() {
-        return Ok(None);
-    }
-    let entry = scope.session().own.stored_as(&updated.before).map_err(from_documents)?;
-    if updated.before != scope.stored(&entry.name)? {
-        let error = Error::axml(
-            "call-result",
-            format!("{} has calls, and an update cannot change their results", entry.name),
-        );
-        return Err(
-            error.with_hint("with `raw`, an update sees the document as it is stored, and can change that")
-        );
-    }
-    let Updated { after, splices, .. } = updated;
+fn change(
+    scope: &Scope,
+    Updated { before, mut after, mut splices, edits }: Updated,
+) -> Result<Option<Change>> {
+    let own = &scope.session().own;
+    let entry = match calls::traced(scope, &before) {
+        Some(traced) => {
+            let name = stored_name(&traced)?;
+            if name.owner != *scope.me() {
+                return Err(from_documents(axml_documents::Error::NotOwner { name }));
+            }
+            let stored = scope.stored(&name)?;
+            (after, splices) = replay(&traced, edits, &stored, &name)?;
+            own.stored_as(&stored)
+        }
+        None if before.identity().is_some() => own.stored_as(&before),
+        None => return Ok(None),
+    };
+    let entry = entry.map_err(from_documents)?;
     check_well_formed(entry, &after)?;
     Ok(Some(Change::edit(entry, after, splices)))
+}
+
+fn stored_name(traced: &Traced) -> Result<FullName> {
+    let root = traced.origin(traced.doc.root()).ok_or_else(|| malformed("a document has no origin"))?;
+    format!("{}@{}", root.document.name, root.document.owner).parse().map_err(from_documents)
+}
+
+/// Makes on the stored document the edits that were made on its expansion.
+fn replay(
+    traced: &Traced,
+    mut edits: Vec<Edit>,
+    stored: &Document,
+    name: &FullName,
+) -> Result<(Document, Vec<Splice>)> {
+    let (tree, home) = (&traced.doc, traced.origin(traced.doc.root()).map(|root| root.document));
+    let original = |id| {
+        let origin = traced.origin(id).filter(|origin| Some(origin.document) == home)?;
+        Some(stored.at_rank(origin.rank)).filter(|original| stored.contains(*original))
+    };
+    for edit in &mut edits {
+        let (Edit::Delete(target)
+        | Edit::Insert { target, .. }
+        | Edit::InsertAttributes { target, .. }
+        | Edit::Replace { target, .. }
+        | Edit::SetValue { target, .. }
+        | Edit::Rename { target, .. }) = edit;
+        // A call may return a node of this same document, but not under the ancestors that it is stored under.
+        let in_place = |found: &NodeId| {
+            let ancestors = tree.ancestors(*target, &ANY).map(original);
+            ancestors.eq(stored.ancestors(*found, &ANY).map(Some))
+                && stored.value(*found) == tree.value(*target)
+        };
+        *target = original(*target).filter(in_place).ok_or_else(|| {
+            Error::axml(
+                "call-result",
+                format!("the target is the result of a call in {name}, and is not stored there"),
+            )
+            .with_hint("update it where it is stored; with `raw`, an update sees the calls themselves")
+        })?;
+    }
+    stored.edit_with_splices(&edits).map_err(|error| Error::new("XUDY0021", error.to_string()))
 }
 
 /// What is stored must be XML that can be read back: one root element, and no text beside it.

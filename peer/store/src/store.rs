@@ -70,6 +70,10 @@ impl Store {
         let mut log = Log::open(disk.clone(), index.clone(), options.pack_bytes)?;
         // What the log has beyond the catalog is not tracked entry by entry.
         log.changed.everything = !recovered.used_checkpoint || recovered.replayed;
+        if recovered.replayed {
+            // The seal of the last commit may be lost. With a full disk it is written later.
+            log.sync().ok();
+        }
         Ok(Self {
             disk,
             index,

@@ -16,6 +16,9 @@ use crate::http::client::{Call, Client};
 
 /// Writes that arrive together share one sync of the disk.
 const CONNECTIONS: usize = 8;
+/// Small files wait for the disk and not the processor, so more of them at once share each sync.
+const CONNECTIONS_FOR_SMALL_FILES: usize = 64;
+const SMALL_FILE: u64 = 1 << 20;
 const QUERY_EXTENSIONS: [&str; 4] = [".xq", ".xqm", ".xqy", ".xquery"];
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -119,8 +122,10 @@ pub fn send(dir: &Path, sources: &[Source], adjust: Adjust) -> Result<()> {
         }
         Ok(())
     };
+    let is_small = |source: &Source| source.path.metadata().is_ok_and(|file| file.len() < SMALL_FILE);
+    let connections = if sources.iter().all(is_small) { CONNECTIONS_FOR_SMALL_FILES } else { CONNECTIONS };
     std::thread::scope(|scope| {
-        let workers: Vec<_> = (0..CONNECTIONS.min(sources.len())).map(|_| scope.spawn(work)).collect();
+        let workers: Vec<_> = (0..connections.min(sources.len())).map(|_| scope.spawn(work)).collect();
         workers
             .into_iter()
             .try_for_each(|worker| worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))

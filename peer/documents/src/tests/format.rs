@@ -64,12 +64,13 @@ fn a_store_in_the_first_format_opens_and_takes_writes() {
         world.start(1);
         let peer = world.at(1);
         for (name, text) in [
-            ("rich@p1", RICH),
+            ("rich@p1", &*format!("<!DOCTYPE a>{RICH}")),
             ("long@p1", &long("new")),
             ("theirs@p2", "<theirs/>"),
             ("moved@p2", "<moved/>"),
         ] {
-            assert!(world.held(1, name).unwrap() == text, "{name}");
+            let held = world.held(1, name).unwrap();
+            assert!(held == xml(text).to_xml(), "{name} is {held:.200}");
         }
         let snapshot = peer.snapshot();
         let listed = |space, text| snapshot.get(space, &name(text)).unwrap();

@@ -58,7 +58,7 @@ fn writers_that_wait_together_share_a_sync() {
                 let peer = &peer;
                 threads.spawn(move || peer.put(&format!("d{number}"), xml("<d/>"), Expect::Absent).unwrap());
             }
-            while peer.0.queue.lock().len() < 8 {
+            while peer.0.queue.waiting() < 8 {
                 std::thread::yield_now();
             }
             drop(turn);

@@ -31,6 +31,7 @@ fn damage_is_an_error_until_check_repairs_it_from_a_replica() {
         world.put(1, "copied", &ledger(3000, 1500));
         world.put(1, "alone", "<a>irreplaceable</a>");
         world.replicate(2, "copied@p1").await;
+        world.at(1).flush().unwrap();
         assert!(world.disk(1).damage(b"changed") && world.disk(1).damage(b"irreplaceable"));
         world.restart(1);
         let snapshot = world.at(1).snapshot();

@@ -73,6 +73,19 @@ fn writes_that_a_promotion_did_not_see_come_back_as_a_conflict() {
 }
 
 #[test]
+fn a_document_of_a_removed_member_is_stale_until_it_is_promoted() {
+    World::run(3, 0, async |world| {
+        world.put(1, "d", "<d/>");
+        world.replicate(2, "d@p1").await;
+        world.settle().await;
+        world.remove(1);
+        assert_eq!(world.read(3, "d@p1").await, "<d/> (stale)");
+        world.at(2).promote(Space::Document, &name("d@p1"), None).await.unwrap();
+        assert_eq!(world.read(3, "d@p1").await, "<d/>");
+    });
+}
+
+#[test]
 fn of_two_promotions_the_greater_key_wins_and_the_other_is_kept() {
     World::run(3, 0, async |world| {
         world.put(1, "d", "<d/>");
@@ -126,7 +139,7 @@ fn a_subtree_goes_out_behind_a_call_and_comes_back_with_its_changes() {
         assert_eq!(world.read(1, "log@p1").await, text);
         world.at(2).set_settings(Settings::default()).unwrap();
         externalise("old").await.unwrap();
-        let call = r#"<axml:call xmlns:axml="urn:axml:1" query="doc('it''s old@p1')/*"/>"#;
+        let call = r#"<axml:call xmlns:axml="urn:axml:1" xmlns="" query="doc('it''s old@p1')/*"/>"#;
         assert_eq!(world.read(1, "log@p1").await, format!(r#"<log xmlns="urn:log">a{call}b</log>"#));
         assert_eq!(world.held(2, "it's old@p1").unwrap(), r#"<old xmlns="urn:log" n="1"><e/></old>"#);
         world.put(2, "it's old", r#"<old xmlns="urn:log" n="2"><e/></old>"#);

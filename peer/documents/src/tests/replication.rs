@@ -70,15 +70,17 @@ fn a_transfer_that_is_cut_off_resumes_after_a_restart_from_any_holder() {
     World::run(3, 0, async |world| {
         let text = ledger(70_000, 0);
         world.put(1, "big", &text);
+        world.state().page_requests_left = Some(100);
         let whole = world.traffic(async || world.replicate(2, "big@p1").await).await;
-        world.state().page_requests_left = Some(3);
+        let all_but_the_last = 99 - world.state().page_requests_left.unwrap();
+        world.state().page_requests_left = Some(all_but_the_last);
         assert_eq!(world.at(3).replicate("big@p1", None).await.unwrap_err().code(), "axml:unavailable");
         let replica = world.at(3).copies().await.remove(0);
         assert_eq!((replica.version, replica.behind, replica.error.is_some()), (None, 1, true));
-        world.crash(3);
+        world.crash_onto(3, world.disk(3));
         world.crash(1);
         world.state().page_requests_left = None;
-        assert!(world.traffic(async || world.start(3)).await < whole / 2);
+        assert!(world.traffic(async || world.start(3)).await < whole * 2 / 3);
         assert!(world.held(3, "big@p1").unwrap() == text);
     });
 }

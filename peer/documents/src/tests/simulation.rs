@@ -99,7 +99,11 @@ async fn step(world: &World, size: usize, model: &mut Model, random: &mut fastra
             _ = documents.move_to(Space::Document, &name, &format!("p{other}"), None).await
         }),
         60..72 => {
-            if let Some(name) = random.choice(live).map(|listed| listed.name().clone()) {
+            let away: Vec<_> =
+                documents.peers().others().into_iter().filter(|other| !other.connected).collect();
+            let is_orphan = |listed: &&Listed| away.iter().any(|other| other.name == listed.name().owner);
+            let orphans: Vec<_> = live.into_iter().filter(is_orphan).collect();
+            if let Some(name) = random.choice(orphans).map(|listed| listed.name().clone()) {
                 documents.spawn(|documents| async move {
                     _ = documents.promote(Space::Document, &name, None).await
                 });
@@ -180,6 +184,13 @@ fn simulate(seed: u64, coverage: &mut Coverage) {
     let size = random.usize(5..=7);
     World::run(size, seed, async |world| {
         let (mut model, careless) = (Model::default(), random.bool());
+        for peer in 1..=size {
+            let text = format!("<d>{peer}</d>");
+            model.texts.insert(world.put(peer, &format!("d{peer}0"), &text).root().unwrap(), text);
+            for holder in [peer % size + 1, (peer + 1) % size + 1] {
+                world.replicate(holder, &format!("*@p{peer}")).await;
+            }
+        }
         world.state().loss = [0.0, 0.05, 0.3][random.usize(..3)];
         world.state().delay = [2, 30, 400][random.usize(..3)];
         for _ in 0..STEPS {

@@ -5,6 +5,7 @@ mod failures;
 mod plans;
 mod queries;
 mod random;
+mod updates;
 
 use std::time::{Duration, Instant};
 

@@ -1,0 +1,27 @@
+//! `doc("songs?version=3")`: an earlier version of a document, as it was stored.
+
+use axml_documents::{FullName, Space};
+use axml_tree::Document;
+use axml_xdm::Result;
+
+use crate::errors::from_documents;
+use crate::prepare::home_of;
+use crate::scope::Scope;
+
+/// The name and the version in a URI that asks for one. No stored name has a `?`.
+pub fn split(uri: &str) -> Option<(&str, &str)> {
+    uri.split_once("?version=")
+}
+
+/// A bare name is its writer's own document even if that is deleted, and otherwise means what it always does.
+pub fn document(scope: &Scope, (text, version): (&str, &str), base: Option<&str>) -> Result<Document> {
+    let documents = scope.engine().documents();
+    let own = FullName::parse(text, home_of(base).as_ref().unwrap_or(scope.me())).ok();
+    let own = own.filter(|name| scope.session().own.find_even_deleted(Space::Document, name).is_ok());
+    let name = own.map_or_else(|| scope.resolve(Space::Document, text, base), Ok)?;
+    let fetch =
+        async { documents.fetch_entry(documents.version(Space::Document, &name, version).await?).await };
+    let fetched = scope.wait(fetch)?.map_err(from_documents)?;
+    scope.note(|stats| stats.bytes_received += fetched.bytes_received);
+    Ok(fetched.document())
+}

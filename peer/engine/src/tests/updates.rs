@@ -1,0 +1,129 @@
+//! Updates, earlier versions and externalised subtrees, as queries see them.
+
+use super::Cluster;
+use crate::{Control, Request};
+
+const NS: &str = r#"xmlns:axml="urn:axml:1""#;
+
+/// The number of documents changed, or the error's code.
+fn update(cluster: &Cluster, peer: usize, text: &str) -> Result<usize, String> {
+    let applied = cluster.at(peer).update(&Request::new(text), None, Control::default());
+    applied.map(|applied| applied.entries.len()).map_err(|error| error.code_text())
+}
+
+#[test]
+fn concurrent_updates_are_serial_and_readers_see_whole_commits() {
+    let cluster = Cluster::new(1);
+    cluster.put(1, "a", "<n>100</n>");
+    cluster.put(1, "b", "<n>0</n>");
+    let transfer = "replace value of node doc('a')/n with doc('a')/n - 1, replace value of node doc('b')/n with doc('b')/n + 1";
+    std::thread::scope(|threads| {
+        for _ in 0..4 {
+            threads.spawn(|| (0..10).for_each(|_| assert_eq!(update(&cluster, 1, transfer), Ok(2))));
+        }
+        (0..50).for_each(|_| assert_eq!(cluster.answer(1, "doc('a')/n + doc('b')/n"), "100"));
+    });
+    assert_eq!(cluster.answer(1, "string(doc('b'))"), "40");
+    let _writer = cluster.at(1).documents().transaction();
+    assert_eq!(cluster.answer(1, "string(doc('a'))"), "60", "a reader does not wait for a writer");
+}
+
+#[test]
+fn look_ups_follow_updates() {
+    let cluster = Cluster::new(1);
+    cluster.put(
+        1,
+        "d",
+        &format!("<d>{}</d>", (0..3000).map(|n| format!("<e id='e{n}'>{n}</e>")).collect::<String>()),
+    );
+    let look_up = |id: &str| cluster.answer(1, &format!("doc('d')/d/e[@id = '{id}']/string()"));
+    assert_eq!(look_up("e7"), "7");
+    update(&cluster, 1, "replace value of node doc('d')//e[@id = 'e7']/@id with 'x'").unwrap();
+    update(
+        &cluster,
+        1,
+        "insert node <e id='x'>new</e> as first into doc('d')/d, delete node doc('d')//e[@id = 'e2999']",
+    )
+    .unwrap();
+    assert_eq!(["e7", "x", "e2998", "e2999"].map(look_up), ["", "new 7", "2998", ""]);
+}
+
+#[test]
+fn an_update_reads_the_results_of_calls_and_changes_only_what_is_stored() {
+    let cluster = Cluster::new(2);
+    cluster.put(2, "far", "<far><t>2</t></far>");
+    let calls = r#"<axml:call query="doc('far@p2')//t"/><axml:call query="doc('d')/d/own/t"/>"#;
+    cluster.put(
+        1,
+        "d",
+        &format!("<d {NS}><all>{calls}<t>3</t></all><own><t>1</t></own><rest>kept</rest></d>"),
+    );
+    for position in [1, 2] {
+        assert_eq!(
+            update(&cluster, 1, &format!("delete node doc('d')/d/all/t[{position}]")),
+            Err("axml:call-result".into())
+        );
+    }
+    assert_eq!(
+        update(&cluster, 1, "replace value of node doc('d')/d/all/t[3] with sum(doc('d')/d/all/t)"),
+        Ok(1)
+    );
+    assert_eq!(update(&cluster, 1, "insert node doc('d')/d/all/t[1] into doc('d')/d/own"), Ok(1));
+    assert_eq!(cluster.answer(2, "doc('d@p1')/d/(all/t, rest)/string()"), "2 1 2 6 kept");
+    let raw = Request { raw: true, ..Request::new("delete node doc('d')//axml:call") };
+    cluster.at(1).update(&raw, None, Control::default()).unwrap();
+    assert_eq!(cluster.answer(2, "doc('d@p1')/d/all/t/string()"), "6");
+}
+
+#[test]
+fn an_earlier_version_can_be_queried_from_anywhere_and_not_changed() {
+    let cluster = Cluster::new(2);
+    cluster.put(1, "d", "<d><e>1</e></d>");
+    cluster.put(1, "d", "<d><e>1</e><e>2</e></d>");
+    for asker in [1, 2] {
+        assert_eq!(cluster.answer(asker, "doc('d@p1')//e[not(. = doc('d@p1?version=1')//e)]"), "<e>2</e>");
+        assert_eq!(cluster.answer(asker, "doc('d?version=1') is doc('d?version=1')"), "true");
+    }
+    assert_eq!(
+        cluster.ask(2, &Request::new("doc('d?version=3')")).unwrap_err().code_text(),
+        "axml:no-version"
+    );
+    assert_eq!(update(&cluster, 1, "delete node doc('d?version=1')//e"), Err("axml:precondition".into()));
+}
+
+#[test]
+fn externalising_changes_no_answer() {
+    let cluster = Cluster::new(3);
+    cluster.put(1, "extra", "<x>!</x>");
+    cluster.put(2, "extra", "<x>the wrong one</x>");
+    let old = r#"<old y="1"><e>1</e><e>2</e><axml:call query="doc('extra')/x"/></old>"#;
+    cluster.put(1, "log", &format!("<log {NS}><e>0</e>{old}<e>3</e></log>"));
+    let queries =
+        ["doc('log@p1')", "doc('log@p1')//e[. = 2]/(name(..), string(following::e), count(ancestor::*))"];
+    let answers = || [1, 2, 3].map(|asker| queries.map(|query| cluster.answer(asker, query)));
+    let before = answers();
+    cluster.at(1).externalise(&Request::new("doc('log')//old"), "p2", "old", Control::default()).unwrap();
+    assert_eq!(answers(), before);
+    assert_eq!(update(&cluster, 1, "delete node doc('log')//e[. = 1]"), Err("axml:call-result".into()));
+    assert_eq!(update(&cluster, 2, "delete node doc('old')//e[. = 1]"), Ok(1));
+    let changed = answers();
+    assert_eq!(changed[2][0], before[2][0].replace("<e>1</e>", ""));
+    cluster.runtime.block_on(cluster.at(1).documents().internalise("log", None)).unwrap();
+    assert_eq!(answers(), changed);
+}
+
+#[test]
+fn queries_follow_a_promotion_and_a_move() {
+    let cluster = Cluster::new(4);
+    cluster.put(1, "d", "<d>1</d>");
+    cluster.replicate(2, "d@p1");
+    cluster.stop(1);
+    let (documents, space) = (cluster.at(2).documents(), axml_documents::Space::Document);
+    cluster.runtime.block_on(documents.promote(space, &"d@p1".parse().unwrap(), None)).unwrap();
+    assert_eq!(update(&cluster, 2, "replace value of node doc('d@p1')/d with 2"), Ok(1));
+    assert_eq!(cluster.answer(4, "string(doc('d@p1'))"), "2");
+    cluster.runtime.block_on(documents.move_to(space, "d", "p3", Some("e"))).unwrap();
+    assert_eq!(update(&cluster, 2, "replace value of node doc('d')/d with 0"), Err("axml:not-owner".into()));
+    assert_eq!(update(&cluster, 3, "replace value of node doc('e')/d with 3"), Ok(1));
+    assert_eq!([2, 3, 4].map(|asker| cluster.answer(asker, "string(doc('d@p1')) || doc('d@p2')")), ["33"; 3]);
+}
