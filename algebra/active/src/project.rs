@@ -82,8 +82,10 @@ pub(crate) fn write(
     let mut ranks = Vec::with_capacity(wanted.len());
     let mut open: Vec<NodeId> = Vec::new();
     let mut done = top;
+    let is_whole =
+        [top].into_iter().chain(doc.ancestors(top, &ANY)).any(|id| marks.kept.get(&id) == Some(&true));
     let below = marks.kept.range(doc.next(top)..doc.end(top)).map(|(&id, &whole)| (id, whole));
-    for (id, whole) in [(top, marks.kept.get(&top) == Some(&true))].into_iter().chain(below) {
+    for (id, whole) in [(top, is_whole)].into_iter().chain(below) {
         if id < done {
             continue;
         }

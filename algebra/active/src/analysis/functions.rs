@@ -1,5 +1,7 @@
 //! The analysis of function calls. A built-in function that is not listed here lets its arguments escape.
 
+use std::collections::HashSet;
+
 use axml_syntax::{Axis, Callee, Expr, ExprKind, FunctionId, Module};
 use axml_tree::Name;
 use axml_xdm::{Atomic, ItemType, NodeTest, Str, ns};
@@ -63,8 +65,11 @@ fn role(name: &Name) -> Role {
 
 /// Whether anything in the module can leave the subtree of a node.
 pub(super) fn climbs(module: &Module) -> bool {
+    let outermost: HashSet<_> = module.body.walk_same_focus().map(std::ptr::from_ref).collect();
     module.roots().flat_map(Expr::walk).any(|expr| match &expr.kind {
-        ExprKind::Root | ExprKind::Update(_) => true,
+        // The focus of the body is a root already.
+        ExprKind::Root => !outermost.contains(&std::ptr::from_ref(expr)),
+        ExprKind::Update(_) => true,
         ExprKind::Step { axis, .. } => {
             axis.is_reverse() || matches!(axis, Axis::Following | Axis::FollowingSibling)
         }

@@ -27,7 +27,7 @@ pub const MAX_CHAIN: usize = 1_000;
 /// How often one result may change on the way to a fixpoint.
 pub const MAX_ROUNDS: usize = 2_000;
 /// How deep a result may nest once it has changed so often.
-const MAX_NESTING: u32 = 256;
+const MAX_NESTING: u32 = 128;
 const NESTING_CHECKED_FROM: usize = 64;
 /// The size of one changing result, and of all that have been replaced, beyond a multiple of the data read.
 const MAX_GROWTH: usize = 16 << 20;
