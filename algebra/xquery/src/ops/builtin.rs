@@ -6,7 +6,6 @@ use axml_functions::{Builtin, Context, Host};
 use axml_syntax::Span;
 use axml_tree::Name;
 use axml_xdm::{Function, Item, ItemType, Moment, Result, Sequence, StaticContext};
-use smallvec::SmallVec;
 
 use super::{At, item_function};
 use crate::runtime::{BoxOp, Cx, Flow, Op, hold};
@@ -70,6 +69,28 @@ impl Context for Caller<'_> {
     }
 }
 
+/// Makes a call with its arguments on the stack, where they are few.
+#[inline(always)]
+pub fn with_args(
+    count: usize,
+    arg: impl Fn(usize) -> Result<Sequence>,
+    call: impl FnOnce(&[Sequence]) -> Result<Sequence>,
+) -> Result<Sequence> {
+    match count {
+        0 => call(&[]),
+        1 => call(&[arg(0)?]),
+        2 => call(&[arg(0)?, arg(1)?]),
+        3 => call(&[arg(0)?, arg(1)?, arg(2)?]),
+        _ => {
+            let mut args = Vec::with_capacity(count);
+            for index in 0..count {
+                args.push(arg(index)?);
+            }
+            call(&args)
+        }
+    }
+}
+
 pub struct Call {
     pub builtin: &'static Builtin,
     pub args: Vec<BoxOp>,
@@ -93,14 +114,7 @@ impl Call {
 
     #[inline]
     fn value(&self, cx: &Cx) -> Result<Sequence> {
-        match self.args.len() {
-            1 => self.call(cx, &[self.arg(cx, 0)?]),
-            2 => self.call(cx, &[self.arg(cx, 0)?, self.arg(cx, 1)?]),
-            count => self.call(
-                cx,
-                &(0..count).map(|index| self.arg(cx, index)).collect::<Result<SmallVec<[_; 5]>>>()?,
-            ),
-        }
+        with_args(self.args.len(), |index| self.arg(cx, index), |args| self.call(cx, args))
     }
 }
 
@@ -123,7 +137,11 @@ impl Op for Fold {
                 if batch.len() >= BATCH {
                     batch = self.0.call(cx, &[std::mem::take(&mut batch)])?;
                 }
-                item.atomize(|atom| Ok(batch.push(atom))).map(|()| Flow::More)
+                item.atomize(|atom| {
+                    batch.push(atom);
+                    Ok(())
+                })?;
+                Ok(Flow::More)
             })
             .and_then(|_| self.0.call(cx, &[batch]))
             .at(&self.0.span)

@@ -104,8 +104,10 @@ impl Op for TailCall {
     fn eval(&self, cx: &Cx) -> Result<Sequence> {
         let Call { function, args, span } = &self.0;
         let code = &cx.run.program.functions[*function];
-        let values = args.iter().enumerate().map(|(index, arg)| code.coerce(index, arg.eval(cx)?));
-        cx.frame.tail_args.replace(values.collect::<Result<_>>().at(span)?);
+        for (index, arg) in args.iter().enumerate() {
+            let value = code.coerce(index, arg.eval(cx)?).at(span)?;
+            cx.frame.tail_args.borrow_mut().push(value);
+        }
         cx.frame.tail_call.set(Some(*function));
         Ok(Sequence::empty())
     }

@@ -12,7 +12,7 @@ use axml_xdm::{StaticContext, recurse};
 use smallvec::SmallVec;
 
 use super::At;
-use super::builtin::Caller;
+use super::builtin::{Caller, with_args};
 use super::function::Code;
 use crate::runtime::{BoxOp, Cx, Focus, Frame, Layout, Op, Run, Slot};
 
@@ -78,15 +78,15 @@ impl Callable for Native {
     }
 
     fn call(&self, args: &[Sequence]) -> Result<Sequence> {
-        let args = args.iter().enumerate().map(|(index, arg)| self.builtin.coerce(index, arg.clone()));
-        let args: SmallVec<[_; 3]> = args.collect::<Result<_>>()?;
         let focus = self.focus.as_ref().map(|&(ref item, position, size)| Focus {
             item: item.into(),
             position,
             size,
         });
         let cx = Cx { run: &*running(&self.run)?, frame: &Frame::new(Layout::default()), focus };
-        cx.run.nest(|| self.builtin.call(&mut Caller { cx: &cx, statics: &self.statics }, &args))
+        let call =
+            |args: &[Sequence]| self.builtin.call(&mut Caller { cx: &cx, statics: &self.statics }, args);
+        cx.run.nest(|| with_args(args.len(), |index| self.builtin.coerce(index, args[index].clone()), call))
     }
 }
 
@@ -139,8 +139,8 @@ pub struct Apply {
 impl Op for Apply {
     fn eval(&self, cx: &Cx) -> Result<Sequence> {
         let function = one_function(&self.function, cx).at(&self.span)?;
-        let args: SmallVec<[_; 3]> = self.args.iter().map(|arg| arg.eval(cx)).collect::<Result<_>>()?;
-        function.call(&args).at(&self.span)
+        with_args(self.args.len(), |index| self.args[index].eval(cx), |args| function.call(args))
+            .at(&self.span)
     }
 }
 
