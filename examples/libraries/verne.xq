@@ -1,2 +1,3 @@
 (: Only the calls under this author are made. :)
-doc("portal.xml@p3")/portal/author[@name = "Jules Verne"]/holding
+for $holding in doc("portal.xml@p3")/portal/author[@name = "Jules Verne"]/holding
+return $holding/@library || ": " || $holding || " (" || $holding/@copies || ")"

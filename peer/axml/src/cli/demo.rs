@@ -51,10 +51,10 @@ impl Demo {
         )?;
         let answer = tour.query(&peers[2], BREL)?;
 
-        tour.step("Keep a replica of p1's list on p2. The service that shares the list comes with it.")?;
-        tour.show(&peers[1], "replicate songs.xml@p1", Call::put("/replicas/songs.xml@p1"))?;
+        tour.step("Keep replicas of the lists on p2. The services that they call come with them.")?;
+        tour.show(&peers[1], "replicate 'songs.xml@*'", Call::put("/replicas/songs.xml@*"))?;
 
-        tour.step("Kill p1, and ask again. The replica answers for it, and says so.")?;
+        tour.step("Kill p1, and ask again. The replicas answer for it, and say so.")?;
         peers[0].kill()?;
         ensure!(tour.query(&peers[2], BREL)? == answer, "the answer changed");
 
