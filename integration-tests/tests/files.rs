@@ -17,7 +17,7 @@ fn each_style_writes_the_same_items() {
             "//book[1]/(@id, title, title/text()), map{'a': 1e6}",
             "1\n<title>A &amp; B</title>\nA & B\n{\"a\":1000000}\n",
         ),
-        ("xml", "//book[1]/(@id, string(title))", "id=\"1\"\nA &amp; B\n"),
+        ("xml", "//book[1] ! (@id, string(title))", "id=\"1\"\nA &amp; B\n"),
         ("text", "//title", "A & B\n=1+1\n"),
         ("indented", "<a><b>x<i/></b><c/></a>", "<a>\n  <b>x<i/></b>\n  <c/>\n</a>\n"),
         ("json", "()", "[]\n"),

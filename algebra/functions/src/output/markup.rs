@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use axml_tree::{ANY, Document, Kind, Name, NameRef, NodeId};
 use axml_xdm::{Error, Result, Str, recurse};
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use icu_normalizer::ComposingNormalizerBorrowed;
 
 use super::charset::{Charset, new_line, push_escaped};
@@ -25,7 +25,9 @@ pub(super) struct Markup<'a> {
     method: Method,
     parameters: &'a Parameters,
     html5: bool,
-    /// The namespace declarations written on the open elements.
+    /// The namespace of each prefix, as written so far.
+    bound: HashMap<Str, Str>,
+    /// The declarations on the open elements: each one's prefix, and the namespace that it hides.
     scope: Vec<(Str, Str)>,
     /// Whether the first element, which a DOCTYPE names, is still to come.
     before_root: bool,
@@ -38,7 +40,15 @@ impl<'a> Markup<'a> {
             Some(version) => version >= 5.0 && method != Method::Xml,
             None => method == Method::Html,
         };
-        Markup { out, method, parameters, html5, scope: Vec::new(), before_root: true }
+        Markup {
+            out,
+            method,
+            parameters,
+            html5,
+            bound: HashMap::default(),
+            scope: Vec::new(),
+            before_root: true,
+        }
     }
 
     pub fn document(&mut self, pieces: &[Piece]) -> Result<()> {
@@ -174,7 +184,7 @@ impl<'a> Markup<'a> {
         let is_void = html_name.is_some_and(|name| html::is_void(name, self.html5));
         if !adds_meta && doc.children(id, &ANY).next().is_none() && (is_void || html_name.is_none()) {
             self.out.push_str(if is_void { self.void_end() } else { "/>" });
-            self.scope.truncate(outer);
+            self.bound.extend(self.scope.drain(outer..).rev());
             return Ok(());
         }
         self.out.push('>');
@@ -200,7 +210,7 @@ impl<'a> Markup<'a> {
             self.out.extend(written);
             self.out.push('>');
         }
-        self.scope.truncate(outer);
+        self.bound.extend(self.scope.drain(outer..).rev());
         Ok(())
     }
 
@@ -265,9 +275,10 @@ impl<'a> Markup<'a> {
 
     /// Writes a namespace declaration, unless it is in force.
     fn declare(&mut self, prefix: &str, uri: &str) {
-        let bound = self.scope.iter().rfind(|(bound, _)| bound == prefix).map_or("", |(_, uri)| uri);
+        let bound = self.bound.get(prefix).map_or("", Str::as_str);
         if bound != uri && prefix != "xml" {
-            self.scope.push((prefix.into(), uri.into()));
+            let hidden = self.bound.insert(prefix.into(), uri.into());
+            self.scope.push((prefix.into(), hidden.unwrap_or_default()));
             self.out.extend([if prefix.is_empty() { " xmlns" } else { " xmlns:" }, prefix]);
             self.out.push_str("=\"");
             escape(uri, self.out, self.parameters.charset, Place::Attribute);
