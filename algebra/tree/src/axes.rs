@@ -3,11 +3,12 @@
 use std::iter::successors;
 use std::ops::Range;
 
+use crate::node_test::FEW_ROWS;
 use crate::page::NO_TAG;
-use crate::{ANY, Document, Kind, NodeId, Page, Test};
+use crate::{ANY, Document, Kind, NodeId, Page, Scan, Test};
 
-/// Up to this many rows, testing each is cheaper than finding the test's tag in the page.
-const FEW_ROWS: usize = 6;
+/// How much of the text of each record in a long list is fetched ahead.
+const RECORD_TEXT: usize = 192;
 
 impl Document {
     /// The children of a node that pass a test.
@@ -52,6 +53,21 @@ impl Document {
     #[inline]
     pub fn descendants<'a>(&'a self, id: NodeId, test: &'a Test) -> Scan<'a> {
         Scan::new(self, self.next(id)..self.end(id), test, Kind::CHILDREN)
+    }
+
+    /// The ends of a chain of child steps, found from the bottom: by the last test and the depth, and
+    /// then by climbing. For a long chain in a small subtree this beats a walk from the top.
+    pub fn chain<'a>(
+        &'a self,
+        id: NodeId,
+        above: impl DoubleEndedIterator<Item = &'a Test> + ExactSizeIterator + Clone + 'a,
+        last: &'a Test,
+    ) -> impl Iterator<Item = NodeId> + 'a {
+        let depth = self.depth(id) as usize + above.len() + 1;
+        self.descendants(id, last).filter(move |&end| {
+            let climb = |id, test| self.parent(id).filter(|&parent| self.matches(parent, test));
+            self.depth(end) as usize == depth && above.clone().try_rfold(end, climb).is_some()
+        })
     }
 
     /// The attributes of a node and of its descendants that pass a test: `.//@name`.
@@ -119,10 +135,13 @@ impl Siblings<'_> {
         let number = self.doc.first_page_reaching(self.number + 1, self.depth);
         self.page = self.doc.pages().get(number)?;
         if let Some(next) = self.doc.pages().get(number + 1) {
-            next.prefetch(3);
+            next.prefetch();
         }
         (self.number, self.only) = (number, self.test.candidate(Kind::CHILDREN, self.page));
         self.row = self.page.first_at_most(0, self.depth)?;
+        if let Some(tag) = self.only.filter(|&tag| tag != NO_TAG) {
+            self.page.prefetch_text(tag, RECORD_TEXT);
+        }
         Some(())
     }
 }
@@ -195,98 +214,5 @@ impl Iterator for Attributes<'_> {
                 return Some(NodeId::at(self.number, self.row - 1));
             }
         }
-    }
-}
-
-/// The nodes in a range of positions that pass a test. See [`Document::descendants`].
-#[derive(Clone)]
-pub struct Scan<'a> {
-    doc: &'a Document,
-    test: &'a Test,
-    kinds: u8,
-    /// What is left after the current page.
-    rest: Range<NodeId>,
-    page: &'a Page,
-    number: usize,
-    rows: Range<usize>,
-    /// The only tag of the current page that passes, when that is known.
-    only: Option<u8>,
-}
-
-impl<'a> Scan<'a> {
-    #[inline]
-    pub(crate) fn new(doc: &'a Document, rest: Range<NodeId>, test: &'a Test, kinds: u8) -> Self {
-        Self { doc, test, kinds, rest, page: &doc.pages()[0], number: 0, rows: 0..0, only: None }
-    }
-
-    fn turn_page(&mut self) -> Option<()> {
-        (self.number, self.page, self.rows) = self.doc.spans(self.rest.clone()).next()?;
-        self.rest.start = NodeId::at(self.number + 1, 0);
-        self.only = None;
-        if self.number + 2 < self.rest.end.page() {
-            self.doc.pages()[self.number + 2].prefetch(1);
-        }
-        if !self.page.holds(self.kinds & self.test.kinds) {
-            self.rows = 0..0;
-        } else if self.rows.len() > FEW_ROWS {
-            match self.test.candidate(self.kinds, self.page) {
-                Some(tag) if tag == NO_TAG || !self.test.accepts_name(self.page, tag) => self.rows = 0..0,
-                // A page of many names is worth a search of its table, as it may lack this one.
-                None if self.rows.len() == self.page.rows()
-                    && self.test.tags(self.kinds, self.page).next().is_none() =>
-                {
-                    self.rows = 0..0;
-                }
-                only => self.only = only,
-            }
-        }
-        Some(())
-    }
-
-    /// Counts what is left of the current page.
-    fn count_rows(&self) -> usize {
-        let (page, tags) = (self.page, &self.page.tags()[self.rows.clone()]);
-        match self.only {
-            _ if tags.len() == page.rows() => {
-                self.test.tags(self.kinds, page).map(|tag| page.count(tag)).sum()
-            }
-            Some(tag) => memchr::memchr_iter(tag, tags).count(),
-            None => tags.iter().filter(|&&tag| self.test.accepts(self.kinds, page, tag)).count(),
-        }
-    }
-}
-
-impl Iterator for Scan<'_> {
-    type Item = NodeId;
-
-    #[inline]
-    fn next(&mut self) -> Option<NodeId> {
-        loop {
-            let (page, mut rows) = (self.page, self.rows.clone());
-            let found = match self.only {
-                Some(tag) => page.first_tagged(rows, tag),
-                None => rows.find(|&row| self.test.accepts(self.kinds, page, page.tag(row))),
-            };
-            if let Some(row) = found {
-                self.rows.start = row + 1;
-                return Some(NodeId::at(self.number, row));
-            }
-            self.rows = 0..0;
-            self.turn_page()?;
-        }
-    }
-
-    /// Whole pages are counted from their tables, and long runs of them from the document's totals.
-    fn count(mut self) -> usize {
-        let mut count = self.count_rows();
-        while self.turn_page().is_some() {
-            count += self.count_rows();
-            let whole = self.rest.start.page()..self.rest.end.page();
-            if let Some(total) = self.doc.count_in_pages(whole, self.test, self.kinds) {
-                count += total;
-                self.rest.start = NodeId::at(self.rest.end.page(), 0);
-            }
-        }
-        count
     }
 }

@@ -12,8 +12,8 @@ use crate::{Document, NodeId, Test};
 
 /// The most indexes of each sort that a document keeps. Past it they are dropped and built again.
 const MAX_INDEXES: usize = 256;
-/// Fewer pages than this are counted one by one.
-const FEW_PAGES: usize = 16;
+/// Fewer pages than this are visited one by one.
+pub(crate) const FEW_PAGES: usize = 16;
 /// Only the start of a value is hashed, so that indexing nested elements stays linear.
 const HASHED_BYTES: usize = 256;
 /// In a map of old page numbers to new ones, a page whose entries no longer hold.
@@ -21,8 +21,8 @@ pub(crate) const STALE: u32 = u32::MAX;
 
 #[derive(Default)]
 pub(crate) struct Indexes {
-    /// For a test and a set of kinds, how many nodes pass before each page.
-    totals: Cache<(Test, u8), Vec<u32>>,
+    /// By a test and a set of kinds.
+    postings: Cache<(Test, u8), Postings>,
     values: Cache<Test, ValueIndex>,
 }
 
@@ -45,6 +45,25 @@ impl<K: Clone + Eq + std::hash::Hash, V> Cache<K, V> {
             entries.clear();
         }
         entries.entry(key.clone()).or_insert(made).clone()
+    }
+}
+
+/// The pages in which some node passes a test.
+pub(crate) struct Postings {
+    pub pages: Vec<u32>,
+    /// How many nodes pass before each of them, and then in all.
+    totals: Vec<u32>,
+}
+
+impl Postings {
+    /// The index in `pages` of the first page from `number` on.
+    pub fn first_from(&self, number: usize) -> usize {
+        self.pages.partition_point(|&page| (page as usize) < number)
+    }
+
+    /// How many nodes pass in a run of whole pages.
+    pub fn count(&self, pages: Range<usize>) -> usize {
+        (self.totals[self.first_from(pages.end)] - self.totals[self.first_from(pages.start)]) as usize
     }
 }
 
@@ -133,7 +152,7 @@ impl Indexes {
         let values = values
             .iter()
             .filter_map(|(test, old)| Some((test.clone(), Arc::new(old.inherit(moves, page_count)?))));
-        Self { totals: Cache::default(), values: Cache(RwLock::new(values.collect())) }
+        Self { postings: Cache::default(), values: Cache(RwLock::new(values.collect())) }
     }
 }
 
@@ -167,22 +186,20 @@ impl Document {
         self.descendants(id, test).count()
     }
 
-    /// The number of nodes of `kinds` in whole pages that pass a test, or `None` for a few pages.
-    pub(crate) fn count_in_pages(&self, pages: Range<usize>, test: &Test, kinds: u8) -> Option<usize> {
-        if pages.len() < FEW_PAGES {
-            return None;
-        }
-        let totals = self.indexes().totals.get(&(test.clone(), kinds), || {
-            let counts = self
-                .pages()
-                .iter()
-                .map(|page| test.tags(kinds, page).map(|tag| page.count(tag) as u32).sum());
-            let running = std::iter::once(0).chain(counts).scan(0, |total, count: u32| {
-                *total += count;
-                Some(*total)
-            });
-            running.collect()
-        });
-        Some((totals[pages.end] - totals[pages.start]) as usize)
+    /// The pages that hold nodes of `kinds` that pass a test.
+    pub(crate) fn postings(&self, test: &Test, kinds: u8) -> Arc<Postings> {
+        self.indexes().postings.get(&(test.clone(), kinds), || {
+            let mut postings = Postings { pages: Vec::new(), totals: vec![0] };
+            let mut total = 0;
+            for (number, page) in self.pages().iter().enumerate() {
+                let count: usize = test.tags(kinds, page).map(|tag| page.count(tag)).sum();
+                if count > 0 {
+                    total += count as u32;
+                    postings.pages.push(number as u32);
+                    postings.totals.push(total);
+                }
+            }
+            postings
+        })
     }
 }

@@ -6,6 +6,9 @@ use crate::name::{KIND_BITS, fingerprint, same};
 use crate::page::Page;
 use crate::{Kind, Name};
 
+/// Up to this many rows, testing each is cheaper than finding the test's tag in the page.
+pub(crate) const FEW_ROWS: usize = 6;
+
 /// A set of kinds, and optionally a namespace and a local name.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Test {
@@ -15,6 +18,8 @@ pub struct Test {
     mask: u32,
     uri: Option<EcoString>,
     local: Option<EcoString>,
+    /// If set, a node must pass one of these instead.
+    either: Option<Box<[Test]>>,
 }
 
 /// The test that every node passes.
@@ -26,17 +31,17 @@ pub static ELEMENTS: Test = Test::kind(Kind::Element);
 impl Test {
     /// Every node.
     pub const fn any() -> Self {
-        Self { kinds: 0x7f, print: 0, mask: 0, uri: None, local: None }
+        Self { kinds: 0x7f, print: 0, mask: 0, uri: None, local: None, either: None }
     }
 
     /// No node.
     pub const fn none() -> Self {
-        Self { kinds: 0, print: 0, mask: 0, uri: None, local: None }
+        Self { kinds: 0, print: 0, mask: 0, uri: None, local: None, either: None }
     }
 
     /// Every node of one kind.
     pub const fn kind(kind: Kind) -> Self {
-        Self { kinds: kind.bit(), print: 0, mask: 0, uri: None, local: None }
+        Self { kinds: kind.bit(), print: 0, mask: 0, uri: None, local: None, either: None }
     }
 
     /// Every node of any of these kinds.
@@ -52,7 +57,14 @@ impl Test {
             mask: if local.is_some() { !KIND_BITS } else { 0 },
             uri: uri.map(Into::into),
             local: local.map(Into::into),
+            either: None,
         }
+    }
+
+    /// Nodes that pass any of these tests. It asks for no one namespace or local name.
+    pub fn either(tests: Vec<Self>) -> Self {
+        let kinds = tests.iter().fold(0, |set, test| set | test.kinds);
+        Self { kinds, either: Some(tests.into()), ..Self::any() }
     }
 
     /// Nodes of one kind with exactly this name.
@@ -123,10 +135,13 @@ impl Test {
     /// Fingerprints only rule names out: a match is always confirmed on the text.
     #[inline(always)]
     pub(crate) fn accepts_name(&self, page: &Page, tag: u8) -> bool {
-        (self.local.is_none() && self.uri.is_none()) || self.confirm(page, tag)
+        (self.local.is_none() && self.uri.is_none() && self.either.is_none()) || self.confirm(page, tag)
     }
 
     fn confirm(&self, page: &Page, tag: u8) -> bool {
+        if let Some(tests) = &self.either {
+            return tests.iter().any(|test| test.accepts(u8::MAX, page, tag));
+        }
         let name = page.name(tag);
         let (local, uri) = name.text.as_bytes()[name.local..].split_at(name.uri - name.local);
         self.local.as_ref().is_none_or(|wanted| same(wanted.as_bytes(), local))

@@ -33,6 +33,21 @@ pub(crate) const NO_TAG: u8 = u8::MAX;
 /// In the aux heap, a length of this or more is this byte and then four more.
 const LONG: u8 = 0xff;
 
+/// The most bytes of a page that are fetched ahead.
+const PREFETCHED: usize = 16 << 10;
+
+#[inline]
+fn prefetch(bytes: &[u8]) {
+    #[cfg(target_arch = "x86_64")]
+    for line in bytes.chunks(64) {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        // SAFETY: a prefetch is only a hint, and every x86-64 processor has it.
+        unsafe { _mm_prefetch::<_MM_HINT_T0>(line.as_ptr().cast()) };
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = bytes;
+}
+
 /// An immutable, self-contained run of nodes, with one layout in memory, on disk and on the wire.
 #[derive(Clone)]
 pub struct Page {
@@ -91,20 +106,21 @@ impl Page {
         self.kinds & kinds != 0
     }
 
-    /// Asks the processor to fetch what a search reads: the tag table, and the first few columns.
-    /// A scan spends most of its time waiting for memory unless it does this a page ahead.
-    #[inline]
-    pub(crate) fn prefetch(&self, columns: usize) {
-        #[cfg(target_arch = "x86_64")]
-        for part in [HEADER + ROW * self.rows()..self.aux as usize, HEADER..HEADER + columns * self.rows()] {
-            for line in self.bytes[part].chunks(64) {
-                use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-                // SAFETY: a prefetch is only a hint, and every x86-64 processor has it.
-                unsafe { _mm_prefetch::<_MM_HINT_T0>(line.as_ptr().cast()) };
+    /// Asks the processor to fetch all but the text. A scan spends most of its time waiting for memory
+    /// unless it does this a page or two ahead.
+    pub(crate) fn prefetch(&self) {
+        prefetch(&self.bytes[..PREFETCHED.min(self.text as usize)]);
+    }
+
+    /// Asks for the start of the text of each row with this tag, so that the waits overlap.
+    pub(crate) fn prefetch_text(&self, tag: u8, bytes: usize) {
+        let mut from = 0;
+        while let Some(row) = self.first_tagged(from..self.rows(), tag) {
+            if let Some(text) = self.bytes.get(self.text as usize + self.offset(row)..) {
+                prefetch(&text[..text.len().min(bytes)]);
             }
+            from = row + 1;
         }
-        #[cfg(not(target_arch = "x86_64"))]
-        let _ = columns;
     }
 
     #[inline(always)]
@@ -177,8 +193,8 @@ impl Page {
         self.u32_at(HEADER + ROW * self.rows() + 4 * usize::from(tag))
     }
 
-    #[inline(always)]
     /// A fingerprint of each local name in the page, from which a store summarises runs of pages.
+    #[inline(always)]
     pub fn prints(&self) -> impl Iterator<Item = u32> {
         let column = &self.bytes[HEADER + ROW * self.rows()..][..4 * usize::from(self.tags)];
         column.as_chunks().0.iter().map(|&print| u32::from_le_bytes(print))

@@ -86,15 +86,19 @@ impl Page {
         let prints =
             self.bytes[HEADER + ROW * self.rows()..].as_chunks::<LANES>().0.get(..tags.div_ceil(4))?;
         let wanted = u32x4::splat(print.to_le());
-        let mut found = 0_u128;
-        if tags > 128 {
-            return None;
-        }
-        for &four in prints.iter().rev() {
-            found =
-                found << 4 | u128::from(wide::bytemuck::cast::<_, u32x4>(four).simd_eq(wanted).to_bitmask());
-        }
-        found &= u128::MAX >> (128 - tags);
+        let word = |prints: &[[u8; LANES]]| {
+            let mask =
+                |&four: &[u8; LANES]| wide::bytemuck::cast::<_, u32x4>(four).simd_eq(wanted).to_bitmask();
+            prints.iter().rfold(0, |found, four| found << 4 | u64::from(mask(four)))
+        };
+        let found = match tags {
+            0..=64 => u128::from(word(prints) & u64::MAX >> (64 - tags)),
+            65..=128 => {
+                u128::from(word(&prints[16..]) & u64::MAX >> (128 - tags)) << 64
+                    | u128::from(word(&prints[..16]))
+            }
+            _ => return None,
+        };
         match found {
             0 => Some(NO_TAG),
             _ => (found & (found - 1) == 0).then_some(found.trailing_zeros() as u8),

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use axml_tree::{ANY, Document, Kind, NodeId, Test};
+use axml_tree::{ANY, Document, ELEMENTS, Edit, Kind, Name, NodeId, Test};
 use fastrand::Rng;
 use sxd_xpath::{Context, Factory, Value};
 
@@ -17,6 +17,10 @@ fn node_tests() -> Vec<(&'static str, Test)> {
         ("q:*", Test::new(Kind::Element, Some("urn:q"), None)),
         ("*[local-name() = 'c']", Test::new(Kind::Element, None, Some("c"))),
         ("a-rather-long-element-name", Test::element("", "a-rather-long-element-name")),
+        (
+            "*[self::b or self::p:*]",
+            Test::either(vec![Test::element("", "b"), Test::new(Kind::Element, Some("urn:p"), None)]),
+        ),
         ("absent", Test::element("", "absent")),
         ("text()", Test::kind(Kind::Text)),
         ("comment()", Test::kind(Kind::Comment)),
@@ -34,7 +38,7 @@ fn answers(doc: &Document, id: NodeId, text: &str, test: &Test) -> Vec<(String, 
         }
         _ => (format!("following::{text}"), format!("preceding::{text}")),
     };
-    let named = Test::attribute("", "a");
+    let (named, element) = (Test::attribute("", "a"), Test::element("", "a"));
     vec![
         (format!("self::{text}"), Some(id).filter(|&id| doc.matches(id, test)).into_iter().collect()),
         (format!("child::{text}"), doc.children(id, test).collect()),
@@ -44,6 +48,7 @@ fn answers(doc: &Document, id: NodeId, text: &str, test: &Test) -> Vec<(String, 
         (format!("preceding-sibling::{text}"), reversed(doc.preceding_siblings(id, test).collect())),
         (following, doc.following(id, test).collect()),
         (preceding, reversed(doc.preceding(id, test).collect())),
+        (format!("*/a/{text}"), doc.chain(id, [&ELEMENTS, &element].into_iter(), test).collect()),
         ("..".into(), doc.parent(id).into_iter().collect()),
         ("@*".into(), doc.attributes(id, &ANY).collect()),
         ("@a".into(), doc.attributes(id, &named).collect()),
@@ -126,5 +131,23 @@ fn counts_over_many_pages_are_exact() {
     for (before, row) in doc.descendants(doc.root(), &rows).enumerate().step_by(97) {
         assert_eq!(doc.following(row, &note).count(), 9_999 - before);
         assert_eq!(doc.scan(doc.root()..row, &note).count(), before);
+    }
+}
+
+#[test]
+fn scans_find_rare_names_among_many_pages() {
+    let doc = model::table(0..10_000);
+    let notes: Vec<_> = doc.descendants(doc.root(), &Test::element("", "note")).collect();
+    let rename = |number: usize| Edit::Rename { target: notes[number], name: Name::local_only("rare") };
+    let doc = doc.edit(&[5, 4_000, 4_001, 7_000, 9_999].map(rename)).unwrap();
+    let rare = Test::element("", "rare");
+    let all: Vec<_> = model::nodes(&doc).into_iter().filter(|&id| doc.local_name(id) == "rare").collect();
+    assert_eq!(all.len(), 5);
+    for (from, to) in [(0, 40_002), (100, 40_001), (100, 20_000), (16_008, 39_000), (29_000, 39_000)] {
+        let range = doc.at_rank(from)..doc.at_rank(to);
+        let expected: Vec<_> = all.iter().copied().filter(|id| range.contains(id)).collect();
+        assert_eq!(doc.scan(range.clone(), &rare).collect::<Vec<_>>(), expected);
+        let mut scan = doc.scan(range, &rare);
+        assert_eq!(scan.next().into_iter().count() + scan.count(), expected.len());
     }
 }

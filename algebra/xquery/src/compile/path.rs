@@ -153,7 +153,11 @@ impl Compiler<'_> {
         let (steps, cells) = self.for_each_focus(|this| {
             steps
                 .iter()
-                .map(|step| Ok(Step::new(step.axis, step.test, this.predicates(step.predicates)?)))
+                .map(|step| {
+                    let (narrowed, predicates) = Step::narrow(step.test, step.predicates);
+                    let step = Step::new(step.axis, step.test, this.predicates(predicates)?);
+                    Ok(step.with_test(narrowed))
+                })
                 .collect::<Result<_>>()
         })?;
         Ok(looping(

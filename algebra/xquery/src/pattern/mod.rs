@@ -21,6 +21,9 @@ use crate::runtime::{Cx, Flow, go};
 
 type Found<'a> = &'a mut dyn FnMut(NodeId) -> Result<Flow>;
 
+/// A shorter chain of child steps is cheaper to walk from the top.
+const MIN_CHAIN: usize = 5;
+
 pub struct Pattern {
     steps: Vec<Step>,
     segments: Vec<Range<usize>>,
@@ -134,11 +137,28 @@ impl Walk<'_> {
         match steps {
             [] => found(from),
             [last] => last.select(self.cx, self.doc, from, found),
+            _ if let Some((above, [last, rest @ ..])) = self.chain(steps, from) => {
+                for id in self.doc.chain(from, above.iter().map(|step| &step.test), &last.test) {
+                    go!(recurse(|| self.descend(rest, id, found)));
+                }
+                Ok(Flow::More)
+            }
             [first, rest @ ..] => first.select(self.cx, self.doc, from, |id| match rest.len() % 16 {
                 0 => recurse(|| self.descend(rest, id, found)),
                 _ => self.descend(rest, id, found),
             }),
         }
+    }
+
+    /// Where `steps` start with a chain of named children that is best matched from the bottom: the
+    /// steps above its last, and the others.
+    #[inline]
+    fn chain<'s>(&self, steps: &'s [Step], from: NodeId) -> Option<(&'s [Step], &'s [Step])> {
+        let is_link =
+            |step: &&Step| step.axis == Axis::Child && step.is_plain() && step.test.local().is_some();
+        let length = (steps.len() >= MIN_CHAIN).then(|| steps.iter().take_while(is_link).count())?;
+        let is_small = || self.doc.end(from).page() <= from.page() + 1;
+        (length >= MIN_CHAIN && is_small()).then(|| steps.split_at(length - 1))
     }
 
     /// Walks `steps` from each match of the first `before` segments, and merges what is found.

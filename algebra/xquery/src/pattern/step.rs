@@ -1,6 +1,6 @@
 //! One edge of a pattern: an axis, a node test and predicates.
 
-use axml_syntax::Axis;
+use axml_syntax::{Axis, BinaryOp, Expr, ExprKind};
 use axml_tree::{Document, Kind, NodeId, Test};
 use axml_xdm::{NodeTest, Result};
 
@@ -24,6 +24,34 @@ impl Step {
         );
         let positional = predicates.iter().any(|predicate| !matches!(predicate, Predicate::Condition(_)));
         Self { axis, test: tree_test(test), finer: is_finer.then(|| test.clone()), predicates, positional }
+    }
+
+    /// For `*[self::a or self::b]`, as `a | b` is rewritten, one test that says it all; and the
+    /// predicates that are left.
+    pub fn narrow<'e>(test: &NodeTest, predicates: &'e [Expr]) -> (Option<Test>, &'e [Expr]) {
+        let (NodeTest::Element(None, None), [first, rest @ ..]) = (test, predicates) else {
+            return (None, predicates);
+        };
+        let (mut pending, mut tests) = (vec![first], Vec::new());
+        while let Some(next) = pending.pop() {
+            match &next.kind {
+                ExprKind::Binary(BinaryOp::Or, lhs, rhs) => pending.extend([&**rhs, &**lhs]),
+                ExprKind::Step {
+                    axis: Axis::SelfNode,
+                    test: test @ NodeTest::Element(_, None),
+                    predicates,
+                } if predicates.is_empty() => {
+                    tests.push(tree_test(test));
+                }
+                _ => return (None, predicates),
+            }
+        }
+        (Some(Test::either(tests)), rest)
+    }
+
+    /// Takes the test that `narrow` gave, if any.
+    pub fn with_test(self, narrowed: Option<Test>) -> Self {
+        Self { test: narrowed.unwrap_or(self.test), ..self }
     }
 
     /// Whether the axis and `test` alone decide.
