@@ -84,7 +84,7 @@ impl Documents {
                 return Ok(());
             };
             if let Some(tree) = listed.opened.open_tree() {
-                let blocks = Prepared::new(&tree, &entry.author)?.blocks;
+                let blocks = Prepared::new(&tree, &entry.author, &Default::default())?.blocks;
                 draft.writer.add(blocks.iter().filter(|block| Hash::of(&block.bytes) == block.hash))?;
             }
             draft.set(listed.holding(Some(entry.clone()), Opened::default()));

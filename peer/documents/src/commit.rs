@@ -12,8 +12,8 @@ use crate::content::{Prepared, text_tree};
 use crate::draft::Draft;
 use crate::entry::Successor;
 use crate::{
-    DocumentId, Documents, Entry, Error, FullName, Idempotency, Record, Result, Snapshot, Space, Version,
-    check_name,
+    DocumentId, Documents, Entry, Error, FullName, Idempotency, Listed, Record, Result, Snapshot, Space,
+    Version, check_name,
 };
 
 /// What must be there for a change to apply.
@@ -206,9 +206,20 @@ impl Documents {
                 return Err(Error::Invalid(format!("one commit cannot change {} twice", change.name)));
             }
         }
+        let (listing, nothing) = (self.listing(), Default::default());
         let prepare = |change: Change| {
             let author = change.author.as_ref().unwrap_or(self.name());
-            let prepared = change.tree.as_ref().map(|tree| Prepared::new(tree, author)).transpose()?;
+            // An edit commits only if its parent is still the latest version, and so still stored.
+            let is_parent = |listed: &&Listed| {
+                listed.is_current() && change.expect == Expect::Version(listed.entry().version)
+            };
+            let parent = change
+                .splices
+                .as_ref()
+                .and_then(|_| listing.named(change.space, &FullName::new(&change.name, self.name())));
+            let stored = parent.filter(is_parent).map_or(&nothing, |parent| &parent.opened.lowest);
+            let prepared =
+                change.tree.as_ref().map(|tree| Prepared::new(tree, author, stored)).transpose()?;
             Ok((change, prepared))
         };
         Ok(Pending {
@@ -273,12 +284,13 @@ impl Documents {
         draft.records.extend(pending.records);
         let write = |((change, prepared), id): ((Change, Option<Prepared>), DocumentId)| {
             let heads = draft.listing.get(&id).map(|listed| listed.heads.clone()).unwrap_or_default();
+            let (content, lowest) = prepared.map(|prepared| (prepared.content, prepared.lowest)).unzip();
             let successor = Successor {
                 id,
                 space: change.space,
                 name: FullName::new(&change.name, self.name()),
                 author: change.author.unwrap_or_else(|| self.name().clone()),
-                content: prepared.map(|prepared| prepared.content),
+                content,
                 parent: heads.first().map(|head| &**head),
                 heads: &heads,
                 resolves: &change.resolves,
@@ -286,7 +298,7 @@ impl Documents {
             let edited = change.splices.is_some();
             draft.write(
                 successor,
-                |entry| self.0.heap.keep(change.tree, entry, edited),
+                |entry| self.0.heap.keep(change.tree, lowest.unwrap_or_default(), entry, edited),
                 change.splices.unwrap_or_default(),
             )
         };

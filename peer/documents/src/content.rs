@@ -11,7 +11,7 @@ use axml_tree::{Builder, Document, Identity, Kind, Meta, Page, Sink, Test};
 use foldhash::HashMap;
 use parking_lot::Mutex;
 
-use crate::merkle::{self, Blocks};
+use crate::merkle::{Blocks, Lowest, Merkle};
 use crate::{Content, Entry, Error, FullName, Result};
 
 /// Documents that were just put stay on the heap up to this total. Others are mapped when first read.
@@ -21,10 +21,6 @@ pub(crate) const AXML: &str = "urn:axml:1";
 
 pub(crate) fn call_test() -> Test {
     Test::element(AXML, "call")
-}
-
-pub(crate) fn page_block(page: &Page) -> Block {
-    Block { hash: Hash(page.hash().0), bytes: page.bytes().clone() }
 }
 
 pub(crate) fn text_tree(text: &str) -> Result<Document> {
@@ -41,15 +37,17 @@ pub(crate) fn tree_text(tree: &Document) -> Arc<str> {
 pub(crate) struct Prepared {
     pub content: Content,
     pub blocks: Vec<Block>,
+    pub lowest: Lowest,
 }
 
 impl Prepared {
-    pub fn new(tree: &Document, author: &PeerName) -> Result<Self> {
+    /// `stored` is of a version that will still be in the store when this one is committed.
+    pub fn new(tree: &Document, author: &PeerName, stored: &Lowest) -> Result<Self> {
         if tree.kind(tree.root()) != Kind::Document {
             return Err(Error::Invalid("only a tree with a document node at its root can be stored".into()));
         }
-        let mut blocks = tree.pages().iter().map(page_block).collect();
-        let root = merkle::build(tree.pages(), tree.doctype().unwrap_or_default(), &mut blocks);
+        let Merkle { root, blocks, lowest } =
+            Merkle::build(tree.pages(), tree.doctype().unwrap_or_default(), stored);
         let (mut calls, mut services) = (0, BTreeSet::new());
         if tree.has_namespaces() {
             for call in tree.descendants(tree.root(), &call_test()) {
@@ -59,7 +57,7 @@ impl Prepared {
         }
         let services = services.into_iter().filter_map(|name| FullName::parse(name, author).ok()).collect();
         let (bytes, rows) = (tree.byte_size() as u64, tree.node_count() as u64);
-        Ok(Self { content: Content { root, bytes, rows, calls, services }, blocks })
+        Ok(Self { content: Content { root, bytes, rows, calls, services }, blocks, lowest })
     }
 }
 
@@ -104,6 +102,8 @@ enum State {
 pub(crate) struct Opened {
     state: Mutex<State>,
     charge: Option<(Heap, u64)>,
+    /// Empty unless this peer wrote the version since it started.
+    pub lowest: Lowest,
 }
 
 impl Opened {
@@ -128,7 +128,7 @@ impl Opened {
             Some(State::Open(tree) | State::After(tree)) => State::After(tree.clone()),
             _ => State::Closed,
         };
-        Self { state: Mutex::new(state), charge: None }
+        Self { state: Mutex::new(state), charge: None, lowest: Lowest::default() }
     }
 }
 
@@ -147,12 +147,12 @@ pub(crate) struct Heap(Arc<AtomicU64>);
 impl Heap {
     /// Keeps a tree that was just committed, if there is room. An edited tree is always kept: it
     /// shares most pages with its parent, and carries the parent's indexes.
-    pub fn keep(&self, tree: Option<Document>, entry: &Entry, edited: bool) -> Opened {
+    pub fn keep(&self, tree: Option<Document>, lowest: Lowest, entry: &Entry, edited: bool) -> Opened {
         let Some(tree) = tree.filter(|_| edited || self.0.load(Relaxed) + entry.bytes() <= HEAP_BYTES) else {
             return Opened::default();
         };
         self.0.fetch_add(entry.bytes(), Relaxed);
         let tree = tree.with_meta(Meta { doctype: tree.meta().doctype.clone(), ..meta(entry) });
-        Opened { state: Mutex::new(State::Open(tree)), charge: Some((self.clone(), entry.bytes())) }
+        Opened { state: Mutex::new(State::Open(tree)), charge: Some((self.clone(), entry.bytes())), lowest }
     }
 }

@@ -49,10 +49,8 @@ impl Copies {
 impl Documents {
     fn wants(&self, state: &State, entry: &Entry) -> bool {
         self.owns(entry)
-            || match entry.space {
-                Space::Document => state.rules.askers(entry).next().is_some(),
-                Space::Service => entry.names().any(|name| state.used.contains(name)),
-            }
+            || state.rules.askers(entry).next().is_some()
+            || entry.space == Space::Service && entry.names().any(|name| state.used.contains(name))
     }
 
     /// Notes which of these documents have a copy to fetch or to drop.
@@ -204,14 +202,17 @@ impl Documents {
         self.pull(transfer, self.sources(owner), &mut Shelf::stored(self)).await?;
         blocking(|| {
             self.amend(Durability::Now, |draft| {
-                let entries = || behind.iter().map(|listed| listed.entry());
-                let torn: BTreeSet<u64> =
-                    entries().filter(|entry| !self.is_whole(entry)).map(|entry| entry.step).collect();
-                let (left, ready): (Vec<_>, Vec<_>) =
-                    entries().cloned().partition(|entry| torn.contains(&entry.step));
-                for (entry, before) in
-                    ready.iter().zip(behind.iter().filter(|listed| !torn.contains(&listed.entry().step)))
-                {
+                let (whole, partial): (Vec<_>, Vec<_>) =
+                    behind.iter().partition(|listed| self.is_whole(listed.entry()));
+                let mut left: Vec<_> = partial.into_iter().map(|listed| listed.entry().clone()).collect();
+                let torn: BTreeSet<_> = left.iter().map(|entry| entry.commit()).collect();
+                for before in whole {
+                    let entry = before.entry();
+                    // An owner that is recovering takes whatever there is.
+                    if torn.contains(&entry.commit()) && !self.owns(entry) {
+                        left.push(entry.clone());
+                        continue;
+                    }
                     let undisturbed = |now: &&Listed| !now.is_deleted() && now.held == before.held;
                     if let Some(listed) = draft.listing.get(&entry.id).filter(undisturbed).cloned() {
                         let opened = listed.opened.next();

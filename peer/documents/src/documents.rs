@@ -37,6 +37,7 @@ pub(crate) struct Shared {
     closed: watch::Sender<bool>,
     pub listing: RwLock<Listing>,
     pub changes: watch::Sender<u64>,
+    pub observers: Mutex<Vec<crate::observe::Observer>>,
     /// Documents whose listing could not be written, for want of room.
     pub unsaved: Mutex<BTreeSet<DocumentId>>,
     /// Held by whoever writes this peer's own documents. It comes before the store's writer.
@@ -78,6 +79,7 @@ impl Documents {
             closed: watch::Sender::new(false),
             listing: RwLock::new(listing),
             changes: watch::Sender::new(0),
+            observers: Mutex::default(),
             unsaved: Mutex::default(),
             turn: Mutex::default(),
             queue: Queue::default(),

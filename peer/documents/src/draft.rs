@@ -124,6 +124,7 @@ impl Documents {
         }
         // The old listing may be the last owner of a large document, which is freed outside the locks.
         let _old = std::mem::replace(&mut *self.0.listing.write(), listing);
+        self.0.observers.lock().iter().for_each(|observer| observer(self.snapshot(), &changed));
         drop((unsaved, writer));
         self.0.changes.send_modify(|count| *count += 1);
         if step.is_some() && !changed.is_empty() {

@@ -262,6 +262,11 @@ impl Entry {
         self.content.as_ref().map(|content| content.root).ok_or_else(deletion)
     }
 
+    /// The same for the entries of one commit. A restored folder repeats steps, but not runs.
+    pub(crate) fn commit(&self) -> (u64, Option<u32>) {
+        (self.step, self.lineage.last().map(|stretch| stretch.run))
+    }
+
     pub(crate) fn unavailable(&self) -> Error {
         Error::Unavailable { name: self.name.clone(), version: self.version }
     }

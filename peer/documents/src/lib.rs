@@ -26,6 +26,7 @@ mod locate;
 mod maintenance;
 mod merkle;
 mod names;
+mod observe;
 mod ownership;
 mod peers;
 mod protocol;

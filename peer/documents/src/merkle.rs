@@ -3,10 +3,13 @@
 //! An inner node ends after a child whose hash says so. The cuts thus depend on content alone, and
 //! an edit changes one path of nodes however much it shifts what follows.
 
+use std::ops::Range;
+use std::sync::Arc;
+
 use axml_store::{Block, Hash, Store, StoreError};
 use axml_tree::Page;
 use bytes::{Buf, BufMut, Bytes};
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
 const MEAN_FAN_OUT: u8 = 16;
 const MIN_FAN_OUT: usize = 4;
@@ -109,31 +112,76 @@ impl InnerNode {
     }
 }
 
-/// How many of these children the first inner node takes.
-fn first_run(children: &[Child]) -> usize {
-    let ends = |child: &Child| child.hash.0[0].is_multiple_of(MEAN_FAN_OUT);
-    let cut = children.iter().take(MAX_FAN_OUT).skip(MIN_FAN_OUT - 1).position(ends);
-    cut.map_or(children.len().min(MAX_FAN_OUT), |at| at + MIN_FAN_OUT)
+/// Cuts children, given by their hashes, into the runs that inner nodes cover.
+fn runs(hashes: &[Hash]) -> Vec<Range<usize>> {
+    let (mut runs, mut start) = (Vec::new(), 0);
+    for (end, hash) in (1..).zip(hashes) {
+        let ends = end - start >= MIN_FAN_OUT && hash.0[0].is_multiple_of(MEAN_FAN_OUT);
+        if ends || end - start == MAX_FAN_OUT || end == hashes.len() {
+            runs.push(start..end);
+            start = end;
+        }
+    }
+    runs
 }
 
-/// Adds the inner nodes over `pages` to `blocks`, and returns the hash of the root.
-pub(crate) fn build(pages: &[Page], doctype: &str, blocks: &mut Vec<Block>) -> Hash {
-    let (mut children, mut level): (Vec<Child>, u8) = (pages.iter().map(Child::of_page).collect(), 0);
-    while first_run(&children) < children.len() {
-        let (mut parents, mut rest) = (Vec::new(), &children[..]);
-        while !rest.is_empty() {
-            let run;
-            (run, rest) = rest.split_at(first_run(rest));
-            let block = InnerNode::encode(level, run, "");
-            parents.push(Child::over(block.hash, run));
-            blocks.push(block);
+pub(crate) fn page_block(page: &Page) -> Block {
+    Block { hash: Hash(page.hash().0), bytes: page.bytes().clone() }
+}
+
+/// The lowest inner nodes of a stored version, each with its pages, by the first of those.
+#[derive(Default)]
+pub(crate) struct Lowest(HashMap<Hash, (Arc<[Hash]>, Child)>);
+
+/// A version's Merkle tree.
+pub(crate) struct Merkle {
+    pub root: Hash,
+    /// Its pages and inner nodes, but for the runs that it shares with the version that it was built on.
+    pub blocks: Vec<Block>,
+    pub lowest: Lowest,
+}
+
+impl Merkle {
+    /// Runs of pages that `stored` has are not looked at again, which is what keeps an edit cheap.
+    pub fn build(pages: &[Page], doctype: &str, stored: &Lowest) -> Self {
+        let (mut blocks, mut lowest) = (Vec::new(), Lowest::default());
+        let mut hashes: Vec<Hash> = pages.iter().map(|page| Hash(page.hash().0)).collect();
+        let (mut children, mut level) = (Vec::<Child>::new(), 0);
+        loop {
+            let runs = runs(&hashes);
+            let (is_root, mut parents) = (runs.len() == 1, Vec::with_capacity(runs.len()));
+            let mut add = |run: Range<usize>| {
+                if level == 0 {
+                    blocks.extend(pages[run.clone()].iter().map(page_block));
+                }
+                let below = if level == 0 {
+                    pages[run].iter().map(Child::of_page).collect()
+                } else {
+                    children[run].to_vec()
+                };
+                let block = InnerNode::encode(level, &below, if is_root { doctype } else { "" });
+                let parent = Child::over(block.hash, &below);
+                blocks.push(block);
+                parent
+            };
+            for run in runs {
+                if level > 0 || is_root {
+                    parents.push(add(run));
+                    continue;
+                }
+                let (first, below) = (hashes[run.start], &hashes[run.clone()]);
+                let known = stored.0.get(&first).filter(|(known, _)| **known == *below).cloned();
+                let node = known.unwrap_or_else(|| (below.into(), add(run)));
+                parents.push(node.1);
+                lowest.0.insert(first, node);
+            }
+            if is_root {
+                return Self { root: parents[0].hash, blocks, lowest };
+            }
+            (hashes, level) = (parents.iter().map(|parent| parent.hash).collect(), level + 1);
+            children = parents;
         }
-        (children, level) = (parents, level + 1);
     }
-    let root = InnerNode::encode(level, &children, doctype);
-    let hash = root.hash;
-    blocks.push(root);
-    hash
 }
 
 /// Somewhere to read blocks from.

@@ -85,7 +85,19 @@ impl Documents {
         if pattern.literal().is_none() || crate::split_name(text).1.is_some() {
             return Ok(pattern);
         }
-        Ok(Pattern::parse(&self.resolve(Space::Document, text).await?.to_string(), ""))
+        let name = match self.resolve(Space::Document, text).await {
+            Err(absent @ Error::NotFound { .. }) => self.resolve(Space::Service, text).await.or(Err(absent)),
+            name => name,
+        };
+        Ok(Pattern::parse(&name?.to_string(), ""))
+    }
+
+    /// A rule covers the documents and the services that it matches, so either will do.
+    async fn check_exists(&self, name: &FullName) -> Result<()> {
+        match self.locate(Space::Document, name, false).await {
+            Err(absent) => self.locate(Space::Service, name, false).await.map(drop).or(Err(absent)),
+            Ok(_) => Ok(()),
+        }
     }
 
     /// Keeps a current copy of the documents that match, now and later, on this peer or on `to`.
@@ -121,7 +133,7 @@ impl Documents {
             )));
         }
         match (pattern.literal(), pattern.literal_owner()) {
-            (Some(name), _) => drop(self.locate(Space::Document, &name, false).await?),
+            (Some(name), _) => self.check_exists(&name).await?,
             (None, Some(owner)) if self.peers().others().iter().all(|other| other.name.as_str() != owner) => {
                 return Err(Error::Invalid(format!("no member is named {owner}; `axml members` lists them")));
             }
@@ -184,7 +196,7 @@ impl Documents {
             ));
         }
         if let Some(name) = pattern.literal() {
-            self.locate(Space::Document, &name, false).await?;
+            self.check_exists(&name).await?;
         }
         Ok(self.resize_placement(&pattern.to_string(), copies).await?.unwrap_or_default())
     }

@@ -9,7 +9,7 @@ use axml_tree::Page;
 use parking_lot::Mutex;
 
 use crate::Documents;
-use crate::content::page_block;
+use crate::merkle::page_block;
 
 /// Pages go to the writing thread in batches of this size. A smaller document never starts one.
 const BATCH_BYTES: usize = 1 << 20;

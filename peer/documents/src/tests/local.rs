@@ -69,6 +69,25 @@ fn writers_that_wait_together_share_a_sync() {
 }
 
 #[test]
+fn an_edit_writes_little_and_gives_the_root_that_a_put_would() {
+    World::run(1, 0, async |world| {
+        let (peer, mut random) = (world.at(1), fastrand::Rng::with_seed(3));
+        world.put(1, "d", &ledger(20_000, 0));
+        for _ in 0..12 {
+            let (snapshot, size) = (peer.snapshot(), world.disk(1).used());
+            let listed = snapshot.get(Space::Document, &name("d@p1")).unwrap();
+            let tree = snapshot.document(listed).unwrap();
+            let target = tree.at_rank(random.u64(2..tree.node_count() as u64));
+            let (after, splices) = tree.edit_with_splices(&[axml_tree::Edit::Delete(target)]).unwrap();
+            let edited =
+                peer.commit(vec![Change::edit(listed.entry(), after.clone(), splices)]).unwrap().remove(0);
+            assert!(world.disk(1).used() - size < edited.bytes() / 10 && peer.is_whole(&edited));
+            assert_eq!(peer.put("copy", after, Expect::Any).unwrap().content, edited.content);
+        }
+    });
+}
+
+#[test]
 fn staged_pages_are_written_once() {
     World::run(1, 0, async |world| {
         let staging = world.at(1).stage();

@@ -239,6 +239,8 @@ fn services_replicate_with_the_documents_that_call_them() {
         let snapshot = world.at(2).snapshot();
         let text = |service| snapshot.service(snapshot.find(Space::Service, &name(service)).unwrap()).ok();
         assert_eq!(["near@p1", "far@p3", "unused@p1"].map(text), [Some("2".into()), Some("1".into()), None]);
+        world.replicate(2, "unused").await;
+        assert!(world.at(2).snapshot().get(Space::Service, &name("unused@p1")).unwrap().is_current());
     });
 }
 

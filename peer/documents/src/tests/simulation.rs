@@ -14,6 +14,8 @@ use super::xml;
 use crate::{Documents, Entry, Expect, Listed, Past, Space, Version};
 
 const STEPS: usize = 60;
+/// 1637: a restored folder repeats the step of a version whose pages are lost.
+const PAST_FAULTS: [u64; 1] = [1637];
 
 #[derive(Default)]
 struct Model {
@@ -170,7 +172,11 @@ fn judge(world: &World, model: &Model) -> Result<(), String> {
                 let text = snapshot.document(listed).map(|tree| tree.to_xml()).ok();
                 require(
                     listed.is_current() && text.as_ref() == model.texts.get(&entry.root().unwrap()),
-                    "a copy is behind",
+                    &format!(
+                        "the copy on {} is behind, with {:?}",
+                        documents.name(),
+                        documents.0.copies.state.lock().pending.get(&entry.id)
+                    ),
                     entry,
                 )?;
             }
@@ -223,7 +229,7 @@ fn copies_converge_no_deletion_is_undone_and_no_write_vanishes() {
     if let Some(seed) = number("AXML_SEED") {
         return simulate(seed, &mut coverage);
     }
-    (0..number("AXML_SEEDS").unwrap_or(30)).for_each(|seed| simulate(seed, &mut coverage));
+    (0..number("AXML_SEEDS").unwrap_or(30)).chain(PAST_FAULTS).for_each(|seed| simulate(seed, &mut coverage));
     println!("{coverage:?}");
     let Coverage { writes, deletions, changes_of_owner, conflicts, lost_folders } = coverage;
     assert!(![writes, deletions, changes_of_owner, conflicts, lost_folders].contains(&0));
