@@ -267,7 +267,7 @@ impl<'a> Markup<'a> {
             }
         };
         if outermost {
-            doc.in_scope_namespaces(id).into_iter().for_each(|(prefix, uri)| declare(&prefix, &uri));
+            doc.in_scope_namespaces(id).into_iter().for_each(|(prefix, uri)| declare(prefix, uri));
         } else {
             doc.declared_namespaces(id).for_each(|(prefix, uri)| declare(prefix, uri));
         }

@@ -17,10 +17,10 @@ pub fn namespace_probe(module: &Module, has_context: bool) -> Option<String> {
     let mut names = Vec::new();
     for expr in module.roots().flat_map(Expr::walk) {
         match (&expr.kind, expr.standard_function()) {
-            (ExprKind::Step { test: NodeTest::Element(Some(name), _), .. }, _) if name.uri().is_empty() => {
-                if names.len() < MOST_NAMES && !names.contains(&name.local()) {
-                    names.push(name.local());
-                }
+            (ExprKind::Step { test: NodeTest::Element(Some(name), _), .. }, _)
+                if name.uri().is_empty() && names.len() < MOST_NAMES && !names.contains(&name.local()) =>
+            {
+                names.push(name.local());
             }
             (ExprKind::Call(_, args), Some((function, 1)))
                 if matches!(function.local(), "doc" | "collection") =>
