@@ -63,9 +63,13 @@ class Server(Engine):
         """Starts the program, and tries `connect` until it works."""
         self.home.mkdir(exist_ok=True)
         log = self.home / "log"
+        # With a home of its own, the peer stays out of the user's list of local peers.
+        environment = {**os.environ, "AXML_HOME": str(self.home)}
         with log.open("wb") as output:
             try:
-                self.process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
+                self.process = subprocess.Popen(
+                    command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, env=environment
+                )
             except OSError as error:
                 raise EngineError(f"cannot run {command[0]}: {error.strerror}") from error
         self.pid = self.process.pid
