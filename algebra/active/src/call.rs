@@ -14,8 +14,8 @@ use crate::analysis::{LazyDemands, Source, analyse_at_call};
 use crate::marks::Reached;
 use crate::session::Returns;
 
-const ATTRIBUTES: [&str; 10] =
-    ["service", "query", "url", "mode", "every", "merge", "valid", "when", "distinct", "returns"];
+const ATTRIBUTES: [&str; 11] =
+    ["service", "query", "url", "mode", "every", "merge", "valid", "when", "distinct", "returns", "key"];
 
 /// XQuery in an attribute, with the prefixes in scope there.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -92,8 +92,7 @@ impl Programs {
 pub(crate) enum Target {
     Service(Str),
     Query(Code),
-    /// A manual call, which stands for the results stored in it.
-    Kept,
+    Web,
 }
 
 /// An `axml:param`, whose value is its `select` or else its content.
@@ -105,6 +104,8 @@ pub(crate) struct Param {
 
 pub(crate) struct Call {
     pub target: Target,
+    /// It is manual, timed or pushed, and so stands for the results stored in it.
+    pub stores: bool,
     pub params: Vec<Param>,
     pub when: Option<Code>,
     pub valid: Option<Duration>,
@@ -141,13 +142,8 @@ fn malformed(message: impl Into<String>) -> Error {
     Error::axml("call", message)
 }
 
-fn unsupported(what: &str) -> Error {
-    Error::axml("unsupported", format!("a call with {what} cannot be made yet"))
-        .with_hint("a query with `raw` shows the document with its calls")
-}
-
 /// Reads `30s`, `10m`, `2h`, `1d` or `250ms`.
-fn duration(text: &str) -> Result<Duration> {
+pub fn duration(text: &str) -> Result<Duration> {
     let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
     let unit = [("ms", 1), ("s", 1000), ("m", 60_000), ("h", 3_600_000), ("d", 86_400_000)]
         .into_iter()
@@ -155,7 +151,7 @@ fn duration(text: &str) -> Result<Duration> {
     let millis =
         number.parse::<u64>().ok().zip(unit).and_then(|(number, (_, millis))| number.checked_mul(millis));
     millis.map(Duration::from_millis).ok_or_else(|| {
-        malformed(format!("valid={text:?} is not a duration"))
+        malformed(format!("{text:?} is not a duration"))
             .with_hint("write a whole number and one of ms, s, m, h, d, such as 10m")
     })
 }
@@ -183,25 +179,28 @@ impl Call {
         if ["service", "query", "url"].into_iter().filter_map(get).count() != 1 {
             return Err(malformed("a call needs exactly one of service, query and url"));
         }
-        let target = match (get("mode"), get("service"), Code::at(doc, id, "query")) {
-            _ if get("every").is_some() => return Err(unsupported("a timer (every)")),
-            (Some("push"), ..) => return Err(unsupported("mode=\"push\"")),
-            (Some("manual"), ..) => Target::Kept,
-            (_, Some(service), _) => Target::Service(service.into()),
-            (_, _, Some(code)) => Target::Query(code),
-            _ => return Err(unsupported("a url")),
+        let target = match (get("service"), Code::at(doc, id, "query")) {
+            (Some(service), _) => Target::Service(service.into()),
+            (_, Some(code)) => Target::Query(code),
+            _ => Target::Web,
         };
+        let timed = get("every").map(duration).transpose()?.is_some();
+        let stores = timed || matches!(get("mode"), Some("manual" | "push"));
+        if !stores && get("key").is_some() {
+            return Err(malformed("a lazy call stores no results, so it has no key"));
+        }
         let mut params: Vec<Param> = Vec::new();
         for child in doc.children(id, &ANY).filter(|&child| !is_blank(doc, child)) {
             if is_param(doc, child) {
                 params.push(Param::read(doc, child, &params)?);
-            } else if !matches!(target, Target::Kept) {
+            } else if !stores {
                 return Err(malformed("a lazy call holds only axml:param elements"));
             }
         }
         let returns = get("returns").map(Returns::parse).transpose()?;
         Ok(Self {
             target,
+            stores,
             params,
             when: Code::at(doc, id, "when"),
             valid: get("valid").map(duration).transpose()?,

@@ -22,7 +22,7 @@ mod session;
 mod splice;
 
 pub use analysis::{Demands, Output, Reach, Source, analyse, analyse_with};
-pub use call::Code;
+pub use call::{Code, duration};
 pub use content_model::ContentModel;
 pub use demand::{Branch, Condition, Constant, Demand, Edge, Relation, Selector};
 pub use label::Label;

@@ -107,8 +107,7 @@ impl<'a> Marker<'a> {
             }
             for inner in tree.doc.attributes(id, &ANY).chain(tree.doc.children(id, &ANY)) {
                 if tree.is_call(inner) {
-                    self.met.entry(inner).or_default().whole = true;
-                    self.activate(inner);
+                    self.call(inner);
                 } else {
                     pending.push(inner);
                 }
@@ -212,6 +211,12 @@ impl<'a> Marker<'a> {
             }
             self.apply(id, &step.below);
         }
+    }
+
+    /// Needs all the results of a call.
+    pub fn call(&mut self, call: NodeId) {
+        self.met.entry(call).or_default().whole = true;
+        self.activate(call);
     }
 
     fn activate(&mut self, call: NodeId) {

@@ -11,7 +11,7 @@ use super::graph::{Frame, Graph, Halt, Memo, Step};
 use super::memory::{Placed, Request, lock};
 use super::program::{Program, Variables, each_item, on_items};
 use super::sandbox::{Sandbox, Tables};
-use super::world::Script;
+use super::world::{Fetched, Script};
 use crate::analysis::{LazyDemands, MAX_DEPTH, Source};
 use crate::demand::Demand;
 use crate::marks::Marker;
@@ -240,7 +240,7 @@ impl Graph<'_> {
         let (digest, before) = (digest(&*parcel), self.unsure);
         let view = match self.goals[goal].inner {
             Some((known, view)) if known == digest => view,
-            _ => self.add_view(None, forest.clone(), author.clone(), &demand),
+            _ => self.add_view(None, Fetched { tree: forest.clone(), author: author.clone() }, &demand, None),
         };
         self.goals[goal].inner = Some((digest, view));
         let expanded = self.view(view)?;

@@ -17,6 +17,7 @@ mod world;
 
 use std::sync::{Arc, LazyLock, Mutex};
 
+use axml_tree::NodeId;
 use axml_xdm::{Error, Map, Result, Sequence};
 use axml_xquery::Inputs;
 
@@ -26,7 +27,7 @@ pub use program::check_returns;
 pub use world::{Arguments, CallKey, Callee, Fetched, Invocation, Outcome, Reply, Script, World};
 
 use crate::demand::Demand;
-use crate::matcher::{Pattern, has_calls};
+use crate::matcher::{CALL, Pattern, has_calls};
 use crate::origins::{Stored, Traced};
 use crate::parcel::{Parcel, Tracks};
 use graph::{Graph, Halt};
@@ -53,6 +54,18 @@ impl Session {
             return Ok(fetched.tree);
         }
         Graph::new(self).solve(|graph| graph.document(name, demand))
+    }
+
+    /// Makes one call of a document stored here as if it were lazy. `None` means that its guard is false.
+    pub fn activate(&self, name: &Stored, call: NodeId) -> Result<Option<Sequence>> {
+        let fetched = self.fetch(name, &Demand::whole())?;
+        if !fetched.tree.doc.contains(call) || !fetched.tree.doc.matches(call, &CALL) {
+            return Err(Error::axml("call", format!("{name} has no call at that place")));
+        }
+        let mut graph = Graph::new(self);
+        let view = graph.add_view(Some(name.clone()), fetched, &Demand::none(), Some(call));
+        let yielded = graph.solve(|graph| graph.force(view, call))?;
+        yielded.map(|yielded| yielded.items(&mut Tracks::new())).transpose()
     }
 
     /// The answer to an `axml:call` in a query, or `None` if it is now queued for [`Self::wait`].

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use axml_tree::{ANY, Kind, Node, NodeId};
-use axml_xdm::{Atomic, Item, Sequence};
+use axml_xdm::{Atomic, Error, Item, Sequence};
 
 use super::goal::{MAX_ROUNDS, Reader, within};
 use super::graph::{Graph, Halt, Memo, Step};
@@ -28,6 +28,8 @@ pub(super) struct Site {
     request: Option<Option<Request>>,
     readers: HashMap<Code, Reader>,
     changes: usize,
+    /// It is made although it stores its results.
+    forced: bool,
 }
 
 /// A site, and where it is.
@@ -54,12 +56,24 @@ impl Graph<'_> {
         self.site_numbers.get(&place).map(|&site| &self.sites[site])
     }
 
-    /// What the call element `id` yields.
-    pub fn site(&mut self, view: usize, id: NodeId) -> Step<Yield> {
-        let site = *self.site_numbers.entry((view, id)).or_insert_with(|| {
+    /// Makes the call `id` whatever its mode. `None` means that its guard is false.
+    pub fn force(&mut self, view: usize, id: NodeId) -> Step<Option<Yield>> {
+        let site = self.site_number(view, id);
+        self.sites[site].forced = true;
+        let yielded = self.site(view, id)?;
+        Ok(self.sites[site].call.map(|_| yielded))
+    }
+
+    fn site_number(&mut self, view: usize, id: NodeId) -> usize {
+        *self.site_numbers.entry((view, id)).or_insert_with(|| {
             self.sites.push(Site::default());
             self.sites.len() - 1
-        });
+        })
+    }
+
+    /// What the call element `id` yields.
+    pub fn site(&mut self, view: usize, id: NodeId) -> Step<Yield> {
+        let site = self.site_number(view, id);
         let value = self.visit(
             None,
             |graph| &mut graph.sites[site].memo,
@@ -76,6 +90,9 @@ impl Graph<'_> {
 
     fn activate(&mut self, at: At) -> Step<Yield> {
         let (call, before) = (Call::read(&at.layout.raw.doc, at.id)?, self.unsure);
+        if call.stores && !self.sites[at.site].forced {
+            return self.kept(at);
+        }
         let request = match self.sites[at.site].request.clone() {
             Some(request) => request,
             None => self.request(at, &call)?,
@@ -89,9 +106,7 @@ impl Graph<'_> {
         if self.sites[at.site].changes > MAX_ROUNDS {
             return self.endless(format!("the parameters of a call still change after {MAX_ROUNDS} rounds"));
         }
-        let Some(request) = request else {
-            return if matches!(call.target, Target::Kept) { self.kept(at) } else { Ok(Yield::default()) };
-        };
+        let Some(request) = request else { return Ok(Yield::default()) };
         let yielded = self.make(at, &call, &request)?;
         let sure = self.unsure.any == before.any;
         // Had this value come sooner, a sibling's parameters might have been others.
@@ -133,9 +148,6 @@ impl Graph<'_> {
 
     fn request(&mut self, at: At, call: &Call) -> Step<Option<Request>> {
         let (world, author) = (&self.session.world, &at.layout.author);
-        if matches!(call.target, Target::Kept) {
-            return Ok(None);
-        }
         if let Some(guard) = &call.when
             && !self.expression(at, guard, "when")?.ebv()?
         {
@@ -149,12 +161,15 @@ impl Graph<'_> {
         let callee = match &call.target {
             Target::Service(name) => Callee::Service(world.service_name(name, Some(&world.base(author)))?),
             Target::Query(code) => Callee::Query(Script { code: code.clone(), author: author.clone() }),
-            Target::Kept => return Ok(None),
+            Target::Web => {
+                let error = Error::axml("unsupported", "a call with a url cannot be made yet");
+                return Err(error.with_hint("a query with `raw` shows the document with its calls").into());
+            }
         };
         Ok(Some(Request::new(callee, values)))
     }
 
-    /// The results that are stored in a manual call.
+    /// The results that are stored in a call.
     fn kept(&mut self, at: At) -> Step<Yield> {
         let doc = &at.layout.raw.doc;
         if doc.children(at.id, &ANY).all(|id| is_param(doc, id) || is_blank(doc, id)) {

@@ -8,6 +8,7 @@ use axml_xdm::{Result, Str};
 
 use super::goal::within;
 use super::graph::{Frame, Graph, Halt, Memo, Step};
+use super::world::Fetched;
 use crate::demand::Demand;
 use crate::marks::{Marker, Marks, application};
 use crate::matcher::{Doubts, Pattern, Tree, has_calls};
@@ -88,16 +89,24 @@ impl Graph<'_> {
         if !has_calls(&fetched.tree.doc) {
             return Ok(fetched.tree);
         }
-        let view = self.add_view(Some(name.clone()), fetched.tree, fetched.author, demand);
+        let view = self.add_view(Some(name.clone()), fetched, demand, None);
         self.view_numbers.insert(key, view);
         self.view(view)
     }
 
-    pub fn add_view(&mut self, document: Option<Stored>, raw: Traced, author: Str, demand: &Demand) -> usize {
+    /// `also` is a call whose results are needed whatever the demand.
+    pub fn add_view(
+        &mut self,
+        document: Option<Stored>,
+        fetched: Fetched,
+        demand: &Demand,
+        also: Option<NodeId>,
+    ) -> usize {
+        let Fetched { tree: raw, author } = fetched;
         let (tree, pattern) = (Tree::new(&raw.doc), Pattern::new(demand));
-        let marks = Arc::new(
-            Marker::new(&tree).with_inputs(&self.session.memory.expressions).at(raw.doc.root(), &pattern),
-        );
+        let mut marker = Marker::new(&tree).with_inputs(&self.session.memory.expressions);
+        also.into_iter().for_each(|call| marker.call(call));
+        let marks = Arc::new(marker.at(raw.doc.root(), &pattern));
         let layout = Arc::new(Layout { raw, tree, author, pattern, marks });
         self.views.push(View {
             document,
