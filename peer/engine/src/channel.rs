@@ -94,10 +94,6 @@ struct Channel {
 }
 
 impl Channels {
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
     /// Reads a channel from its start. Batches are taken from the network only as they are needed.
     pub fn receive(&self, name: &str) -> Result<Batches> {
         let channel = self.0.get(name).ok_or_else(|| malformed(format!("no node sends to {name}")))?.clone();

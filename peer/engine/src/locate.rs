@@ -182,13 +182,20 @@ impl Scope {
     /// The peer to ask about a document or service: its owner, or, once that is known to be away,
     /// the holder of the newest replica.
     pub fn holder(&self, space: Space, name: &FullName) -> Result<PeerName> {
-        let Err(away) = self.check_reachable(&name.owner) else { return Ok(name.owner.clone()) };
+        let owner = self.present_owner(space, name);
+        let Err(away) = self.check_reachable(&owner) else { return Ok(owner) };
         self.check_stale_allowed(away)?;
         let located = self.wait(self.engine().documents().holder(space, name))?.map_err(from_documents)?;
         if located.stale {
             self.note(|stats| _ = stats.stale.insert(name.to_string()));
         }
         Ok(located.peer)
+    }
+
+    /// The owner, or the one that it is known to have passed to.
+    fn present_owner(&self, space: Space, name: &FullName) -> PeerName {
+        let snapshot = self.engine().documents().snapshot();
+        snapshot.find(space, name).map_or(name, Listed::name).owner.clone()
     }
 
     fn check_stale_allowed(&self, away: Error) -> Result<()> {
@@ -202,9 +209,7 @@ impl Scope {
     pub fn ask_holder(&self, space: Space, name: &FullName, ask: Ask) -> Result<Reply> {
         let peer = self.holder(space, name)?;
         match self.ask(&peer, ask.clone()) {
-            Err(_) if peer == name.owner && self.check_reachable(&peer).is_err() => {
-                self.ask(&self.holder(space, name)?, ask)
-            }
+            Err(_) if self.check_reachable(&peer).is_err() => self.ask(&self.holder(space, name)?, ask),
             answer => answer,
         }
     }

@@ -96,6 +96,7 @@ fn optimised(run: &Run, text: &str, module: &Module, start: bool) -> Result<Opti
             Err(Stop::Refused(refusals)) => {
                 tracing::debug!(?refusals, "planning again");
                 scope.session().report.lock().measured.clear();
+                scope.session().names.lock().clear();
                 refusals.into_iter().for_each(|refusal| lessons.learn(scope, refusal));
                 let Strategy { ordered_sums, shuffle, .. } = lessons.strategy;
                 engine

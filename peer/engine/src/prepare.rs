@@ -82,11 +82,6 @@ impl Scope {
     }
 
     /// Checks stored text, in which bare names are `home`'s.
-    pub fn parse(&self, text: &str, home: &PeerName) -> Result<Module> {
-        self.parse_with(text, home, Options::default())
-    }
-
-    /// [`Self::parse`], with namespaces or variables in scope.
     pub fn parse_with(&self, text: &str, home: &PeerName, options: Options) -> Result<Module> {
         Ok(self.check(text, Options { base_uri: Some(base_of(home, "")), ..options })?.0)
     }

@@ -97,6 +97,7 @@ impl Packed {
         Self::cut(items, None)
     }
 
+    #[expect(clippy::mutable_key_type, reason = "a document's order does not depend on its caches")]
     fn cut(items: &Sequence, reach: Option<&Reach>) -> Result<Self> {
         // Where a node inside a map or an array may lead is not known, so its tree goes whole.
         let mut seeds = BTreeMap::<Document, (Vec<NodeId>, bool)>::new();
@@ -127,13 +128,6 @@ impl Packed {
         };
         items.iter().try_for_each(|item| tokens.item(item.into_owned(), &mut locate))?;
         Ok(Self { trees, tokens: tokens.tokens })
-    }
-
-    /// Nodes are copied, and are fit only to be written out or copied again.
-    pub fn copies(items: &Sequence) -> Result<Self> {
-        let mut batch = Batch::default();
-        items.iter().try_for_each(|item| batch.push(item.into_owned()))?;
-        batch.finish()
     }
 
     pub fn unpack(self) -> Result<Sequence> {
@@ -190,7 +184,8 @@ impl Reader {
     }
 }
 
-/// Items that are copied as they come. Their nodes share one tree, so that each costs only its rows.
+/// Items that are copied as they come. Their nodes share one tree, so that each costs only its rows,
+/// and are fit only to be written out or copied again.
 #[derive(Default)]
 pub struct Batch {
     tokens: Tokens,
