@@ -38,19 +38,28 @@ pub(crate) fn read(mut text: String, options: &Options) -> Result<Document, Read
         text = without_spaces_after(delimiter.into(), &text);
     }
 
+    if let Some(at) = text_after_quote(&text, delimiter) {
+        let cause = "text follows a closing quote; inside a quoted cell, write a quote twice";
+        return Err(ReadError::malformed(Position::START.after(&text[..at]), cause));
+    }
+
     let mut builder = crate::builder(options);
     builder.start_element(&Name::local_only("csv"));
     let (mut rows, mut row) = (Rows::new(&text, start, delimiter), StringRecord::new());
     let (mut columns, mut padding, mut skipped) = (Vec::new(), FREE_PADDING + text.len(), 0);
+    let mut title_line = None;
     while options.header != Some(0) && rows.next(&mut row)? {
         let position = rows.position(&row);
         let cells: Vec<_> = row.iter().take(filled_width(&row)).map(str::trim).collect();
         if options.header.map_or(skipped < titles, |line| position.line < line) {
             builder.comment(&mapping::comment(&cells.join(" ")));
-            skipped += 1;
+            (skipped, title_line) = (skipped + 1, Some(position.line));
             continue;
         }
-        if let (None, Some(doubt)) = (options.header, doubt_about_header(&cells)) {
+        // A blank row sets a title apart beyond doubt.
+        let titles = if title_line == Some(position.line - 1) { titles } else { 0 };
+        let doubt = doubt_about_header(&cells).or_else(|| doubt_about_title(&sample, titles));
+        if let (None, Some(doubt)) = (options.header, doubt) {
             return Err(ReadError::malformed(position, format!("{doubt}; {GIVE_HEADER}")));
         }
         columns.extend(cells.into_iter().enumerate().map(|(index, name)| column(index, name)));
@@ -90,9 +99,40 @@ fn column(index: usize, name: &str) -> Label {
     }
 }
 
+fn is_number(cell: &str) -> bool {
+    cell.ends_with(|c: char| c.is_ascii_digit()) && cell.parse::<f64>().is_ok()
+}
+
+/// Why the last title may itself be the header, of one column or with names left out.
+fn doubt_about_title(sample: &[StringRecord], titles: usize) -> Option<String> {
+    let (title, header) = (sample[..titles].last()?[0].trim(), sample.get(titles)?);
+    let reads_as_data = header.iter().any(|cell| is_number(cell.trim()))
+        || header.iter().skip(1).all(|cell| cell.starts_with(' '))
+        || header.len() == 2 && !title.contains(' ');
+    reads_as_data
+        .then(|| format!("this row may be data, and {title:?} above it a column name rather than a title"))
+}
+
+/// Where text follows a cell's closing quote. The `csv` crate would drop the quotes in silence.
+fn text_after_quote(text: &str, delimiter: u8) -> Option<usize> {
+    let (bytes, mut closed) = (text.as_bytes(), None);
+    let mut quotes = memchr::memchr_iter(b'"', bytes);
+    let ends_cell = |byte: &u8| [delimiter, b'\n', b'\r'].contains(byte);
+    while let Some(open) = quotes.next() {
+        if open == 0 || ends_cell(&bytes[open - 1]) || closed == Some(open - 1) {
+            let close = quotes.next()?;
+            let next = bytes[close + 1..].iter().find(|&&byte| byte != b' ');
+            if bytes.get(close + 1) != Some(&b'"') && next.is_some_and(|byte| !ends_cell(byte)) {
+                return Some(close + 1);
+            }
+            closed = Some(close);
+        }
+    }
+    None
+}
+
 /// Why a row may not be the header. Only the first column, an index, commonly goes without a name.
 fn doubt_about_header(cells: &[&str]) -> Option<String> {
-    let is_number = |cell: &str| cell.ends_with(|c: char| c.is_ascii_digit()) && cell.parse::<f64>().is_ok();
     cells.iter().enumerate().find_map(|(index, cell)| match index {
         1.. if cell.is_empty() => Some(format!("this row gives column {} no name", index + 1)),
         _ if is_number(cell) && (index == 0 || cell.contains('.')) => {

@@ -274,6 +274,21 @@ fn csv_reads_as_people_save_it() {
 }
 
 #[test]
+fn csv_that_can_be_read_two_ways_is_refused() {
+    for (text, cause) in [
+        ("full name\nSmith, John\nDoe, Jane\n", "rather than a title"),
+        ("name,\nx,y\nz,w\n", "rather than a title"),
+        ("part name,,\nx,1,2\ny,3,4\n", "rather than a title"),
+        ("a,b\n\"5\" pipe\",2\n", "follows a closing quote"),
+    ] {
+        let got = outcome(text, Format::Csv, &Options::default());
+        assert!(got.contains(cause), "{text:?}: {got}");
+    }
+    let plain = outcome("a,b\n5\" pipe,\"x\"\"y\"\n", Format::Csv, &Options::default());
+    assert!(plain.contains("<a>5\" pipe</a><b>x\"y</b>"), "{plain}");
+}
+
+#[test]
 fn html_reads_as_in_a_browser() {
     check(
         Format::Html,
