@@ -23,5 +23,5 @@ pub use axml_functions::{Call, Host, Need, NoHost, Target};
 pub use axml_syntax::{Module, Options};
 pub use query::{Inputs, Query, check};
 pub use rewrite::{conjuncts, substitute};
-pub use runtime::{Control, MAX_CALL_DEPTH, MAX_TAIL_CALLS};
+pub use runtime::{Control, MAX_CALL_DEPTH, MAX_TAIL_CALLS, Pressure};
 pub use update::Updated;

@@ -45,7 +45,7 @@ fn long_and_deep_expressions_answer() {
 
 #[test]
 fn a_huge_range_is_read_only_as_far_as_needed() {
-    let text = "head(for $n in 1 to 4000000000 where $n > 2 return $n * 2), count(1 to 4000000000), 17 = (1 to 4000000000)";
+    let text = "head(for $n in 1 to 4000000000 where $n > 2 return $n * 2), count(1 to 4000000000), (1 to 4000000000) = 2 * 1999999999";
     assert_eq!(answer(text, &None), "6\n4000000000\ntrue");
 }
 

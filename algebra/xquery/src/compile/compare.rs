@@ -18,8 +18,8 @@ impl Compiler<'_> {
     ) -> Result<BoxOp> {
         // The side that changes less, or else holds less, is prepared. The other streams past it.
         let merit = |side: &Expr| {
-            let is_small = self.is_single(side) || matches!(side.kind, ExprKind::Binary(BinaryOp::Range, ..));
-            (constant(side).is_some() || self.invariance(side).is_some(), is_small)
+            let is_range = matches!(side.kind, ExprKind::Binary(BinaryOp::Range, ..));
+            (is_range, constant(side).is_some() || self.invariance(side).is_some(), self.is_single(side))
         };
         let (op, lhs, rhs) = if merit(lhs) > merit(rhs) { (op.flip(), rhs, lhs) } else { (op, lhs, rhs) };
         let lhs = self.expr(lhs)?;

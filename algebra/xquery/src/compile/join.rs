@@ -1,6 +1,6 @@
 //! Finds joins: a source that a loop does not change, filtered by comparison with a value that it does.
 
-use axml_syntax::{Expr, ExprKind, Span};
+use axml_syntax::{BinaryOp, Expr, ExprKind, Span};
 use axml_xdm::{Comparison, Result};
 
 use super::Compiler;
@@ -35,6 +35,10 @@ impl Compiler<'_> {
         else {
             return Ok(None);
         };
+        // A range takes no memory, and its table could take any amount.
+        if matches!(filtered(Vec::new()).kind, ExprKind::Binary(BinaryOp::Range, ..)) {
+            return Ok(None);
+        }
         let is_steady =
             |expr: &Expr, level| self.scope.variable_level(expr) <= level && self.purities.is_reusable(expr);
         let plan = |(at, found): &(usize, Keyed)| {

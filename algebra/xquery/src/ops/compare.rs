@@ -133,6 +133,7 @@ impl Op for General {
     fn ebv(&self, cx: &Cx) -> Result<bool> {
         let search = |comparand: &Comparand| {
             let mut test = |item: Lent| {
+                cx.tick()?;
                 Ok(if comparand.test(cx, self.op, item, &self.statics)? { Flow::Stop } else { Flow::More })
             };
             Ok(self.lhs.each(cx, &mut test)? == Flow::Stop)

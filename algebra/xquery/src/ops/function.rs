@@ -43,9 +43,10 @@ impl Code {
                 let result = work(&*code.body.op, &Cx { run, frame, focus: None })?;
                 let Some(next) = frame.tail_call.take() else { return Ok(result) };
                 code = &run.program.functions[next];
-                let args = frame.tail_args.take();
+                let mut args = frame.tail_args.take();
                 *frame = Frame::new(code.body.layout);
-                args.into_iter().enumerate().for_each(|(index, arg)| frame.set(Slot(index), arg));
+                args.drain(..).enumerate().for_each(|(index, arg)| frame.set(Slot(index), arg));
+                frame.tail_args = args.into();
             }
             let error =
                 Error::new("XPDY0130", format!("{} made over {MAX_TAIL_CALLS} calls in a row", code.title()));

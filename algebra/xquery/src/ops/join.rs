@@ -55,7 +55,7 @@ impl Join {
         let items = self.source.eval(cx)?;
         hold(items.len())?;
         cx.frame.clear(&self.key_cells);
-        let mut entries = Vec::with_capacity(items.len());
+        let mut entries = Vec::with_capacity(items.len().min(1 << 20));
         for (item, row) in items.iter().zip(0..) {
             cx.tick()?;
             self.values(&self.key, &cx.at((&*item).into(), 1, 1), |key| {

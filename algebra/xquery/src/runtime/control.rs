@@ -1,7 +1,7 @@
 //! Cancellation, and the limits of one evaluation.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use axml_xdm::{Error, Result};
 
@@ -35,4 +35,36 @@ impl Control {
             Ok(())
         }
     }
+}
+
+/// How short of memory the process is. The evaluator cannot tell, so its host says.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pressure {
+    None,
+    /// Queries that are gathering many items fail.
+    High,
+    /// Queries that are gathering any fail.
+    Critical,
+}
+
+static MOST_ITEMS: AtomicUsize = AtomicUsize::new(usize::MAX);
+
+impl Pressure {
+    /// Applies to every evaluation in the process, until the next call.
+    pub fn announce(self) {
+        MOST_ITEMS.store([usize::MAX, 10_000, 0][self as usize], Ordering::Relaxed);
+    }
+}
+
+/// Asks to keep so many items in memory.
+#[inline]
+pub fn hold(items: usize) -> Result<()> {
+    #[cold]
+    fn refusal() -> Error {
+        let error = Error::new("XPDY0130", "the query needs more memory than is left").fatal();
+        error.with_hint(
+            "a result that is counted or written as it is made takes none; sorts, groups and variables do",
+        )
+    }
+    if items > MOST_ITEMS.load(Ordering::Relaxed) { Err(refusal()) } else { axml_xdm::hold(items) }
 }

@@ -3,7 +3,6 @@
 use std::cell::{Ref, RefCell};
 
 use axml_xdm::{Error, Result, Sequence};
-use smallvec::SmallVec;
 
 use super::{Cell, Held, Lent, Run};
 
@@ -18,45 +17,56 @@ pub struct Layout {
     pub cells: usize,
 }
 
+/// So many slots take no allocation.
+const NEAR: usize = 3;
+
+#[inline]
+fn blanks<T: Default>(count: usize) -> Vec<T> {
+    if count == 0 { Vec::new() } else { std::iter::repeat_with(T::default).take(count).collect() }
+}
+
 /// The state of one activation of a body.
 ///
 /// A slot is read, and lent downstream, only within its variable's scope, and is set only outside
 /// it. So the borrows never clash.
 pub struct Frame {
-    slots: SmallVec<[RefCell<Held>; 4]>,
+    near: [RefCell<Held>; NEAR],
+    far: Vec<RefCell<Held>>,
     pub cells: Vec<RefCell<Cell>>,
     /// A call in tail position leaves its function here, and its arguments in `tail_args`.
     pub tail_call: std::cell::Cell<Option<usize>>,
-    pub tail_args: RefCell<SmallVec<[Sequence; 3]>>,
+    pub tail_args: RefCell<Vec<Sequence>>,
 }
 
 impl Frame {
     #[inline]
     pub fn new(layout: Layout) -> Self {
-        let mut slots = SmallVec::new();
-        slots.resize_with(layout.slots, RefCell::default);
-        let mut cells = Vec::new();
-        cells.resize_with(layout.cells, RefCell::default);
-        Self { slots, cells, tail_call: None.into(), tail_args: RefCell::default() }
+        let (far, cells) = (blanks(layout.slots.saturating_sub(NEAR)), blanks(layout.cells));
+        Self { near: Default::default(), far, cells, tail_call: None.into(), tail_args: RefCell::default() }
+    }
+
+    #[inline]
+    fn slot(&self, slot: Slot) -> &RefCell<Held> {
+        self.near.get(slot.0).unwrap_or_else(|| &self.far[slot.0 - NEAR])
     }
 
     #[inline]
     pub fn get(&self, slot: Slot) -> Ref<'_, Held> {
-        self.slots[slot.0].borrow()
+        self.slot(slot).borrow()
     }
 
     #[inline]
     pub fn set(&self, slot: Slot, value: Sequence) {
-        self.slots[slot.0].replace(Held::Value(value));
+        self.slot(slot).replace(Held::Value(value));
     }
 
     #[inline]
     pub fn set_item(&self, slot: Slot, item: Lent) {
-        self.slots[slot.0].borrow_mut().set(item);
+        self.slot(slot).borrow_mut().set(item);
     }
 
     pub fn set_unanswered(&self, slot: Slot) {
-        self.slots[slot.0].replace(Held::Unanswered);
+        self.slot(slot).replace(Held::Unanswered);
     }
 
     /// Forgets the values that a loop cached on its previous run.

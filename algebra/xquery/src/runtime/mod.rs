@@ -7,9 +7,8 @@ mod lent;
 mod op;
 mod run;
 
-pub use axml_xdm::hold;
 pub use cache::{Cache, Cell};
-pub use control::{Control, MAX_CALL_DEPTH, MAX_TAIL_CALLS};
+pub use control::{Control, MAX_CALL_DEPTH, MAX_TAIL_CALLS, Pressure, hold};
 pub use frame::{Cx, Focus, Frame, Layout, Slot};
 pub use lent::{Held, Lent};
 pub(crate) use op::go;

@@ -1,0 +1,69 @@
+//! Fails the queries that would exhaust memory, before the system kills the process.
+
+use std::time::Duration;
+use std::{env, fs, thread};
+
+use anyhow::{Context, Result};
+use axml_xquery::Pressure;
+
+/// Between readings, no query is taken to allocate faster than this many bytes a second.
+const FASTEST_GROWTH: f64 = 4e9;
+
+/// A figure in bytes from a file of lines such as `RssAnon:  1024 kB`.
+fn figure(file: &str, name: &str) -> Option<u64> {
+    let text = fs::read_to_string(file).ok()?;
+    let kibibytes = text.lines().find_map(|line| line.strip_prefix(name))?.split_whitespace().next()?;
+    Some(kibibytes.parse::<u64>().ok()? * 1024)
+}
+
+/// The machine's memory, or that of the strictest control group around this process.
+fn available() -> Option<u64> {
+    let groups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
+    let group = groups.lines().find_map(|line| line.strip_prefix("0::")).unwrap_or("/");
+    let files = std::path::Path::new(group)
+        .ancestors()
+        .map(|group| format!("/sys/fs/cgroup{}/memory.max", group.display()));
+    files
+        .filter_map(|file| fs::read_to_string(file).ok()?.trim().parse().ok())
+        .chain(figure("/proc/meminfo", "MemTotal:"))
+        .min()
+}
+
+/// Only growth counts, since the allocator keeps freed memory for a while and will use it again.
+fn pressure(used: u64, before: u64, limit: u64) -> Pressure {
+    match used {
+        _ if used <= limit || used <= before => Pressure::None,
+        _ if used <= limit + limit / 6 => Pressure::High,
+        _ => Pressure::Critical,
+    }
+}
+
+/// Starts watching the process's own memory. Mapped files do not count.
+pub fn watch() -> Result<()> {
+    let given = env::var("AXML_MAX_MEMORY").ok().map(parse_size::parse_size).transpose();
+    let given = given.context("AXML_MAX_MEMORY is not a size such as 2GiB")?;
+    thread::Builder::new().name("memory".into()).spawn(move || {
+        // A command that ends at once reads nothing.
+        thread::sleep(Duration::from_millis(20));
+        let limit = given.or_else(|| Some(available()? / 10 * 7))?;
+        let mut before = 0;
+        while let Some(used) = figure("/proc/self/status", "RssAnon:") {
+            pressure(used, before, limit).announce();
+            before = used;
+            thread::sleep(Duration::from_secs_f64(
+                (limit.saturating_sub(used) as f64 / FASTEST_GROWTH).max(0.02),
+            ));
+        }
+        Some(())
+    })?;
+    Ok(())
+}
+
+#[cfg(test)]
+#[test]
+fn only_growth_past_the_limit_is_pressure() {
+    assert_eq!(pressure(600, 100, 600), Pressure::None);
+    assert_eq!(pressure(650, 600, 600), Pressure::High);
+    assert_eq!(pressure(750, 650, 600), Pressure::Critical);
+    assert_eq!(pressure(750, 750, 600), Pressure::None);
+}
