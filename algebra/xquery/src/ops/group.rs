@@ -38,11 +38,7 @@ impl Group {
             }
             let start = *numbers.entry(keys).or_insert(values.len());
             if start == values.len() {
-                let key_value = |atom| match atom {
-                    Some(Atomic::Untyped(text)) => Sequence::from(text),
-                    other => other.into(),
-                };
-                values.extend(atoms.drain(..).map(key_value));
+                values.extend(atoms.drain(..).map(Sequence::from));
                 values.resize_with(start + width, Sequence::empty);
             }
             for ((from, _), members) in self.others.iter().zip(&mut values[start + self.keys.len()..]) {
