@@ -149,6 +149,14 @@ impl Selector {
         Self { edge: Edge::Child, label, conditions: Vec::new() }
     }
 
+    /// The conditions on a node for it to have a path to a node that passes `last`.
+    pub(crate) fn chain(path: Vec<Self>, last: Vec<Condition>) -> Vec<Condition> {
+        path.into_iter().rfold(last, |inner, mut selector| {
+            selector.conditions.extend(inner);
+            vec![Condition::Has(selector)]
+        })
+    }
+
     /// Whether no node passes.
     pub fn is_never(&self) -> bool {
         self.label.is_empty() || self.conditions.iter().any(Condition::is_never)

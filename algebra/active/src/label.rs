@@ -76,6 +76,11 @@ impl Label {
         self.kinds & bit(kind) != 0
     }
 
+    /// The namespace, if it asks for one.
+    pub fn uri(&self) -> Option<&str> {
+        self.uri.as_deref()
+    }
+
     /// The local name, if it asks for one.
     pub fn local(&self) -> Option<&str> {
         self.local.as_deref()

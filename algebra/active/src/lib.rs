@@ -12,6 +12,7 @@ mod call;
 mod containment;
 mod content_model;
 mod demand;
+mod examples;
 mod label;
 mod marks;
 mod matcher;
@@ -20,6 +21,7 @@ mod parcel;
 mod project;
 mod session;
 mod splice;
+mod tree_pattern;
 
 pub use analysis::{Demands, Output, Reach, Source, analyse, analyse_with};
 pub use call::{Code, duration};
@@ -31,7 +33,8 @@ pub use origins::{Origin, Stored, Traced};
 pub use parcel::Parcel;
 pub use project::{project, project_from, project_raw};
 pub use session::{
-    Arguments, CallKey, Callee, Fetched, Invocation, Memory, Outcome, Reply, Script, Session, World,
+    Arguments, CallKey, Callee, Fetched, Invocation, Memory, Outcome, Reply, Script, Session, Steps, World,
     check_returns,
 };
 pub use splice::Yield;
+pub use tree_pattern::TreePattern;

@@ -1,9 +1,11 @@
 //! Which nodes of a tree a demand keeps, and which calls can affect it.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use axml_tree::{ANY, Kind, NodeId};
+use foldhash::{HashMap, HashSet};
 
 use crate::analysis::Reach;
 use crate::call::{self, Programs};
@@ -43,6 +45,10 @@ pub(crate) struct Marker<'a> {
     /// Applications whose conditions are known to fail.
     refuted: Option<&'a HashSet<Application>>,
     marks: Marks,
+    /// Nothing above this node is kept.
+    floor: NodeId,
+    /// By depth, the subtree of a kept node that has lately been a parent.
+    parents: HashMap<u32, Range<NodeId>>,
     /// Steps with conditions, and the node that each started from.
     conditional: Vec<(NodeId, Arc<Step>)>,
     started: HashSet<Application>,
@@ -64,14 +70,16 @@ impl<'a> Marker<'a> {
             programs: None,
             refuted: None,
             marks: Marks::default(),
+            floor: tree.doc.root(),
+            parents: HashMap::default(),
             conditional: Vec::new(),
-            started: HashSet::new(),
-            entered: HashSet::new(),
-            searched: HashMap::new(),
+            started: HashSet::default(),
+            entered: HashSet::default(),
+            searched: HashMap::default(),
             met: BTreeMap::new(),
-            relevant: HashSet::new(),
+            relevant: HashSet::default(),
             unprepared: Vec::new(),
-            widened: HashMap::new(),
+            widened: HashMap::default(),
         }
     }
 
@@ -93,7 +101,15 @@ impl<'a> Marker<'a> {
         let mut next = Some(id);
         while let Some(id) = next.filter(|id| !self.marks.kept.contains_key(id)) {
             self.marks.kept.insert(id, false);
-            next = self.tree.doc.parent(id);
+            let (doc, depth) = (&self.tree.doc, self.tree.doc.depth(id));
+            // Finding the parent of one of many children takes a long scan.
+            if id == self.floor || self.parents.get(&depth).is_some_and(|siblings| siblings.contains(&id)) {
+                return;
+            }
+            next = if depth == doc.depth(self.floor) + 1 { Some(self.floor) } else { doc.parent(id) };
+            self.parents.extend(
+                next.filter(|&parent| parent != self.floor).map(|parent| (depth, parent..doc.end(parent))),
+            );
         }
     }
 
@@ -141,6 +157,7 @@ impl<'a> Marker<'a> {
 
     /// Applies a pattern whose first edges lead to the node itself.
     pub fn item(&mut self, id: NodeId, pattern: &Pattern) {
+        self.floor = id;
         if pattern.whole {
             self.keep_whole(id);
         }

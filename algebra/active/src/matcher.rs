@@ -2,10 +2,11 @@
 
 use std::cell::RefCell;
 use std::ops::Range;
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
 use axml_tree::{ANY, Document, Kind, NodeId, Test};
 use axml_xdm::ns;
+use foldhash::HashMap;
 
 use crate::content_model::ContentModel;
 use crate::demand::{Branch, Condition, Constant, Demand, Edge, Relation, Selector};
@@ -114,6 +115,10 @@ pub(crate) struct Tree {
     pub doc: Document,
     /// In document order, with those inside parameters.
     calls: Vec<NodeId>,
+    /// For each call, its end and the index of the call around it.
+    extents: Vec<(NodeId, Option<usize>)>,
+    /// The first child that is no call, by parent.
+    first_content: Mutex<HashMap<NodeId, Option<NodeId>>>,
 }
 
 /// The calls on whose results a test hangs.
@@ -121,13 +126,20 @@ pub(crate) type Doubts = RefCell<Vec<NodeId>>;
 
 impl Tree {
     pub fn new(doc: &Document) -> Self {
-        let calls = if has_calls(doc) { doc.descendants(doc.root(), &CALL).collect() } else { Vec::new() };
-        Self { doc: doc.clone(), calls }
+        let calls: Vec<_> =
+            if has_calls(doc) { doc.descendants(doc.root(), &CALL).collect() } else { Vec::new() };
+        let (mut extents, mut open) = (Vec::<(NodeId, _)>::with_capacity(calls.len()), Vec::<usize>::new());
+        for (index, &call) in calls.iter().enumerate() {
+            while open.pop_if(|outer| extents[*outer].0 <= call).is_some() {}
+            extents.push((doc.end(call), open.last().copied()));
+            open.push(index);
+        }
+        Self { calls, extents, ..Self::raw(doc) }
     }
 
     /// The tree as stored, in which a call is an element like any other.
     pub fn raw(doc: &Document) -> Self {
-        Self { doc: doc.clone(), calls: Vec::new() }
+        Self { doc: doc.clone(), calls: Vec::new(), extents: Vec::new(), first_content: Mutex::default() }
     }
 
     pub fn is_call(&self, id: NodeId) -> bool {
@@ -156,9 +168,9 @@ impl Tree {
 
     /// Whether a node below `top` is, or is inside, a call below `top`.
     pub fn hides(&self, top: NodeId, id: NodeId) -> bool {
-        let mut enclosing =
-            [id].into_iter().chain(self.doc.ancestors(id, &CALL)).take_while(|&above| above > top);
-        self.holds_calls(top) && enclosing.any(|above| self.is_call(above))
+        let last = self.calls.partition_point(|&call| call <= id).checked_sub(1);
+        let around = std::iter::successors(last, |&index| self.extents[index].1);
+        around.take_while(|&index| self.calls[index] > top).any(|index| id < self.extents[index].0)
     }
 
     /// The stored nodes with a finder's label along its edge from `top`.
@@ -196,14 +208,11 @@ impl Tree {
         found
     }
 
-    /// Whether a node is one of [`Self::labelled`].
+    /// Whether a node in the subtree of `top` is one of [`Self::labelled`].
     pub fn is_labelled(&self, top: NodeId, finder: &Finder, id: NodeId) -> bool {
-        self.doc.matches(id, &finder.test)
-            && if finder.edge == Edge::Child {
-                self.doc.parent(id) == Some(top)
-            } else {
-                self.doc.is_ancestor(top, id)
-            }
+        id > top
+            && self.doc.matches(id, &finder.test)
+            && (finder.edge == Edge::Descendant || self.doc.depth(id) == self.doc.depth(top) + 1)
             && !self.hides(top, id)
     }
 
@@ -232,8 +241,9 @@ impl Tree {
 
     /// The first sibling before a call that is not a call.
     pub fn content_before(&self, call: NodeId) -> Option<NodeId> {
-        let siblings = self.doc.children(self.doc.parent(call)?, &ANY);
-        siblings.take_while(|&sibling| sibling < call).find(|&sibling| !self.is_call(sibling))
+        let first = |&parent: &NodeId| self.doc.children(parent, &ANY).find(|&child| !self.is_call(child));
+        let mut known = self.first_content.lock().unwrap_or_else(PoisonError::into_inner);
+        known.entry(self.doc.parent(call)?).or_insert_with_key(first).filter(|&content| content < call)
     }
 
     /// Whether a node may pass a finder's conditions. If that hangs on calls, they are added to `doubts`.

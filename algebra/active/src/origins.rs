@@ -1,5 +1,7 @@
 //! Where the nodes of a derived tree are stored.
 
+use std::ops::Range;
+
 use axml_tree::{Builder, Document, Fixup, Kind, Meta, NodeId, Sink, TreeError};
 use axml_xdm::{Error, Result, Str};
 use serde::{Deserialize, Serialize};
@@ -68,8 +70,18 @@ impl Traced {
     }
 }
 
+/// The namespaces that some children inherit. Finding the parent of each would take a long scan.
+#[derive(Default)]
+struct Siblings {
+    stamp: u64,
+    depth: u32,
+    range: Range<NodeId>,
+    namespaces: Vec<(Str, Str)>,
+}
+
 /// Builds a [`Traced`] out of copies.
 pub(crate) struct Tracer {
+    siblings: Siblings,
     pub sink: Fixup<Builder>,
     documents: Vec<Stored>,
     runs: Vec<Run>,
@@ -77,7 +89,12 @@ pub(crate) struct Tracer {
 
 impl Tracer {
     pub fn new(builder: Builder) -> Self {
-        Self { sink: Fixup::new(builder), documents: Vec::new(), runs: Vec::new() }
+        Self {
+            siblings: Siblings::default(),
+            sink: Fixup::new(builder),
+            documents: Vec::new(),
+            runs: Vec::new(),
+        }
     }
 
     /// For a tree with the same kind of root as `model`, and its metadata.
@@ -121,19 +138,65 @@ impl Tracer {
         &mut self.sink
     }
 
+    /// The namespaces that a copy of an element declares. `placed`: it is under a copy of its parent.
+    fn declare(
+        &mut self,
+        doc: &Document,
+        id: NodeId,
+        placed: bool,
+        write: impl FnOnce(&mut Fixup<Builder>, &[(&str, &str)]),
+    ) {
+        let own: Vec<_> = doc.declared_namespaces(id).collect();
+        if placed || !doc.has_namespaces() {
+            return write(&mut self.sink, &own);
+        }
+        let (stamp, depth) = (doc.stamp(), doc.depth(id));
+        if self.siblings.stamp != stamp || self.siblings.depth != depth || !self.siblings.range.contains(&id)
+        {
+            let parent = doc.parent(id);
+            let inherited = parent.into_iter().flat_map(|parent| doc.in_scope_namespaces(parent));
+            let namespaces = inherited.map(|(prefix, uri)| (prefix.into(), uri.into())).collect();
+            self.siblings = Siblings {
+                stamp,
+                depth,
+                range: parent.map_or(id..id, |parent| parent..doc.end(parent)),
+                namespaces,
+            };
+        }
+        let inherited = self.siblings.namespaces.iter().map(|(prefix, uri)| (prefix.as_str(), uri.as_str()));
+        let inherited = inherited.filter(|(prefix, _)| own.iter().all(|(hiding, _)| hiding != prefix));
+        let all: Vec<_> = own.iter().copied().chain(inherited).filter(|(_, uri)| !uri.is_empty()).collect();
+        write(&mut self.sink, &all);
+    }
+
     /// Opens a copy of an element, with its namespaces and nothing else.
-    pub fn open(&mut self, from: &Traced, id: NodeId, namespaces: &[(&str, &str)]) {
+    pub fn open(&mut self, from: &Traced, id: NodeId, placed: bool) {
         let start = self.rows();
         self.note(start, from.origin(id));
-        self.sink.start_element(&from.doc.name_ref(id).to_name());
-        namespaces.iter().for_each(|(prefix, uri)| self.sink.namespace(prefix, uri));
+        self.declare(&from.doc, id, placed, |sink, namespaces| {
+            sink.start_element(&from.doc.name_ref(id).to_name());
+            namespaces.iter().for_each(|(prefix, uri)| sink.namespace(prefix, uri));
+        });
     }
 
     /// Copies a subtree, whose root is no document node.
     pub fn copy(&mut self, from: &Traced, id: NodeId) {
+        self.copy_in(from, id, false);
+    }
+
+    /// `placed`: it goes under a copy of its parent.
+    pub fn copy_in(&mut self, from: &Traced, id: NodeId, placed: bool) {
         let start = self.rows();
         self.note(start, from.origin(id));
-        self.sink.copy(&from.doc, id);
+        match from.doc.kind(id) {
+            Kind::Element if placed => {
+                self.declare(&from.doc, id, true, |sink, own| sink.get_mut().copy_element(&from.doc, id, own))
+            }
+            Kind::Element => {
+                self.declare(&from.doc, id, false, |sink, all| sink.copy_element(&from.doc, id, all))
+            }
+            _ => self.sink.copy(&from.doc, id),
+        }
         // The copy may declare other namespaces on its root, so the rest is counted from the end.
         let declared = from.doc.namespace_nodes(id).count() as u64;
         let (first, end) = (from.doc.rank(id) + 1 + declared, from.doc.rank(from.doc.end(id)));

@@ -82,8 +82,7 @@ pub(crate) fn write(
     let mut ranks = Vec::with_capacity(wanted.len());
     let mut open: Vec<NodeId> = Vec::new();
     let mut done = top;
-    let is_whole =
-        [top].into_iter().chain(doc.ancestors(top, &ANY)).any(|id| marks.kept.get(&id) == Some(&true));
+    let is_whole = marks.kept.get(&top) == Some(&true);
     let below = marks.kept.range(doc.next(top)..doc.end(top)).map(|(&id, &whole)| (id, whole));
     for (id, whole) in [(top, is_whole)].into_iter().chain(below) {
         if id < done {
@@ -104,15 +103,13 @@ pub(crate) fn write(
                 done = doc.end(id);
             }
         } else if whole || kind != Kind::Element {
-            out.copy(from, id);
+            out.copy_in(from, id, id != top);
             done = doc.end(id);
             let shift = out.rows().wrapping_sub(doc.rank(done));
             let inside = wanted[ranks.len()..].iter().take_while(|&&inner| inner < done);
             ranks.extend(inside.map(|&inner| doc.rank(inner).wrapping_add(shift)).collect::<Vec<_>>());
         } else {
-            let namespaces =
-                if id == top { doc.in_scope_namespaces(id) } else { doc.declared_namespaces(id).collect() };
-            out.open(from, id, &namespaces);
+            out.open(from, id, id != top);
             open.push(doc.end(id));
         }
     }

@@ -1,10 +1,11 @@
 //! Puts results in the place of their calls, as lists or as sets.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use axml_tree::{ANY, Document, Kind, Name, NodeId, Sink};
 use axml_xdm::{Error, Result, recurse};
+use foldhash::HashSet;
 
 use crate::call::is_distinct;
 use crate::marks::Marks;
@@ -32,15 +33,15 @@ impl Yield {
 enum Identity<'a> {
     Stored(Origin<'a>),
     /// The string value, then the structure.
-    Built(String, String),
+    Built(String),
 }
 
 impl<'a> Piece<'a> {
     fn identity(self) -> Identity<'a> {
         match self {
-            Self::Atom(atomic) => Identity::Built(atomic.to_string(), String::new()),
+            Self::Atom(atomic) => Identity::Built(format!("{atomic}\0")),
             Self::Node(from, id) => from.origin(id).map_or_else(
-                || Identity::Built(from.doc.string_value(id).into(), self.value(false)),
+                || Identity::Built([&from.doc.string_value(id), "\0", &self.value(false)].concat()),
                 Identity::Stored,
             ),
         }
@@ -83,13 +84,15 @@ fn describe(doc: &Document, id: NodeId, any_order: bool, out: &mut String) {
 
 /// The pieces that are not yet `seen`: stored nodes by owner, document and position, then built ones by value.
 fn fresh<'a>(pieces: Vec<Piece<'a>>, seen: &mut HashSet<Identity<'a>>) -> Vec<Piece<'a>> {
-    let mut keyed: Vec<_> = pieces.into_iter().map(|piece| (piece.identity(), piece)).collect();
+    let keyed = pieces.into_iter().map(|piece| (piece.identity(), piece));
+    let mut keyed: Vec<_> =
+        keyed.filter(|(identity, _)| !seen.contains(identity) && seen.insert(identity.clone())).collect();
     keyed.sort_by(|(a, _), (b, _)| a.cmp(b));
-    keyed.into_iter().filter_map(|(identity, piece)| seen.insert(identity).then_some(piece)).collect()
+    keyed.into_iter().map(|(_, piece)| piece).collect()
 }
 
 pub(crate) fn as_set(pieces: Vec<Piece<'_>>) -> Vec<Piece<'_>> {
-    fresh(pieces, &mut HashSet::new())
+    fresh(pieces, &mut HashSet::default())
 }
 
 /// What stands in the place of each of some calls.
@@ -168,7 +171,7 @@ fn check_attributes<'a>(
     calls: impl Iterator<Item = (NodeId, &'a [Piece<'a>])>,
 ) -> Result<()> {
     let doc = &tree.doc;
-    let (mut names, mut after_content) = (HashSet::<Name>::new(), false);
+    let (mut names, mut after_content) = (HashSet::<Name>::default(), false);
     for (call, piece) in calls.flat_map(|(call, pieces)| pieces.iter().map(move |piece| (call, piece))) {
         let name = match piece {
             Piece::Node(from, id) if from.doc.kind(*id) == Kind::Attribute => {

@@ -35,7 +35,7 @@ impl Subject {
 }
 
 /// Whether the expression is the step that `//` stands for.
-pub(super) fn is_any_depth(expr: &Expr) -> bool {
+pub(crate) fn is_any_depth(expr: &Expr) -> bool {
     matches!(&expr.kind, ExprKind::Step { axis: Axis::DescendantOrSelf, test: NodeTest::Any, predicates }
         if predicates.is_empty())
 }
@@ -75,14 +75,6 @@ fn may_be_number(expr: &Expr) -> bool {
     })
 }
 
-/// The conditions on a node for it to have a path to a node that passes `last`.
-fn along(path: Vec<Selector>, last: Vec<Condition>) -> Vec<Condition> {
-    path.into_iter().rfold(last, |inner, mut selector| {
-        selector.conditions.extend(inner);
-        vec![Condition::Has(selector)]
-    })
-}
-
 fn either(lists: Vec<Vec<Condition>>) -> Vec<Condition> {
     match &lists[..] {
         [only] => only.clone(),
@@ -115,13 +107,13 @@ impl Analysis<'_> {
                 };
                 let exists = || {
                     let path = self.path(test.as_call(ns::FN, "exists")?.first()?, subject)?;
-                    Some(along(path, Vec::new()))
+                    Some(Selector::chain(path, Vec::new()))
                 };
                 let found = text("contains", Relation::Contains)
                     .or_else(|| text("starts-with", Relation::StartsWith));
                 found.or_else(exists).unwrap_or_default()
             }
-            _ => self.path(test, subject).map(|path| along(path, Vec::new())).unwrap_or_default(),
+            _ => self.path(test, subject).map(|path| Selector::chain(path, Vec::new())).unwrap_or_default(),
         })
     }
 
@@ -154,7 +146,7 @@ impl Analysis<'_> {
         let several = path.first().filter(|step| single && !unique(step));
         let several = several.map(|step| vec![Condition::Several(step.clone())]);
         let tests = constants.into_iter().map(|constant| vec![Condition::Value(relation, constant)]);
-        Some(either([along(path, either(tests.collect()))].into_iter().chain(several).collect()))
+        Some(either([Selector::chain(path, either(tests.collect()))].into_iter().chain(several).collect()))
     }
 
     /// The atomized value of an expression, if it is known.

@@ -20,6 +20,7 @@ use axml_xdm::{Sequence, Str};
 use serde::{Deserialize, Serialize};
 
 use crate::demand::Demand;
+pub(crate) use conditions::is_any_depth;
 use expression::{Analysis, Value};
 pub(crate) use pattern::MAX_DEPTH;
 use pattern::Need;

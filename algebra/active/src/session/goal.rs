@@ -209,8 +209,20 @@ impl Graph<'_> {
     }
 
     fn answer(&mut self, goal: usize, request: &Request) -> Step<Arc<Parcel>> {
+        let (parcel, author) = self.unexpanded(goal, request)?;
+        self.expand_result(goal, parcel, &self.goals[goal].demand.clone(), &author)
+    }
+
+    /// A call's whole result with the calls in it left as they are, and the author of those.
+    pub fn as_returned(&mut self, request: &Request) -> Step<(Arc<Parcel>, Str)> {
+        let call = self.call_number(request);
+        let goal = self.goal_number(call, &Demand::whole());
+        self.unexpanded(goal, request)
+    }
+
+    fn unexpanded(&mut self, goal: usize, request: &Request) -> Step<(Arc<Parcel>, Str)> {
         let demand = self.goals[goal].demand.clone();
-        let (parcel, author) = match self.session.placed(request.key, &demand).transpose()? {
+        Ok(match self.session.placed(request.key, &demand).transpose()? {
             Some(Placed::Answered(parcel, author)) => (parcel, author),
             Some(Placed::Open(script)) => {
                 (Arc::new(self.evaluate_goal(goal, request, &script)?), script.author.clone())
@@ -224,8 +236,7 @@ impl Graph<'_> {
                     .push(demand);
                 return self.wait();
             }
-        };
-        self.expand_result(goal, parcel, &demand, &author)
+        })
     }
 
     /// Replaces the calls that a result holds.

@@ -141,13 +141,13 @@ impl<'a> Graph<'a> {
         }
     }
 
-    pub fn solve<T>(mut self, root: impl Fn(&mut Self) -> Step<T>) -> Result<T> {
+    pub fn solve<T>(&mut self, root: impl Fn(&mut Self) -> Step<T>) -> Result<T> {
         loop {
             self.session.world.control().check()?;
             (self.round, self.unsure, self.changed, self.doubt) =
                 (self.round + 1, Unsure::default(), false, None);
             self.keepsakes.clear();
-            let value = root(&mut self);
+            let value = root(self);
             self.abort.take().map_or(Ok(()), Err)?;
             self.update_cycles()?;
             if !self.wanted.is_empty() {
@@ -158,9 +158,9 @@ impl<'a> Graph<'a> {
                 continue;
             }
             let value = Halt::defer(value).unwrap_or_else(|_| Err(super::sandbox::interruption()))?;
-            self.doubt.map_or(Ok(()), Err)?;
+            self.doubt.take().map_or(Ok(()), Err)?;
             self.keepsakes
-                .into_iter()
+                .drain(..)
                 .for_each(|(key, valid, result)| self.session.world.remember(key, valid, result));
             return Ok(value);
         }

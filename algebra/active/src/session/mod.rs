@@ -12,6 +12,7 @@ mod memory;
 mod program;
 mod sandbox;
 mod site;
+mod steps;
 mod view;
 mod world;
 
@@ -24,6 +25,7 @@ use axml_xquery::Inputs;
 pub use memory::Memory;
 pub(crate) use program::Returns;
 pub use program::check_returns;
+pub use steps::Steps;
 pub use world::{Arguments, CallKey, Callee, Fetched, Invocation, Outcome, Reply, Script, World};
 
 use crate::demand::Demand;

@@ -64,6 +64,23 @@ impl Graph<'_> {
         Ok(self.sites[site].call.map(|_| yielded))
     }
 
+    /// Makes the call `id`, but not the calls in its answer. The peer is the author of those.
+    pub fn step(&mut self, view: usize, id: NodeId) -> Step<(Sequence, axml_xdm::Str)> {
+        let (site, layout) = (self.site_number(view, id), self.views[view].layout.clone());
+        let (at, doc) = (At { site, view, layout: &layout, id }, &layout.raw.doc);
+        let call = Call::read(doc, id)?;
+        let request = if call.stores { None } else { self.request(at, &call)? };
+        let Some(request) = request else {
+            let stored = doc.children(id, &ANY).filter(|&child| call.stores && !is_param(doc, child));
+            return Ok((stored.map(|child| Item::from(doc.node(child))).collect(), layout.author.clone()));
+        };
+        let blame = |error| within(error, &request.callee);
+        let (parcel, author) = Halt::defer(self.as_returned(&request))?.map_err(blame)?;
+        let items = parcel.unpack(&mut Tracks::new())?;
+        call.returns.iter().try_for_each(|returns| returns.check(&items)).map_err(blame)?;
+        Ok((items, author))
+    }
+
     fn site_number(&mut self, view: usize, id: NodeId) -> usize {
         *self.site_numbers.entry((view, id)).or_insert_with(|| {
             self.sites.push(Site::default());

@@ -1,10 +1,11 @@
 //! Views: a tree cut down to a demand, with its relevant calls replaced.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use axml_tree::{Builder, NodeId};
 use axml_xdm::{Result, Str};
+use foldhash::HashSet;
 
 use super::goal::within;
 use super::graph::{Frame, Graph, Halt, Memo, Step};
@@ -70,6 +71,11 @@ impl Layout {
     pub fn spliced_element(&self, top: NodeId, yields: &Yields) -> Result<Traced> {
         let splices = Splices::new(&self.raw, &self.tree, &self.marks, yields)?;
         let mut tracer = Tracer::new(Builder::new());
+        if !self.marks.kept.contains_key(&top) {
+            // It lies in a subtree that is kept whole.
+            tracer.copy(&self.raw, top);
+            return tracer.finish();
+        }
         write(&mut tracer, &self.raw, top, &self.marks, &mut |id, out| Ok(splices.replace(id, out)), &[])?;
         tracer.finish()
     }

@@ -58,6 +58,20 @@ fn results_are_copied_as_a_constructor_would() {
 }
 
 #[test]
+fn copies_keep_their_namespaces() {
+    let network = Network::default();
+    network
+        .put("e@p2", "<r xmlns='urn:d' xmlns:p='urn:p'><a/><b xmlns='' xmlns:p='urn:q'><c/><p:c/></b></r>");
+    network.put("d", "<r xmlns='urn:o'><axml:call query=\"doc('e@p2')/*//*\"/></r>");
+    let names = "a urn:d urn:p b  urn:q c  urn:q c urn:q urn:q c  urn:q c urn:q urn:q";
+    assert_eq!(
+        network.ask("doc('d')/*//* ! (local-name(), namespace-uri(), namespace-uri-for-prefix('p', .))"),
+        names
+    );
+    assert_eq!(network.ask("doc('e@p2')/*/b/c ! string-join(sort(in-scope-prefixes(.)), ',')"), "axml,p,xml");
+}
+
+#[test]
 fn a_query_gets_any_value_from_a_service() {
     let network = stocked();
     let query = "let $v := (1.5, [<a>x</a>, ()], map { 'k': (1, attribute b { 2 }) }, document { <c/> }, text { 't' }) \

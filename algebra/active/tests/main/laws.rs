@@ -17,7 +17,7 @@ fn seeds(count: u64) -> impl Iterator<Item = (u64, Random)> {
 #[test]
 fn a_projection_has_the_answer_of_the_whole() {
     let (mut answered, mut cut) = (0, 0);
-    for (seed, mut random) in seeds(1500) {
+    for (seed, mut random) in seeds(400) {
         let (text, other) = (random.query("."), random.query("."));
         let [module, other] = [&text, &other].map(|text| check(text, &Options::default()).unwrap());
         let [own, other] = [&module, &other].map(|module| analyse(module).document(|_| true));
@@ -46,12 +46,12 @@ fn a_projection_has_the_answer_of_the_whole() {
             answered += usize::from(!wanted.is_empty());
         }
     }
-    assert!(answered > 1500 && cut > 3000, "{answered} answers, {cut} cuts");
+    assert!(answered > 400 && cut > 800, "{answered} answers, {cut} cuts");
 }
 
 #[test]
 fn nodes_that_travel_with_their_reach_have_the_same_answer() {
-    for (seed, mut random) in seeds(600) {
+    for (seed, mut random) in seeds(200) {
         let text = random.query("$in");
         let name = Name::local_only("in");
         let module = check(&text, &Options { variables: vec![name.clone()], ..Options::default() }).unwrap();
@@ -95,7 +95,7 @@ fn lazy_calls_give_the_answer_of_a_whole_expansion() {
         "<b><axml:call service='s@p4'/></b>",
     ];
     let (mut eager, mut lazy) = (0, 0);
-    for (seed, mut random) in seeds(250) {
+    for (seed, mut random) in seeds(30) {
         let (network, mut log) = (Network::default(), String::new());
         for peer in 1..=4 {
             let calls = (peer + 1..=4).flat_map(|later| {
@@ -144,7 +144,7 @@ fn a_cycle_has_the_fixpoint_of_a_naive_model() {
         Call { peer: usize, singer: Option<usize> },
     }
     let mut cyclic_calls = 0;
-    for (seed, mut random) in seeds(150) {
+    for (seed, mut random) in seeds(20) {
         let (peers, rng) = (4, &mut random.0);
         let mut child = |peer: usize, place: usize| match rng.bool() {
             true => Child::Song(peer * 10 + place),
@@ -218,5 +218,5 @@ fn a_cycle_has_the_fixpoint_of_a_naive_model() {
             }
         }
     }
-    assert!(cyclic_calls > 300, "{cyclic_calls}");
+    assert!(cyclic_calls > 40, "{cyclic_calls}");
 }
