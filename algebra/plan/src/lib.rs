@@ -18,16 +18,19 @@ mod plan;
 mod planner;
 mod reads;
 mod rules;
+mod same;
 mod split;
 mod template;
 mod usage;
 
 pub use catalog::{Catalog, Probe, Source};
-pub use export::{Explanation, Fetch, Format, Measured, import};
+pub use export::{Explanation, Fetch, Format, Measured, import, is_plan, logical_of};
 pub use normalise::bind_context;
 pub use plan::{MAX_NODES, Mode, Node, Plan, Send};
 pub use planner::{Optimised, Strategy, Tuning, optimise};
 pub use rules::RULES;
+pub use rules::local_join::{BUCKETS, bucket};
+pub use same::{Verdict, alike, same};
 pub use usage::{channels_of, read_once};
 
 /// The code of the error by which a partial sum says that it would round differently.

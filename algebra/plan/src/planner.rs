@@ -8,9 +8,9 @@ use axml_xquery::analysis::{Purities, Purity, yields};
 
 use crate::normalise::{drop_unused_lets, normalise};
 use crate::reads::{Reads, is_closed};
-use crate::rules::{PASSES, Rule, replica, share};
+use crate::rules::{PASSES, Rule, local_join, replica, share};
 use crate::split::Part;
-use crate::template::rename_bindings;
+use crate::template::{rename_bindings, sequence};
 use crate::usage::{Usage, received};
 use crate::{Catalog, MAX_NODES, Mode, Node, Plan, Send, Source, identity};
 
@@ -108,7 +108,11 @@ pub fn optimise(mut module: Module, catalog: &dyn Catalog, tuning: Tuning, strat
     };
     loop {
         let mut body = logical.clone();
+        let mut checks = Vec::new();
+        local_join::split_joins(&mut planner, &mut body, &mut checks);
         planner.place(&mut body, Usage::ANSWER);
+        let checks = checks.into_iter().map(|(peer, check)| planner.send(&peer, check, true));
+        let mut body = sequence(checks.chain([body]).collect(), &logical.span);
         drop_unused_lets(&mut body, &planner.purities);
         planner.drop_unread(&body);
         let clashes = identity::clashes(&mut planner, &body);

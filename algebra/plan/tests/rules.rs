@@ -2,6 +2,7 @@
 //!
 //! A query is a line that starts with `> `, after an optional `! STRATEGY` line. Documents whose
 //! names start with `big` have 10,000 items and the others 10. `copy@p1` is read from `p3`.
+//! Collections whose names start with `keyed` are equally partitioned.
 //! `BLESS=1 cargo test -p axml-plan` writes the present plans into the file.
 
 use std::collections::BTreeSet;
@@ -39,7 +40,12 @@ impl Catalog for Imagined {
 
     fn measure(&self, probes: &[Probe]) -> Vec<Option<Vec<u64>>> {
         let size = |probe: &Probe| if probe.query.contains("\"big") { 10_000 } else { 10 };
-        probes.iter().map(|probe| Some(vec![size(probe); 4])).collect()
+        let counts =
+            |probe: &Probe| match probe.query.contains("\"keyed") && probe.query.contains("codepoints") {
+                true => vec![u64::from(probe.peer == "p1")],
+                false => vec![size(probe); 4],
+            };
+        probes.iter().map(|probe| Some(counts(probe))).collect()
     }
 
     fn round_trip(&self, _: &str) -> Duration {

@@ -32,6 +32,7 @@ pub(crate) struct Shared {
     network: Network,
     pub tuning: Tuning,
     pub results: calls::Results,
+    pub live: crate::live::Live,
     pub sessions: Mutex<HashMap<QueryId, Weak<Session>>>,
     pub prepared: Cache<Text, Arc<Prepared>>,
     pub counts: Cache<u64, Counts>,
@@ -52,6 +53,7 @@ impl Engine {
         let engine = Self(Arc::new(Shared {
             documents,
             results: Default::default(),
+            live: Default::default(),
             network,
             tuning,
             sessions,
@@ -60,6 +62,8 @@ impl Engine {
             strategies,
         }));
         serve::listen(engine.clone());
+        crate::errands::listen(engine.clone());
+        crate::live::start(&engine);
         engine
     }
 
@@ -88,7 +92,7 @@ impl Engine {
         let (scope, _finish) = Scope::begin(self, Request::new("").flags(), Control::default());
         scope
             .parse_with(text, scope.me(), axml_syntax::Options { library: true, ..Default::default() })
-            .map(drop)
+            .and_then(|module| axml_active::check_returns(&module))
     }
 
     /// A whole document from its owner, or from a replica if that is away.

@@ -9,18 +9,24 @@
 
 mod cache;
 mod calls;
+mod cast;
 mod catalog;
 mod channel;
+mod deliver;
 mod earlier;
 mod engine;
+mod errands;
 mod errors;
 mod explain;
 mod host;
+pub mod live;
 mod locate;
+mod partition;
 mod planned;
 mod prepare;
 mod protocol;
 mod request;
+mod same;
 mod scope;
 mod send;
 mod serve;
@@ -29,8 +35,10 @@ mod tests;
 mod update;
 mod wire;
 
-pub use axml_plan::{Explanation, Format, Tuning};
+pub use axml_plan::{Explanation, Format, Tuning, Verdict};
 pub use axml_xquery::Control;
+pub use cast::CastOptions;
+pub use deliver::Calls;
 pub use engine::Engine;
 pub use request::{Request, Stats};
 pub use update::Applied;

@@ -8,7 +8,7 @@ mod xml;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
-pub use written::import;
+pub use written::{import, is_plan, logical_of};
 
 use crate::Plan;
 

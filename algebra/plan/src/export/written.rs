@@ -72,6 +72,23 @@ impl Written {
     }
 }
 
+fn read(text: &str) -> Result<Written> {
+    match text.trim_start().starts_with('{') {
+        true => serde_json::from_str(text).map_err(|error| invalid(format!("the plan's JSON: {error}"))),
+        false => xml::read(text),
+    }
+}
+
+/// Whether a text is meant as a plan and not as a query.
+pub fn is_plan(text: &str) -> bool {
+    text.trim_start().starts_with('{') || xml::is_plan(text)
+}
+
+/// The query that a plan says it was made from.
+pub fn logical_of(text: &str) -> Option<String> {
+    read(text).ok().map(|written| written.logical).filter(|logical| !logical.is_empty())
+}
+
 /// Reads a plan in XML or JSON, to be run by the peer `me`. `check` parses one node's query.
 pub fn import(
     text: &str,
@@ -79,11 +96,7 @@ pub fn import(
     members: &[String],
     check: impl Fn(&str) -> Result<Module>,
 ) -> Result<Plan> {
-    let written = match text.trim_start().starts_with('{') {
-        true => serde_json::from_str(text).map_err(|error| invalid(format!("the plan's JSON: {error}")))?,
-        false => xml::read(text)?,
-    };
-    let Written { nodes, .. } = written;
+    let Written { nodes, .. } = read(text)?;
     if nodes.len() > MAX_NODES {
         return Err(invalid(format!("the plan has more than {MAX_NODES} nodes")));
     }

@@ -18,6 +18,11 @@ pub(super) fn render(plan: &Written) -> String {
     out.start_element(&Name::new("axml", ns::AXML, "plan"));
     out.namespace("axml", ns::AXML);
     out.attribute(&Name::local_only("rules"), &plan.rules.join(" "));
+    if plan.nodes.len() > 1 {
+        open(out, "\n  ", "logical", &[]);
+        out.text(&plan.logical);
+        out.end_element();
+    }
     for node in &plan.nodes {
         let figure =
             |pick: fn(&super::Measured) -> u64| node.measured.as_ref().map(|run| pick(run).to_string());
@@ -55,16 +60,24 @@ pub(super) fn render(plan: &Written) -> String {
     std::mem::take(out).finish().map(|plan| plan.to_xml() + "\n").unwrap_or_default()
 }
 
+pub(super) fn is_plan(text: &str) -> bool {
+    let doc = axml_formats::parse_xml(text, false, &Default::default());
+    doc.is_ok_and(|doc| elements(&doc, doc.root(), &["plan"]).is_ok())
+}
+
 pub(super) fn read(text: &str) -> Result<Written> {
     let options = axml_formats::Options::named("the plan");
     let doc = axml_formats::parse_xml(text, false, &options).map_err(|error| invalid(error.to_string()))?;
-    let mut nodes = Vec::new();
+    let mut written = Written::default();
     for (_, plan) in elements(&doc, doc.root(), &["plan"])? {
-        for (_, node) in elements(&doc, plan, &["node"])? {
-            nodes.push(read_node(&doc, node)?);
+        for (name, part) in elements(&doc, plan, &["node", "logical"])? {
+            match name {
+                "node" => written.nodes.push(read_node(&doc, part)?),
+                _ => written.logical = doc.string_value(part).into(),
+            }
         }
     }
-    Ok(Written { nodes, ..Written::default() })
+    Ok(written)
 }
 
 fn read_node(doc: &Document, element: NodeId) -> Result<WrittenNode> {

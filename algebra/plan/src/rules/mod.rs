@@ -3,6 +3,7 @@
 pub(crate) mod delegate;
 mod distinct;
 mod early_stop;
+pub(crate) mod local_join;
 mod partial;
 mod partial_aggregate;
 mod partial_group;
@@ -36,6 +37,7 @@ pub const RULES: &[Rule] = &[
     projection::RULE,
     semi_join::RULE,
     delegate::RULE,
+    local_join::RULE,
     partial_aggregate::RULE,
     partial_group::RULE,
     shuffle::RULE,

@@ -1,13 +1,21 @@
 //! The command line. Each command is a module with a clap `Args` struct and its `run`.
 
+mod casting;
+mod console;
+pub mod defaults;
 mod demo;
 mod documents;
 mod export;
+mod help;
 mod history;
+mod live;
+mod logging;
 mod members;
 mod ownership;
+mod partition;
 mod plans;
 mod put;
+mod queries;
 pub mod query;
 mod serve;
 mod status;
@@ -15,12 +23,13 @@ mod storage;
 pub mod table;
 mod target;
 mod up;
-mod update;
+pub mod update;
+mod watch;
 
 use std::io;
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, FromArgMatches, Parser};
 pub use target::Target;
 
 pub type Outcome = anyhow::Result<ExitCode>;
@@ -46,9 +55,12 @@ macro_rules! commands {
 commands! {
     Demo(demo::Demo),
     Query(query::Query),
+    Shell(crate::shell::Shell),
+    Console(console::Console),
     Explain(plans::Explain),
     Run(plans::Run),
     Update(update::Update),
+    Watch(watch::Watch),
     Put(put::Put),
     Get(documents::Get),
     Ls(documents::Ls),
@@ -63,17 +75,31 @@ commands! {
     Conflicts(ownership::Conflicts),
     Externalise(ownership::Externalise),
     Internalise(ownership::Internalise),
+    Partition(partition::Partition),
+    Cast(casting::Cast),
+    Validate(casting::Validate),
+    Send(casting::Send),
+    Accept(casting::Accept),
+    Require(casting::Require),
+    Activate(live::Activate),
+    Append(live::Append),
+    Subscribe(live::Subscribe),
+    Subscriptions(live::Subscriptions),
+    Unsubscribe(live::Unsubscribe),
     Up(up::Up),
     Serve(serve::Serve),
     Invite(members::Invite),
     Members(members::Members),
     Leave(members::Leave),
     Status(status::Status),
+    Ps(queries::Ps),
+    Cancel(queries::Cancel),
     Check(storage::Check),
     Backup(storage::Backup),
     Export(export::Export),
     Reclaim(storage::Reclaim),
     Config(storage::Config),
+    Completions(help::Completions),
 }
 
 const EXAMPLES: &str = "Examples:
@@ -96,7 +122,7 @@ struct Cli {
 /// Runs the command that the process was given. Status 0 is success, 1 failure and 2 wrong usage.
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
-    cli.command.run(&cli.target).unwrap_or_else(|error| {
+    crate::memory::watch().and_then(|()| cli.command.run(&cli.target)).unwrap_or_else(|error| {
         // Whoever closed the pipe, as `head` does, has all that it wanted.
         let root = error.chain().next().and_then(|error| error.downcast_ref::<io::Error>());
         if root.is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
@@ -105,6 +131,12 @@ pub fn main() -> ExitCode {
         complain(&error);
         if error.is::<Usage>() { ExitCode::from(2) } else { ExitCode::FAILURE }
     })
+}
+
+fn run() -> Outcome {
+    let matches = defaults::apply(help::with_examples(Cli::command()))?.get_matches();
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    cli.command.run(&cli.target)
 }
 
 pub fn complain(error: &anyhow::Error) {
@@ -119,5 +151,5 @@ pub struct Usage(pub String);
 #[cfg(test)]
 #[test]
 fn the_arguments_do_not_clash() {
-    <Cli as clap::CommandFactory>::command().debug_assert();
+    Cli::command().debug_assert();
 }

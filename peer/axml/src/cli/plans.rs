@@ -1,7 +1,10 @@
 //! `axml explain` and `axml run`.
 
-use std::path::PathBuf;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+
+use axml_engine::Verdict;
 
 use super::query::{OutputArgs, QueryArgs, QueryOptions, read_text};
 use super::{Outcome, Target};
@@ -18,14 +21,34 @@ pub struct Explain {
     /// xml and json can be edited and given to `axml run`; dot is for Graphviz
     #[arg(long, value_parser = ["text", "xml", "json", "dot"], default_value = "text")]
     format: String,
+    /// Say whether two queries or plans always have the same answer: yes, no or unknown. Each is a file or the text
+    #[arg(long, num_args = 2, value_names = ["A", "B"], conflicts_with_all = ["expression", "file", "analyze"])]
+    same: Vec<String>,
 }
 
 impl Explain {
     pub fn run(self, target: &Target) -> Outcome {
+        if !self.same.is_empty() {
+            return self.compare(target);
+        }
         let call =
             Call::post("/explain").parameter("format", Some(self.format)).flag("analyze", self.analyze);
         let call = call.json(&self.query.request()?);
         target.client()?.print(call)?;
+        Ok(ExitCode::SUCCESS)
+    }
+
+    fn compare(self, target: &Target) -> Outcome {
+        let text = |given: &String| {
+            if Path::new(given).is_file() { read_text(Path::new(given)) } else { Ok(given.clone()) }
+        };
+        let requests =
+            [text(&self.same[0])?, text(&self.same[1])?].map(|text| self.query.options.request(text));
+        let verdict: Verdict = target.client()?.fetch(Call::post("/same").json(&requests))?;
+        writeln!(io::stdout(), "{verdict}")?;
+        if let Verdict::No { documents } = verdict {
+            documents.iter().for_each(|(name, xml)| eprintln!("with {name} as {xml}"));
+        }
         Ok(ExitCode::SUCCESS)
     }
 }

@@ -117,7 +117,7 @@ pub struct QueryArgs {
     #[arg(short, long, value_name = "Q.xq")]
     file: Option<PathBuf>,
     #[command(flatten)]
-    options: QueryOptions,
+    pub options: QueryOptions,
 }
 
 /// What a query or a plan is run with.

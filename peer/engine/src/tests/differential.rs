@@ -110,6 +110,7 @@ fn every_plan_gives_the_one_peer_answer_and_every_rule_fires() {
     let mut fired = BTreeSet::new();
     let answered: usize = seeds().map(|seed| compare(seed, &mut fired)).sum();
     assert!(answered * 2 > seeds().count() * QUERIES, "most queries should have an answer");
+    fired.extend(super::partitions::compare(seeds().start));
     let idle: Vec<_> =
         axml_plan::RULES.iter().map(|rule| rule.name).filter(|name| !fired.contains(name)).collect();
     assert!(idle.is_empty(), "these rules never fired: {idle:?}");

@@ -1,10 +1,13 @@
 //! Real peers in one process, on loopback.
 
+mod calls;
 mod differential;
 mod failures;
+mod partitions;
 mod plans;
 mod queries;
 mod random;
+mod same;
 mod updates;
 
 use std::time::{Duration, Instant};

@@ -17,7 +17,7 @@ pub struct Conflict {
     pub lost: Vec<Revision>,
 }
 
-fn required(exchange: &Exchange, name: &str) -> Result<String, Failure> {
+pub(super) fn required(exchange: &Exchange, name: &str) -> Result<String, Failure> {
     exchange
         .parameter(name)?
         .ok_or_else(|| Failure::bad_request(format!("the parameter `{name}` is missing")))

@@ -1,4 +1,4 @@
-//! `POST /explain` and `POST /run`.
+//! `POST /explain`, `POST /same` and `POST /run`.
 
 use std::io::Write;
 
@@ -14,7 +14,17 @@ pub fn explain(peer: &Peer, exchange: &mut Exchange) -> Result<(), Failure> {
     let explanation = peer.engine.explain(&request, exchange.flag("analyze")?, exchange.control());
     let explanation = explanation.map_err(|error| Failure::in_query(error, &request.query))?;
     exchange.set_header("content-type", format.media_type());
-    Ok(exchange.write_all(explanation.render(format).as_bytes())?)
+    exchange.write_all(explanation.render(format).as_bytes())?;
+    if matches!(format, Format::Text) {
+        writeln!(exchange, "a watch is {}", peer.engine.explain_watch(&request, exchange.control()))?;
+    }
+    Ok(())
+}
+
+pub fn same(peer: &Peer, exchange: &mut Exchange) -> Result<(), Failure> {
+    let [a, b]: [Request; 2] = exchange.json()?;
+    let verdict = peer.engine.same(&a, &b, exchange.control());
+    exchange.reply(&verdict.map_err(|error| Failure::in_query(error, ""))?)
 }
 
 pub fn run(peer: &Peer, exchange: &mut Exchange) -> Result<(), Failure> {

@@ -1,0 +1,19 @@
+//! `POST /partition/{name}`.
+
+use axml_engine::Request;
+
+use super::documents::Row;
+use super::ownership::required;
+use crate::http::{Exchange, Failure};
+use crate::peer::Peer;
+
+pub fn post(peer: &Peer, exchange: &mut Exchange) -> Result<(), Failure> {
+    let (request, key): (Request, _) = (exchange.json()?, required(exchange, "key")?);
+    let peers: Option<String> = exchange.parameter("to")?;
+    let peers: Vec<_> =
+        peers.iter().flat_map(|peers| peers.split(',')).map(|peer| peer.trim().to_owned()).collect();
+    let parts = peer.engine.partition(&request, &key, &exchange.name(), &peers, exchange.control());
+    let parts = parts.map_err(|error| Failure::in_query(error, &request.query))?;
+    let held = |owner| if owner == peer.documents.name() { "own" } else { "remote" };
+    exchange.reply(&parts.iter().map(|part| Row::new(part, held(&part.name.owner))).collect::<Vec<_>>())
+}
