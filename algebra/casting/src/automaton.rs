@@ -130,6 +130,8 @@ pub struct Dfa {
     /// By state, then symbol. A symbol added to the alphabet later reads as [`OTHER`].
     next: Vec<Vec<usize>>,
     pub accepting: Vec<bool>,
+    /// The state from which nothing is accepted.
+    pub dead: Option<usize>,
 }
 
 impl Dfa {
@@ -159,7 +161,8 @@ impl Dfa {
                 ));
             }
         }
-        Ok(Self { next, accepting: sets.iter().map(|set| set.contains(&Nfa::END)).collect() })
+        let accepting = sets.iter().map(|set| set.contains(&Nfa::END)).collect();
+        Ok(Self { next, accepting, dead: sets.iter().position(Vec::is_empty) })
     }
 
     pub fn step(&self, state: usize, symbol: Symbol) -> usize {

@@ -12,6 +12,7 @@ use std::rc::Rc;
 use axml_active::ContentModel;
 use axml_xdm::{Error, Result};
 use foldhash::{HashMap, HashSet};
+use serde::{Deserialize, Serialize};
 
 use crate::automaton::{Alphabet, Dfa, Label, Nfa, Symbol};
 
@@ -33,12 +34,19 @@ enum Luck {
 pub struct Child<'a> {
     /// An element's name, `#PCDATA`, or `call:s` for a call to service `s`.
     pub symbol: &'a str,
-    /// False for a call whose parameters cannot be given the type, so that it has to be made.
-    pub may_stay: bool,
+    /// What it may return, if it is a call that can be made.
+    pub answers: Option<Answers>,
+    /// Whether it can be given its own type if it is kept. That depends on a call's parameters.
+    pub if_kept: Verdict,
 }
 
+/// A result type that a [`Game`] has been told of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Answers(usize);
+
 /// Whether the target can be reached.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Verdict {
     Impossible,
     /// With some answers, and not with others.
@@ -55,7 +63,7 @@ pub enum Move {
 }
 
 /// An answer in a line of play that the sender loses.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Defeat {
     /// `call:s`.
     pub call: String,
@@ -66,8 +74,9 @@ pub struct Defeat {
 pub struct Game {
     alphabet: Alphabet,
     target: Dfa,
-    /// What each call may return.
-    answers: HashMap<Symbol, Rc<Nfa>>,
+    answers: Vec<Rc<Nfa>>,
+    /// What a call inside an answer may return.
+    bound: HashMap<Symbol, Answers>,
     sets: Vec<Vec<bool>>,
     numbers: HashMap<Vec<bool>, Good>,
     known: HashMap<(Letter, Luck, Good), Good>,
@@ -77,8 +86,9 @@ pub struct Game {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Letter {
     symbol: Symbol,
+    answers: Option<Answers>,
     depth: usize,
-    may_stay: bool,
+    if_kept: Verdict,
 }
 
 /// A way back through an answer's automaton: where it is, what is good there, and how it came.
@@ -89,26 +99,36 @@ struct Trail {
 }
 
 impl Game {
-    /// `returns` gives the declared result of each call that can be made, by its symbol `call:s`.
-    pub fn new<'a>(
-        target: &ContentModel,
-        returns: impl IntoIterator<Item = (&'a str, &'a ContentModel)>,
-    ) -> Result<Self> {
+    pub fn new(target: &ContentModel) -> Result<Self> {
         let mut alphabet = Alphabet::new();
         let target = Dfa::new(target, &mut alphabet)?;
-        let answers = returns
-            .into_iter()
-            .map(|(call, model)| (alphabet.add(call), Rc::new(Nfa::new(model, &mut alphabet))))
-            .collect();
         Ok(Self {
             alphabet,
             target,
-            answers,
+            answers: Vec::new(),
+            bound: HashMap::default(),
             sets: Vec::new(),
             numbers: HashMap::default(),
             known: HashMap::default(),
             steps: 0,
         })
+    }
+
+    /// Takes in a result type. The calls that it names must be bound before it is played.
+    pub fn declare(&mut self, returns: &ContentModel) -> Answers {
+        self.answers.push(Rc::new(Nfa::new(returns, &mut self.alphabet)));
+        Answers(self.answers.len() - 1)
+    }
+
+    /// Says what `call:s` may return where a result type names it.
+    pub fn bind(&mut self, call: &str, answers: Answers) {
+        self.bound.insert(self.alphabet.add(call), answers);
+    }
+
+    /// A child as a result type names it.
+    pub fn child<'a>(&mut self, symbol: &'a str) -> Child<'a> {
+        let answers = self.bound.get(&self.alphabet.add(symbol)).copied();
+        Child { symbol, answers, if_kept: Verdict::Safe }
     }
 
     /// Begins to pass these children, whose calls have this depth.
@@ -127,7 +147,7 @@ impl Game {
     }
 
     fn answers_of(&self, letter: Letter) -> Option<Rc<Nfa>> {
-        self.answers.get(&letter.symbol).filter(|_| letter.depth > 0).cloned()
+        letter.answers.filter(|_| letter.depth > 0).map(|answers| self.answers[answers.0].clone())
     }
 
     /// What is good before a letter, given what is good after it.
@@ -142,12 +162,13 @@ impl Game {
         let outcomes: Option<Vec<_>> = trails.map(|trails| {
             trails.iter().filter(|trail| trail.state == Nfa::START).map(|trail| trail.good).collect()
         });
+        let may_stay = letter.if_kept >= if luck == Luck::Worst { Verdict::Safe } else { Verdict::Possible };
         let is_good = |state: usize| {
             let by_calling = outcomes.as_ref().is_some_and(|outcomes| match luck {
                 Luck::Worst => outcomes.iter().all(|&good| self.sets[good][state]),
                 Luck::Best => outcomes.iter().any(|&good| self.sets[good][state]),
             });
-            by_calling || letter.may_stay && self.sets[after][self.target.step(state, letter.symbol)]
+            by_calling || may_stay && self.sets[after][self.target.step(state, letter.symbol)]
         };
         let good = self.number((0..self.target.accepting.len()).map(is_good).collect());
         self.known.insert((letter, luck, after), good);
@@ -175,9 +196,9 @@ impl Game {
                     }
                     let mut good = trails[at].good;
                     if let Some(symbol) = symbol {
-                        good = axml_xdm::recurse(|| {
-                            self.before(Letter { symbol, depth, may_stay: true }, luck, good)
-                        })?;
+                        let answers = self.bound.get(&symbol).copied();
+                        let letter = Letter { symbol, answers, depth, if_kept: Verdict::Safe };
+                        good = axml_xdm::recurse(|| self.before(letter, luck, good))?;
                     }
                     if seen.insert((state, good)) {
                         if symbol.is_some() {
@@ -226,8 +247,8 @@ impl Play {
     }
 
     fn push(&mut self, game: &mut Game, children: &[Child], depth: usize) -> Result<()> {
-        for child in children.iter().rev() {
-            let letter = Letter { symbol: game.alphabet.add(child.symbol), depth, may_stay: child.may_stay };
+        for &Child { symbol, answers, if_kept } in children.iter().rev() {
+            let letter = Letter { symbol: game.alphabet.add(symbol), answers, depth, if_kept };
             let (surely, perhaps) = self.good(self.ahead.len());
             let (surely, perhaps) =
                 (game.before(letter, Luck::Worst, surely)?, game.before(letter, Luck::Best, perhaps)?);
@@ -245,7 +266,7 @@ impl Play {
     pub fn next_move(&self, game: &Game) -> Option<Move> {
         let letter = self.ahead.last()?.letter;
         let if_kept = self.judge(game, game.target.step(self.state, letter.symbol), self.ahead.len() - 1);
-        let keeps = game.answers_of(letter).is_none() || letter.may_stay && if_kept >= self.verdict(game);
+        let keeps = game.answers_of(letter).is_none() || if_kept.min(letter.if_kept) >= self.verdict(game);
         Some(if keeps { Move::Keep } else { Move::Call })
     }
 
@@ -260,6 +281,16 @@ impl Play {
     pub fn answer(&mut self, game: &mut Game, children: &[Child]) -> Result<()> {
         let depth = self.ahead.pop().map_or(0, |call| call.letter.depth.saturating_sub(1));
         self.push(game, children, depth)
+    }
+
+    /// How many children can be kept before no later ones could reach the target.
+    pub fn viable_prefix(&self, game: &Game) -> usize {
+        let mut state = self.state;
+        let fits = |next: &&Ahead| {
+            state = game.target.step(state, next.letter.symbol);
+            Some(state) != game.target.dead
+        };
+        self.ahead.iter().rev().take_while(fits).count()
     }
 
     /// Answers that beat the sender's best moves. It is empty if the cast is safe, or fails with no call.
@@ -280,7 +311,8 @@ impl Play {
                 std::iter::successors(worst.and_then(|at| trails[at].from), |(at, _)| trails[*at].from);
             let answer: Vec<String> =
                 steps.filter_map(|(_, symbol)| Some(game.alphabet.name(symbol?).into())).collect();
-            self.answer(game, &Vec::from_iter(answer.iter().map(|symbol| Child { symbol, may_stay: true })))?;
+            let children: Vec<_> = answer.iter().map(|symbol| game.child(symbol)).collect();
+            self.answer(game, &children)?;
             line.push(Defeat { call: game.alphabet.name(letter.symbol).into(), answer });
         }
         Ok(line)

@@ -1,10 +1,22 @@
 //! Casting: which of a document's calls to make so that it has a wanted type.
 //!
-//! The children of each element are a [`Game`] between the sender, who keeps or makes each call
-//! from left to right, and the services, which may answer anything that they declare.
-//! Nothing here makes a call: the caller asks what to do, and reports each answer.
+//! - A type is a [`Dtd`] in which `call:s` marks where a call to service `s` may remain.
+//! - The children of each element are a game between the sender, who keeps or makes each call from
+//!   left to right, and the services, which may answer anything that they declare.
+//! - A [`Caster`] decides those games at every level, and plays them. It reaches services only
+//!   through [`Services`].
 
+mod attributes;
 mod automaton;
+mod decide;
+mod dtd;
 mod game;
+mod perform;
+mod services;
+#[cfg(test)]
+mod tests;
 
-pub use game::{Child, Defeat, Game, Move, Play, Verdict};
+pub use decide::{Caster, DEFAULT_DEPTH, Decision, Obstacle, validate};
+pub use dtd::Dtd;
+pub use game::{Defeat, Verdict};
+pub use services::{Services, Written};

@@ -81,12 +81,15 @@ impl Documents {
             .filter(|listed| listed.entry().version == version && listed.name().owner == *from);
         let listed = offered
             .ok_or_else(|| Error::Invalid(format!("{from} is not the owner of the latest version")))?;
-        let free = self.free_quota(&self.0.copies.state.lock(), &listing)?;
         let needed = listed.entry().bytes().saturating_sub(listed.held().map_or(0, |held| held.bytes()));
-        if needed > free {
-            return Err(Error::Quota { name: listed.name().clone(), needed, free });
-        }
+        self.check_room(listed.name(), needed)?;
         self.take_over(listed, listed.entry(), name, from).await
+    }
+
+    /// Refuses what another peer would place here beyond the quota.
+    pub fn check_room(&self, name: &FullName, needed: u64) -> Result<()> {
+        let free = self.free_quota(&self.0.copies.state.lock(), &self.listing())?;
+        if needed > free { Err(Error::Quota { name: name.clone(), needed, free }) } else { Ok(()) }
     }
 
     /// Makes this peer the owner of a document whose owner is away, from the newest copy in reach.

@@ -3,14 +3,13 @@ use fastrand::Rng;
 use super::*;
 
 fn begin(target: &str, returns: &[(&str, &str)], word: &str, depth: usize) -> (Game, Play) {
-    let models: Vec<_> =
-        returns.iter().map(|(call, model)| (*call, ContentModel::parse(model).unwrap())).collect();
-    let mut game =
-        Game::new(&ContentModel::parse(target).unwrap(), models.iter().map(|(call, model)| (*call, model)))
-            .unwrap();
-    let play = game
-        .play(&Vec::from_iter(word.split_whitespace().map(|symbol| Child { symbol, may_stay: true })), depth)
-        .unwrap();
+    let mut game = Game::new(&ContentModel::parse(target).unwrap()).unwrap();
+    for (call, model) in returns {
+        let answers = game.declare(&ContentModel::parse(model).unwrap());
+        game.bind(call, answers);
+    }
+    let children: Vec<_> = word.split_whitespace().map(|symbol| game.child(symbol)).collect();
+    let play = game.play(&children, depth).unwrap();
     (game, play)
 }
 
@@ -42,7 +41,8 @@ fn a_call_stays_if_it_can() {
         1,
     );
     assert_eq!(play.next_move(&game), Some(Move::Call));
-    play.answer(&mut game, &[Child { symbol: "price", may_stay: true }]).unwrap();
+    let price = game.child("price");
+    play.answer(&mut game, &[price]).unwrap();
     play.keep(&game);
     assert_eq!(play.next_move(&game), Some(Move::Keep));
 }

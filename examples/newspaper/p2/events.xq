@@ -1,0 +1,2 @@
+declare option axml:returns "(concert | market)*";
+doc("town.xml")/town/*

@@ -1,0 +1,1 @@
+doc("gazette.xml@p1")/gazette/*/string()
