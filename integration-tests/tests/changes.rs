@@ -39,6 +39,16 @@ fn updates_leave_a_history_that_can_be_read_compared_and_restored() {
 }
 
 #[test]
+fn a_file_with_an_at_sign_keeps_its_name() {
+    let site = Site::new();
+    let [p1] = site.network();
+    site.write("logo@2x.svg", "<svg/>");
+    p1.cli(&["put", "logo@2x.svg"]).success();
+    assert_eq!(get(&p1, &["logo@2x.svg@p1"]), "<svg/>");
+    assert_contains(&p1.cli(&["rm", "logo@2x.svg"]).failure(), "write logo@2x.svg@p1");
+}
+
+#[test]
 fn a_lost_owner_is_replaced_and_its_unseen_write_shows_as_a_conflict() {
     let site = Site::new();
     let [mut p1, mut p2] = site.network();

@@ -33,7 +33,7 @@ enum Part {
 pub struct Contents {
     /// Documents and services with their pages, replicas included.
     pub held: usize,
-    /// Those among them that were damaged already, and so are not whole in the backup.
+    /// Those that were damaged or lacked their pages already, and so are not whole in the backup.
     pub damaged: Vec<String>,
 }
 
@@ -111,7 +111,14 @@ impl Documents {
             pieces.iter().try_for_each(|piece| out.write_all(piece)).map_err(failed("the backup"))
         };
         files.into_iter().try_for_each(|(name, bytes)| emit(Part::File(name, bytes)))?;
-        dump(self.store(), emit)
+        let lacking: Vec<String> =
+            self.lacking(&self.listing()).map(|entry| entry.name.to_string()).collect();
+        dump(self.store(), |mut part| {
+            if let Part::End(contents) = &mut part {
+                contents.damaged.extend(lacking.iter().cloned());
+            }
+            emit(part)
+        })
     }
 }
 

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::content::{Opened, Prepared};
 use crate::documents::blocking;
+use crate::listing::Listing;
 use crate::maintenance::live_blocks;
 use crate::pull::Shelf;
 use crate::records::table;
@@ -41,6 +42,7 @@ impl Documents {
             transfer.add(entry.root()?, None);
         }
         self.pull(transfer, self.sources(self.name()), &mut Shelf::stored(self)).await?;
+        self.catch_up().await;
         blocking(|| {
             let mended: Vec<String> = self.store().check_log()?.iter().map(ToString::to_string).collect();
             if !mended.is_empty() {
@@ -57,6 +59,13 @@ impl Documents {
         })
     }
 
+    /// The latest versions of this peer's own documents that it does not hold.
+    pub(crate) fn lacking<'a>(&'a self, listing: &'a Listing) -> impl Iterator<Item = &'a Arc<Entry>> {
+        let lacks =
+            |listed: &&Listed| self.owns(listed.entry()) && !listed.is_deleted() && !listed.is_current();
+        listing.all().filter(lacks).map(Listed::entry)
+    }
+
     pub(crate) fn is_whole(&self, entry: &Entry) -> bool {
         entry.content.as_ref().is_none_or(|content| merkle::is_whole(self.store(), content.root))
     }
@@ -70,6 +79,8 @@ impl Documents {
         // Reading a damaged block makes the store count it as missing.
         let unsound = live.iter().filter(|hash| self.store().block(hash).is_err()).count();
         kept.retain(|entry| unsound > 0 && !self.is_whole(entry));
+        // After a restore, the latest version of an own document may be known and its pages not be here.
+        kept.extend(self.lacking(&listing).cloned());
         kept.sort_by_key(|entry| (entry.name.clone(), entry.version));
         kept.dedup();
         Ok((live.len(), kept))

@@ -169,10 +169,23 @@ impl Documents {
         Ok(self.commit(vec![change])?.remove(0))
     }
 
-    /// The bare name of what `text` names, which must be this peer's to change.
+    /// The bare name of what `text` names, which must be this peer's to change. An `@` with nothing
+    /// after it means this peer, so that a name with an `@` in it can be written without knowing that.
     pub fn own_name(&self, text: &str) -> Result<String> {
-        let name = FullName::parse(text, self.name())?;
-        if name.owner == *self.name() { Ok(name.name.into()) } else { Err(Error::NotOwner { name }) }
+        match crate::split_name(text) {
+            (name, None | Some("")) => Ok(name.into()),
+            (name, Some(owner)) if owner == self.name().as_str() => Ok(name.into()),
+            (_, Some(owner)) if self.peers().others().iter().any(|other| other.name.as_str() == owner) => {
+                Err(Error::NotOwner { name: text.parse()? })
+            }
+            (_, Some(owner)) => {
+                let cause = format!(
+                    "no member is named {owner}; if the @ is part of the name, write {text}@{}",
+                    self.name()
+                );
+                Err(Error::BadName { name: text.into(), cause })
+            }
+        }
     }
 
     /// Applies the changes, all or none, and returns their entries once they are durable.

@@ -13,6 +13,8 @@ pub enum Error {
     BadName { name: String, cause: String },
     #[error("there is no {space} named {name}")]
     NotFound { space: Space, name: String },
+    #[error("the {space} {name} was deleted; at its owner, `axml restore` brings it back")]
+    Deleted { space: Space, name: FullName },
     #[error("several peers have a {space} named {name}; write one of {}", list(.candidates))]
     Ambiguous { space: Space, name: String, candidates: Vec<FullName> },
     /// The peer is down, frozen or unreachable. The message names it.
@@ -30,7 +32,8 @@ pub enum Error {
     Moving { name: FullName },
     #[error("{name} {}, which is not what the request expects", state(.found))]
     Precondition { name: FullName, found: Option<Version> },
-    #[error("version {} of {name} is not on this peer, and no member that is up has supplied it", .version.number)]
+    #[error("version {} of {name} is not on this peer, and no member that is up has supplied it; \
+         if it is lost, its owner can `axml restore` an earlier version, put it again, or remove it", .version.number)]
     Unavailable { name: FullName, version: Version },
     #[error("{name} has no version {version} here; `axml history` lists those that are kept")]
     NoVersion { name: FullName, version: String },
@@ -66,8 +69,10 @@ impl Error {
     fn class(&self) -> (&'static str, u16) {
         match self {
             Self::BadName { .. } => ("axml:bad-name", 400),
-            Self::NotFound { space: Space::Document, .. } => ("FODC0002", 404),
-            Self::NotFound { space: Space::Service, .. } => ("axml:no-service", 404),
+            Self::NotFound { space: Space::Document, .. } | Self::Deleted { space: Space::Document, .. } => {
+                ("FODC0002", 404)
+            }
+            Self::NotFound { .. } | Self::Deleted { .. } => ("axml:no-service", 404),
             Self::NoVersion { .. } => ("axml:no-version", 404),
             Self::NoRule(_) => ("axml:no-rule", 404),
             Self::Ambiguous { .. } => ("axml:ambiguous", 400),
@@ -89,6 +94,11 @@ impl Error {
     /// A W3C code such as `FODC0002`, or one of axml's, such as `axml:away`.
     pub fn code(&self) -> &'static str {
         self.class().0
+    }
+
+    /// Whether it says only that nothing has the name.
+    pub fn is_absent(&self) -> bool {
+        matches!(self, Self::NotFound { .. } | Self::Deleted { .. })
     }
 
     pub fn status(&self) -> u16 {

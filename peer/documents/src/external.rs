@@ -92,6 +92,12 @@ impl Documents {
         self.confirm(to).await?;
         let entry = self.snapshot().stored_as(tree)?.clone();
         let here = FullName::new(part, self.name());
+        let names = [here.clone(), FullName::new(part, &crate::names::peer_name(to)?)];
+        if let Some(taken) = names.iter().find(|name| self.listing().find(Space::Document, name).is_some()) {
+            return Err(Error::Invalid(format!(
+                "the name {taken} is taken; the part needs one that is free on both peers"
+            )));
+        }
         blocking(|| {
             let mut copy = Fixup::new(Builder::document());
             copy.copy(tree, element);
@@ -102,7 +108,7 @@ impl Documents {
                 part.expecting(Expect::Absent),
             ])
         })?;
-        let moved = self.move_to(Space::Document, part, to, None).await;
+        let moved = self.move_to(Space::Document, &here.to_string(), to, None).await;
         if moved.is_err() {
             // If the part did arrive after all, this fails too, and the call leads to it there.
             blocking(|| self.graft(entry.id, &here)).ok();

@@ -61,7 +61,7 @@ impl Documents {
         }
         let away = self.confirm_all(&Pattern::everything()).await;
         match (self.snapshot().bare(space, text), away.into_iter().next()) {
-            (Err(absent @ Error::NotFound { .. }), Some((peer, away))) => {
+            (Err(absent), Some((peer, away))) if absent.is_absent() => {
                 Err(Error::Away { peer, message: format!("{absent} on the peers that are up, and {away}") })
             }
             (found, _) => Ok(found?.name().clone()),

@@ -86,7 +86,7 @@ impl Documents {
             return Ok(pattern);
         }
         let name = match self.resolve(Space::Document, text).await {
-            Err(absent @ Error::NotFound { .. }) => self.resolve(Space::Service, text).await.or(Err(absent)),
+            Err(absent) if absent.is_absent() => self.resolve(Space::Service, text).await.or(Err(absent)),
             name => name,
         };
         Ok(Pattern::parse(&name?.to_string(), ""))

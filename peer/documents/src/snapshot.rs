@@ -23,7 +23,18 @@ impl Snapshot {
 
     /// [`Self::find`], where absence is an error.
     pub fn get(&self, space: Space, name: &FullName) -> Result<&Listed> {
-        self.find(space, name).ok_or_else(|| Error::NotFound { space, name: name.to_string() })
+        self.find(space, name).ok_or_else(|| self.absent(space, name.clone(), name.to_string()))
+    }
+
+    fn absent(&self, space: Space, name: FullName, as_written: String) -> Error {
+        let members = self.documents.peers().others().into_iter().chain([self.documents.0.me.clone()]);
+        let mut ids = members
+            .filter(|member| member.name == name.owner)
+            .map(|owner| DocumentId::of(space, owner.key, &name.name));
+        match ids.any(|id| self.by_id(&id).is_some_and(Listed::is_deleted)) {
+            true => Error::Deleted { space, name },
+            false => Error::NotFound { space, name: as_written },
+        }
     }
 
     /// The document with this id, live or deleted.
@@ -51,7 +62,7 @@ impl Snapshot {
         found.sort_by_key(|listed| listed.name());
         found.dedup_by_key(|listed| listed.entry().id);
         match found[..] {
-            [] => Err(Error::NotFound { space, name: name.into() }),
+            [] => Err(self.absent(space, FullName::new(name, self.documents.name()), name.into())),
             [only] => Ok(only),
             _ => {
                 let candidates = found.iter().map(|listed| listed.name().clone()).collect();
@@ -80,7 +91,9 @@ impl Snapshot {
         match self.find(Space::Document, &name).map(Listed::entry) {
             _ if name.owner != *self.documents.name() => Err(Error::NotOwner { name }),
             Some(entry) if entry.version.tag == identity.version => Ok(entry),
-            found => Err(Error::Precondition { name, found: found.map(|entry| entry.version) }),
+            _ => Err(Error::Invalid(format!(
+                "only the latest version of {name} can be changed, and this is an earlier one"
+            ))),
         }
     }
 

@@ -15,8 +15,13 @@ pub fn from_documents(error: axml_documents::Error) -> Error {
     if matches!(error.status(), 400 | 404) { converted } else { converted.fatal() }
 }
 
+/// The peer that cannot be heard from. One that was removed may still own documents with replicas.
+pub fn absent_peer(error: &axml_net::Error) -> Option<&axml_net::PeerName> {
+    if let axml_net::Error::UnknownPeer(removed) = error { Some(removed) } else { error.away() }
+}
+
 pub fn from_network(error: axml_net::Error) -> Error {
-    Error::axml(if error.away().is_some() { "away" } else { "network" }, error.to_string()).fatal()
+    Error::axml(if absent_peer(&error).is_some() { "away" } else { "network" }, error.to_string()).fatal()
 }
 
 pub fn has_code(error: &Error, code: &str) -> bool {

@@ -219,7 +219,7 @@ impl Scope {
     }
 
     fn failed(&self, error: axml_net::Error) -> Error {
-        if let Some(peer) = error.away() {
+        if let Some(peer) = crate::errors::absent_peer(&error) {
             self.session().away.lock().insert(peer.clone(), error.to_string());
         }
         from_network(error)
@@ -253,6 +253,7 @@ impl Scope {
                 let mut report = self.session().report.lock();
                 report.stats.absorb(theirs.stats);
                 report.measured.extend(theirs.measured);
+                report.reads.extend(theirs.reads);
                 Ok(Frame::Done(Report::default()))
             }
             frame => Ok(frame),

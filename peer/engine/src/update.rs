@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axml_active::Traced;
 use axml_documents::{Change, Entry, FullName, Idempotency, Space};
-use axml_tree::{ANY, Document, Edit, Kind, NodeId, Splice};
+use axml_tree::{ANY, Document, Edit, Kind, NodeId, Splice, Test};
 use axml_xdm::{Error, Item, Result};
 use axml_xquery::{Control, Updated};
 
@@ -73,7 +73,7 @@ impl Engine {
     }
 }
 
-fn evaluation(scope: &Scope, request: &Request) -> Result<Arc<Evaluation>> {
+pub fn evaluation(scope: &Scope, request: &Request) -> Result<Arc<Evaluation>> {
     let mut evaluation = Evaluation::new(scope, scope.prepare(request.text()?)?, &request.variables()?);
     evaluation.context =
         request.context.as_ref().map(|name| scope.resolve(Space::Document, name, None)).transpose()?;
@@ -101,6 +101,9 @@ fn change(
     };
     let entry = entry.map_err(from_documents)?;
     check_well_formed(entry, &after)?;
+    if entry.author != *scope.me() {
+        check_no_new_call(entry, &scope.stored(&entry.name)?, &after)?;
+    }
     Ok(Some(Change::edit(entry, after, splices)))
 }
 
@@ -143,6 +146,24 @@ fn replay(
         })?;
     }
     stored.edit_with_splices(&edits).map_err(|error| Error::new("XUDY0021", error.to_string()))
+}
+
+/// The calls of a document are its author's, so an owner that took it over may only delete them.
+fn check_no_new_call(entry: &Entry, before: &Document, after: &Document) -> Result<()> {
+    let calls = |tree: &Document| -> Vec<String> {
+        let test = Test::element(axml_xdm::ns::AXML, "call");
+        tree.descendants(tree.root(), &test).map(|call| tree.node(call).to_xml()).collect()
+    };
+    let mut authored = calls(before).into_iter();
+    if calls(after).iter().all(|call| authored.any(|old| old == *call)) {
+        return Ok(());
+    }
+    let Entry { name, author, .. } = entry;
+    Err(Error::axml(
+        "not-owner",
+        format!("the calls in {name} are {author}'s, so an update here cannot add or change one"),
+    )
+    .with_hint("`axml put` the document again to make all its calls this peer's"))
 }
 
 /// What is stored must be XML that can be read back: one root element, and no text beside it.

@@ -8,6 +8,8 @@ use crate::frame::{Kind, stored_size};
 use crate::index::{Base, Location};
 use crate::{Block, Hash, Result, Store, StoreError, Writer};
 
+type Placed = (Location, Hash);
+
 impl Writer<'_> {
     /// Drops every block outside `live` from the packs in which at least the share `waste` (0 to 1)
     /// is unused, and returns the bytes freed. Reads go on meanwhile.
@@ -22,8 +24,7 @@ impl Writer<'_> {
         moving.sort_unstable();
         for batch in moving.chunks(256) {
             // Damaged blocks move as they are, for `check` to find.
-            let read =
-                |&(_, hash): &(Location, Hash)| Ok(Block { hash, bytes: store.unverified_block(&hash)? });
+            let read = |&(_, hash): &Placed| Ok(Block { hash, bytes: store.unverified_block(&hash)? });
             let present = |read: &Result<Block>| !matches!(read, Err(StoreError::MissingBlock(_)));
             let blocks = batch.iter().map(read).filter(present).collect::<Result<Vec<_>>>()?;
             log.append_blocks(&blocks.iter().collect::<Vec<_>>())?;
@@ -52,7 +53,7 @@ impl Writer<'_> {
 
 impl Store {
     /// The packs worth rewriting, and the live blocks in them.
-    fn choose_packs(&self, live: &HashSet<Hash>, waste: f64) -> Result<(Vec<u32>, Vec<(Location, Hash)>)> {
+    fn choose_packs(&self, live: &HashSet<Hash>, waste: f64) -> Result<(Vec<u32>, Vec<Placed>)> {
         let sizes = self.pack_sizes()?;
         let index = self.index.read();
         let mut blocks: Vec<_> =

@@ -26,7 +26,7 @@ impl Check {
         if self.salvage {
             return salvage(target);
         }
-        let checked: Checked = target.client()?.fetch(Call::post("/check"))?;
+        let checked: Checked = target.client()?.fetch(Call::post("/check").slow("checking"))?;
         let mut out = io::stdout();
         checked.mended.iter().try_for_each(|fault| writeln!(out, "mended    {fault}"))?;
         for damage in &checked.damage {
@@ -36,7 +36,7 @@ impl Check {
         let left = checked.damage.iter().filter(|damage| !damage.repaired).count();
         if left > 0 {
             bail!(
-                "no peer that is up can repair {}; put the file again, or restore a backup",
+                "no peer that is up can repair {}; put the file again, `axml restore` an earlier version, or restore a backup",
                 count(left, "version")
             );
         }
@@ -70,7 +70,10 @@ impl Backup {
         let path = std::path::absolute(&self.file).with_context(failed)?;
         let folder = path.parent().unwrap_or(Path::new("/"));
         let mut file = tempfile::NamedTempFile::new_in(folder).with_context(failed)?;
-        client.stream(Call::get("/backup"), &mut file)?;
+        client.stream(
+            Call::get("/backup"),
+            &mut crate::progress::bytes(None, "copying").wrap_write(&mut file),
+        )?;
         file.as_file().sync_all().and_then(|()| file.rewind()).with_context(failed)?;
         let contents = axml_documents::verify_backup(&mut BufReader::new(&mut file))?;
         let bytes = file.persist(&path).with_context(failed)?.metadata()?.len();
@@ -86,7 +89,9 @@ impl Backup {
 
 pub fn report_damaged(names: &[String]) -> ExitCode {
     for name in names {
-        eprintln!("error: {name} was damaged on the peer, and is not whole in the backup; run `axml check`");
+        eprintln!(
+            "error: {name} was damaged or incomplete on the peer, and is not whole in the backup; run `axml check`"
+        );
     }
     if names.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
@@ -97,7 +102,7 @@ pub struct Reclaim {}
 
 impl Reclaim {
     pub fn run(self, target: &Target) -> Outcome {
-        let reclaimed: Reclaimed = target.client()?.fetch(Call::post("/reclaim"))?;
+        let reclaimed: Reclaimed = target.client()?.fetch(Call::post("/reclaim").slow("reclaiming"))?;
         eprintln!("freed {}; the store takes {}", size(reclaimed.freed), size(reclaimed.size));
         Ok(ExitCode::SUCCESS)
     }

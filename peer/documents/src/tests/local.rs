@@ -154,6 +154,8 @@ fn history_is_read_restored_and_reclaimed_by_retention() {
         world.put(1, "d", "<three/>");
         world.delete(1, "d");
         assert_eq!(numbers(2).await, [1, 2, 3, 4]);
+        let absent = world.at(2).locate(Space::Document, &name("d@p1"), true).await.unwrap_err();
+        assert!(absent.to_string().contains("was deleted"));
         let second = world.at(2).version(Space::Document, &name("d@p1"), "2").await.unwrap();
         assert_eq!(world.at(2).fetch_entry(second).await.unwrap().document().to_xml(), "<two/>");
         world.at(1).restore(Space::Document, "d", None).await.unwrap();

@@ -55,6 +55,30 @@ fn damage_is_an_error_until_check_repairs_it_from_a_replica() {
 }
 
 #[test]
+fn check_and_backup_report_an_own_version_whose_pages_are_lost() {
+    World::run(2, 0, async |world| {
+        world.put(1, "d", "<old/>");
+        let older = world.disk(1).after_power_cut(0);
+        world.put(1, "d", "<lost/>");
+        world.settle().await;
+        world.crash_onto(1, older);
+        world.start(1);
+        world.settle().await;
+        let damage = world.at(1).check().await.unwrap().damage;
+        assert_eq!(
+            damage.iter().map(|damage| (damage.version, damage.repaired)).collect::<Vec<_>>(),
+            [(2, false)]
+        );
+        let mut backup = Vec::new();
+        world.at(1).backup(Vec::new(), &mut backup).unwrap();
+        assert_eq!(verify_backup(&mut &backup[..]).unwrap().damaged, ["d@p1"]);
+        world.at(1).restore(Space::Document, "d", None).await.unwrap();
+        assert_eq!(world.read(2, "d@p1").await, "<old/>");
+        assert!(world.at(1).check().await.unwrap().damage.is_empty());
+    });
+}
+
+#[test]
 fn check_repairs_pages_and_records_from_memory() {
     World::run(1, 0, async |world| {
         world.put(1, "d", "<a>irreplaceable</a>");

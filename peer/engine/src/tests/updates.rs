@@ -88,7 +88,7 @@ fn an_earlier_version_can_be_queried_from_anywhere_and_not_changed() {
         cluster.ask(2, &Request::new("doc('d?version=3')")).unwrap_err().code_text(),
         "axml:no-version"
     );
-    assert_eq!(update(&cluster, 1, "delete node doc('d?version=1')//e"), Err("axml:precondition".into()));
+    assert_eq!(update(&cluster, 1, "delete node doc('d?version=1')//e"), Err("axml:invalid".into()));
 }
 
 #[test]
@@ -110,6 +110,37 @@ fn externalising_changes_no_answer() {
     assert_eq!(changed[2][0], before[2][0].replace("<e>1</e>", ""));
     cluster.runtime.block_on(cluster.at(1).documents().internalise("log", None)).unwrap();
     assert_eq!(answers(), changed);
+}
+
+#[test]
+fn a_new_owner_cannot_write_calls_in_the_authors_name() {
+    let cluster = Cluster::new(2);
+    cluster.put(1, "d", &format!(r#"<d {NS}><axml:call query="1"/><axml:call query="2"/></d>"#));
+    let moved = cluster.at(1).documents().move_to(axml_documents::Space::Document, "d", "p2", None);
+    cluster.runtime.block_on(moved).unwrap();
+    let raw = |text: &str| {
+        let applied =
+            cluster.at(2).update(&Request { raw: true, ..Request::new(text) }, None, Control::default());
+        applied.map(drop).map_err(|error| error.code_text())
+    };
+    for text in [
+        "insert node <axml:call query='3'/> into doc('d')/d",
+        "replace value of node doc('d')/d/*[1]/@query with 3",
+    ] {
+        assert_eq!(raw(text), Err("axml:not-owner".into()));
+    }
+    assert_eq!(raw("delete node doc('d')/d/*[1], insert node <e/> into doc('d')/d"), Ok(()));
+}
+
+#[test]
+fn a_replica_answers_anywhere_for_a_member_that_was_removed() {
+    let cluster = Cluster::new(3);
+    cluster.put(1, "d", "<d/>");
+    cluster.replicate(2, "d@p1");
+    assert_eq!(cluster.answer(3, "count(collection('*@p1'))"), "1");
+    let network = cluster.at(2).network();
+    cluster.runtime.block_on(network.remove(cluster.at(1).network().identity().key())).unwrap();
+    assert_eq!([2, 3].map(|asker| cluster.answer(asker, "doc('d@p1')")), ["<d/>"; 2]);
 }
 
 #[test]
