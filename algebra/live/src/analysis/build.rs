@@ -1,0 +1,45 @@
+//! Short ways to write expressions. They are printed before they run, so they have no place.
+
+use axml_syntax::{Binding, Clause, Expr, ExprKind, VarId};
+
+pub fn expr(kind: ExprKind) -> Expr {
+    Expr::new(kind, 0..0)
+}
+
+pub fn var(id: VarId) -> Expr {
+    expr(ExprKind::Var(id))
+}
+
+pub fn call(name: &str, argument: Expr) -> Expr {
+    Expr::call(name, vec![argument], 0..0)
+}
+
+pub fn array(members: Vec<Expr>) -> Expr {
+    expr(ExprKind::SquareArray(members))
+}
+
+pub fn filter(base: Expr, test: Expr) -> Expr {
+    expr(ExprKind::Filter(base.into(), test.into()))
+}
+
+pub fn each(id: VarId, source: Expr) -> Clause {
+    Clause::For { var: Binding { id, ty: None }, at: None, allowing_empty: false, source }
+}
+
+pub fn flwor(clauses: Vec<Clause>, ret: Expr) -> Expr {
+    expr(ExprKind::Flwor { clauses, ret: ret.into() })
+}
+
+/// `whole` with another first child.
+pub fn with_first(whole: &Expr, first: Expr) -> Expr {
+    let mut copy = whole.clone();
+    *copy.children_mut()[0] = first;
+    copy
+}
+
+/// The conditions that all hold of a tuple that passes the clauses.
+pub fn conditions(clauses: &[Clause]) -> Vec<Expr> {
+    let tests =
+        clauses.iter().filter_map(|clause| if let Clause::Where(test) = clause { Some(test) } else { None });
+    tests.cloned().flat_map(axml_xquery::conjuncts).collect()
+}

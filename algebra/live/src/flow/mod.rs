@@ -1,0 +1,64 @@
+//! The operators that turn changes to feeds into the change to the answer.
+
+mod aggregate;
+mod group;
+mod join;
+
+use axml_xdm::Result;
+use axml_xquery::Inputs;
+
+pub(crate) use aggregate::Aggregate;
+pub(crate) use group::{Group, Summary};
+pub(crate) use join::{Join, Mode};
+
+use crate::Bag;
+
+/// The state from which a query's answer is maintained. It begins with every feed empty.
+pub struct Flow(pub(crate) Operator);
+
+pub(crate) enum Operator {
+    Feed(usize),
+    Union(Vec<Operator>),
+    Join(Box<Join>),
+    Group(Box<Group>),
+    Summary(Box<Summary>),
+}
+
+impl Flow {
+    /// The change to the answer, given the change to each feed. The first call gives the whole answer.
+    /// After an error the flow is of no more use.
+    pub fn apply(&mut self, inputs: &Inputs, mut feeds: Vec<Bag>) -> Result<Bag> {
+        self.0.apply(inputs, &mut feeds)
+    }
+
+    /// The kinds of operator in it, from the feeds to the answer.
+    pub fn describe(&self) -> String {
+        self.0.describe()
+    }
+}
+
+impl Operator {
+    fn apply(&mut self, inputs: &Inputs, feeds: &mut [Bag]) -> Result<Bag> {
+        match self {
+            Self::Feed(number) => Ok(feeds.get_mut(*number).map(std::mem::take).unwrap_or_default()),
+            Self::Union(parts) => parts.iter_mut().try_fold(Bag::default(), |mut all, part| {
+                all.absorb(part.apply(inputs, feeds)?);
+                Ok(all)
+            }),
+            Self::Join(join) => join.apply(inputs, feeds),
+            Self::Group(group) => group.apply(inputs, feeds),
+            Self::Summary(summary) => summary.apply(inputs, feeds),
+        }
+    }
+
+    fn describe(&self) -> String {
+        let (name, parts): (_, Vec<_>) = match self {
+            Self::Feed(_) => return "filter".into(),
+            Self::Union(parts) => ("union", parts.iter().collect()),
+            Self::Join(join) => ("join", join.sides.iter().map(|side| &side.input).collect()),
+            Self::Group(group) => ("group", vec![&group.input]),
+            Self::Summary(summary) => ("aggregate", summary.columns.iter().map(|(input, _)| input).collect()),
+        };
+        format!("{name}({})", parts.into_iter().map(Self::describe).collect::<Vec<_>>().join(", "))
+    }
+}
