@@ -92,7 +92,7 @@ impl Programs {
 pub(crate) enum Target {
     Service(Str),
     Query(Code),
-    Web,
+    Web(Str),
 }
 
 /// An `axml:param`, whose value is its `select` or else its content.
@@ -182,7 +182,7 @@ impl Call {
         let target = match (get("service"), Code::at(doc, id, "query")) {
             (Some(service), _) => Target::Service(service.into()),
             (_, Some(code)) => Target::Query(code),
-            _ => Target::Web,
+            _ => Target::Web(get("url").unwrap_or_default().into()),
         };
         let timed = get("every").map(duration).transpose()?.is_some();
         let stores = timed || matches!(get("mode"), Some("manual" | "push"));

@@ -33,8 +33,8 @@ pub use origins::{Origin, Stored, Traced};
 pub use parcel::Parcel;
 pub use project::{project, project_from, project_raw};
 pub use session::{
-    Arguments, CallKey, Callee, Fetched, Invocation, Memory, Outcome, Reply, Script, Session, Steps, World,
-    check_returns,
+    Arguments, CallKey, Callee, Fetched, Invocation, Memory, Outcome, Outside, Reply, Script, Session, Steps,
+    World, check_returns, outside_address,
 };
 pub use splice::Yield;
 pub use tree_pattern::TreePattern;

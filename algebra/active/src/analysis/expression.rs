@@ -23,6 +23,8 @@ pub(super) struct Value {
     pub places: BTreeSet<Place>,
     /// The edges at which one more node can add to it.
     pub grows: BTreeSet<Place>,
+    /// Those of them that turn a boolean in it from false to true.
+    pub flips: BTreeSet<Place>,
     /// Its atomized value, if that is fixed.
     pub constants: Option<Vec<Atomic>>,
 }
@@ -35,12 +37,18 @@ impl Value {
     pub fn join(mut self, other: Self) -> Self {
         self.places.extend(other.places);
         self.grows.extend(other.grows);
+        self.flips.extend(other.flips);
         Self { constants: None, ..self }
     }
 
     /// One of its items.
     pub fn item(&self) -> Self {
         Self::at(self.places.iter().copied())
+    }
+
+    /// A boolean that more of it can make true.
+    pub fn truth(&self) -> Self {
+        Self { flips: self.grows.clone(), ..self.trace() }
     }
 
     /// A value without nodes that grows with it.
@@ -126,6 +134,10 @@ impl<'a> Analysis<'a> {
 
     pub fn need(&mut self, value: &Value, need: Need) {
         value.places.iter().for_each(|&place| self.pattern.need(place, need));
+        // As a value, false is a result, which one more node takes away.
+        if need == Need::Whole {
+            value.flips.iter().for_each(|&place| self.pattern.count(place));
+        }
     }
 
     /// Records a use in which more items can give fewer results.
@@ -277,7 +289,10 @@ impl<'a> Analysis<'a> {
                 kept.join(other.trace())
             }
             K::Binary(BinaryOp::And | BinaryOp::Or, ..) => {
-                self.parts(expr, |me, e| me.used(e, focus, Need::Node))
+                self.parts(expr, |me, e| me.used(e, focus, Need::Node)).truth()
+            }
+            K::Binary(BinaryOp::General(_), ..) => {
+                self.parts(expr, |me, e| me.used(e, focus, Need::Whole)).truth()
             }
             K::Binary(..) | K::Unary { .. } | K::Cast(..) | K::Element(_) | K::Document(_) => {
                 self.parts(expr, |me, e| me.used(e, focus, Need::Whole))

@@ -103,7 +103,7 @@ impl Analysis<'_> {
         }
         self.need(&source, Need::Node);
         self.vars.insert(var.id, source.item());
-        self.used(test, focus, Need::Node).join(source.trace())
+        self.used(test, focus, Need::Node).join(source.trace()).truth()
     }
 }
 

@@ -198,7 +198,7 @@ impl Analysis<'_> {
                 Value::default()
             }
         };
-        result.join(all.trace())
+        result.join(if role == Role::Exists { all.truth() } else { all.trace() })
     }
 
     fn user(&mut self, id: FunctionId, args: Vec<Value>) -> Value {

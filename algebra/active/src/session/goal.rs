@@ -1,5 +1,6 @@
 //! Goals: a callee, its arguments, and the pattern that is pushed into it.
 
+use std::collections::HashMap;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
 
@@ -26,6 +27,8 @@ pub const MAX_CALLS: usize = 250_000;
 pub const MAX_CHAIN: usize = 1_000;
 /// How often one result may change on the way to a fixpoint.
 pub const MAX_ROUNDS: usize = 2_000;
+/// A result may return to an earlier value while arguments and cycles are still being found, but not so often.
+const MAX_RETURNS: usize = 8;
 /// How deep a result may nest once it has changed so often.
 const MAX_NESTING: u32 = 128;
 const NESTING_CHECKED_FROM: usize = 64;
@@ -55,6 +58,8 @@ pub(super) struct Goal {
     inner: Option<([u8; 32], usize)>,
     digest: Option<[u8; 32]>,
     changes: usize,
+    /// How often the result has changed to each digest.
+    history: HashMap<Option<[u8; 32]>, usize>,
 }
 
 /// A call that is evaluated here.
@@ -77,6 +82,7 @@ struct Deciding {
 /// What one query has been found to need.
 pub(super) struct Reader {
     demands: Arc<LazyDemands>,
+    author: Str,
     base: String,
     documents: Vec<(Stored, Demand)>,
     calls: Vec<(Request, Demand)>,
@@ -159,6 +165,7 @@ impl Graph<'_> {
                 inner: None,
                 digest: None,
                 changes: 0,
+                history: HashMap::new(),
             });
             self.goals.len() - 1
         })
@@ -191,6 +198,12 @@ impl Graph<'_> {
             return Ok(());
         }
         state.changes += 1;
+        if *state.history.entry(digest).and_modify(|times| *times += 1).or_insert(1) > MAX_RETURNS {
+            let message =
+                format!("a result comes and goes, so there is no fixpoint; the chain is {}", self.chain());
+            self.abort.get_or_insert(Error::axml("not-monotone", message).fatal());
+            return self.wait();
+        }
         let (changes, size, read) =
             (state.changes, parcel.byte_size(), self.session.memory.bytes.load(Ordering::Relaxed));
         self.changed = true;
@@ -306,12 +319,13 @@ impl Graph<'_> {
                 (program.clone(), if goal < MAX_SPECIALISED { variables.clone() } else { Vec::new() });
             Arc::new(LazyDemands::new(Box::new(move || program.demands(&demand, &known))))
         };
-        let reader = self.reader(analyse(self.goals[goal].demand.clone()), &program.base);
+        let reader = self.reader(analyse(self.goals[goal].demand.clone()), &script.author);
         Ok(Body { reader, own: analyse(each_item()), deciding: Vec::new(), program, variables })
     }
 
     /// Starts with the documents that the text names, so that they are fetched together.
-    pub fn reader(&self, demands: Arc<LazyDemands>, base: &str) -> Reader {
+    pub fn reader(&self, demands: Arc<LazyDemands>, author: &Str) -> Reader {
+        let base = &self.session.world.base(author);
         let (session, mut names) = (self.session, Vec::new());
         for (source, _) in &demands.sources {
             match source {
@@ -328,7 +342,13 @@ impl Graph<'_> {
             .into_iter()
             .map(|name| (session.demand_on(&name, &demands, base), name))
             .map(|(demand, name)| (name, demand));
-        Reader { documents: documents.collect(), demands, base: base.into(), calls: Vec::new() }
+        Reader {
+            documents: documents.collect(),
+            demands,
+            author: author.clone(),
+            base: base.into(),
+            calls: Vec::new(),
+        }
     }
 
     /// Runs a query until it has been given all that it asks for.
@@ -363,8 +383,15 @@ impl Graph<'_> {
             (documents_given, calls_given) = (reader.documents.len(), reader.calls.len());
             let (session, base, demands) =
                 (self.session.clone(), reader.base.clone(), reader.demands.clone());
-            let sandbox =
-                Arc::new(Sandbox { session, base, demands, closed: false, tables: Mutex::new(tables) });
+            let sandbox = Arc::new(Sandbox {
+                author: reader.author.clone(),
+                outside: None,
+                session,
+                base,
+                demands,
+                closed: false,
+                tables: Mutex::new(tables),
+            });
             let control = self.session.world.control().clone();
             let items = query.evaluate(Inputs {
                 host: sandbox.clone(),

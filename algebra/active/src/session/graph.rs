@@ -213,16 +213,20 @@ impl<'a> Graph<'a> {
         Err(Halt::Waiting)
     }
 
-    /// Ends the expansion for growing past a limit.
-    pub fn endless<T>(&mut self, cause: String) -> Step<T> {
+    /// The loop that the walk is in, or else its way from the root.
+    pub fn chain(&self) -> String {
         let looped = self.stack.last().is_some_and(|frame| self.first_loop.contains(frame));
         let frames = if looped { &self.first_loop } else { &self.stack };
         let names = frames.iter().filter_map(|frame| match *frame {
             Frame::View(view) => self.views[view].name(),
             Frame::Goal(goal) => Some(self.calls[self.goals[goal].call].request.callee.to_string()),
         });
-        let message =
-            format!("the expansion keeps growing: {cause}; the chain is {}", chain(names.collect()));
+        chain(names.collect())
+    }
+
+    /// Ends the expansion for growing past a limit.
+    pub fn endless<T>(&mut self, cause: String) -> Step<T> {
+        let message = format!("the expansion keeps growing: {cause}; the chain is {}", self.chain());
         let error = Error::axml("endless", message)
             .with_hint("bound the recursion, or ask for a part of the document");
         self.abort.get_or_insert(error.fatal());

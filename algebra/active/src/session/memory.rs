@@ -48,9 +48,12 @@ pub(super) enum Placed {
 }
 
 type Slot<T> = Arc<OnceLock<Result<T>>>;
+type Slots<T> = Vec<(Demand, Slot<T>)>;
+/// A script, and the parameters that it need not declare.
+type ProgramKey = (Script, Vec<Str>);
 
 /// The values asked for under one key, each with the demand that it serves.
-struct Asked<K, T>(Mutex<HashMap<K, Vec<(Demand, Slot<T>)>>>);
+struct Asked<K, T>(Mutex<HashMap<K, Slots<T>>>);
 
 impl<K, T> Default for Asked<K, T> {
     fn default() -> Self {
@@ -108,7 +111,7 @@ pub struct Memory {
     documents: Asked<Stored, Fetched>,
     answers: Asked<CallKey, Placed>,
     made: Mutex<HashSet<CallKey>>,
-    programs: Mutex<HashMap<(Script, Vec<Str>), Result<Arc<Program>>>>,
+    programs: Mutex<HashMap<ProgramKey, Result<Arc<Program>>>>,
     pub(super) expressions: Programs,
     /// What `axml:call` has returned, so that its nodes keep their identity.
     pub(super) returned: Mutex<HashMap<(CallKey, Demand), Result<Sequence>>>,
@@ -128,6 +131,24 @@ impl Wanted {
     pub fn is_empty(&self) -> bool {
         self.documents.is_empty() && self.calls.is_empty()
     }
+}
+
+/// Maps items whose work is mostly waiting, on several threads.
+pub(super) fn together<T: Sync, U: Send + Sync>(items: &[T], each: impl Fn(&T) -> U + Sync) -> Vec<U> {
+    let (next, results) =
+        (AtomicUsize::new(0), items.iter().map(|item| (item, OnceLock::new())).collect::<Vec<_>>());
+    let work = || {
+        while let Some((item, result)) = results.get(next.fetch_add(1, Ordering::Relaxed)) {
+            _ = result.set(each(item));
+        }
+    };
+    std::thread::scope(|threads| {
+        // If a thread cannot be had, the others do its share.
+        (1..items.len().min(MAX_EXCHANGES))
+            .for_each(|_| _ = std::thread::Builder::new().stack_size(STACK).spawn_scoped(threads, work));
+        work();
+    });
+    results.into_iter().filter_map(|(_, result)| result.into_inner()).collect()
 }
 
 enum Exchange {
@@ -203,18 +224,7 @@ impl Session {
                 ));
             }
         }
-        let next = AtomicUsize::new(0);
-        let work = || {
-            while let Some(exchange) = exchanges.get(next.fetch_add(1, Ordering::Relaxed)) {
-                self.exchange(exchange);
-            }
-        };
-        std::thread::scope(|threads| {
-            // If a thread cannot be had, the others do its share.
-            (1..exchanges.len().min(MAX_EXCHANGES))
-                .for_each(|_| _ = std::thread::Builder::new().stack_size(STACK).spawn_scoped(threads, work));
-            work();
-        });
+        together(&exchanges, |exchange| self.exchange(exchange));
         drop(exchanges);
         documents.iter().for_each(|slot| _ = slot.wait());
         answers.iter().for_each(|slot| _ = slot.wait());
@@ -248,6 +258,12 @@ impl Session {
         };
         let (script, tried) = match &first.callee {
             Callee::Query(script) => (script.clone(), None),
+            Callee::Outside(outside) => {
+                let reply =
+                    self.world.invoke(Some(&outside.author), invocation(first.callee.clone(), &open))?;
+                self.settle(&mut open, reply);
+                return Ok(());
+            }
             Callee::Service(name) => {
                 let reply = self.world.invoke(None, invocation(first.callee.clone(), &open))?;
                 (self.settle(&mut open, reply), Some(&name.owner))

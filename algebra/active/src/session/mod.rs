@@ -9,6 +9,7 @@ mod cycles;
 mod goal;
 mod graph;
 mod memory;
+mod outside;
 mod program;
 mod sandbox;
 mod site;
@@ -23,17 +24,18 @@ use axml_xdm::{Error, Map, Result, Sequence};
 use axml_xquery::Inputs;
 
 pub use memory::Memory;
+pub use outside::outside_address;
 pub(crate) use program::Returns;
 pub use program::check_returns;
 pub use steps::Steps;
-pub use world::{Arguments, CallKey, Callee, Fetched, Invocation, Outcome, Reply, Script, World};
+pub use world::{Arguments, CallKey, Callee, Fetched, Invocation, Outcome, Outside, Reply, Script, World};
 
 use crate::demand::Demand;
 use crate::matcher::{CALL, Pattern, has_calls};
 use crate::origins::{Stored, Traced};
 use crate::parcel::{Parcel, Tracks};
 use graph::{Graph, Halt};
-use memory::{Request, lock};
+use memory::{Request, lock, together};
 use sandbox::Sandbox;
 
 /// One query's calls on one peer.
@@ -82,6 +84,17 @@ impl Session {
         Ok(None)
     }
 
+    /// The answer to an `axml:call` if it has been given already. Nothing is queued.
+    pub fn peek(&self, service: &str, params: &Map, demand: &Demand) -> Option<Sequence> {
+        let key = (self.request(service, params, None).ok()?.key, demand.clone());
+        lock(&self.memory.returned).get(&key)?.clone().ok()
+    }
+
+    /// Whether [`Self::wait`] has anything to do.
+    pub fn has_queued(&self) -> bool {
+        !lock(&self.memory.queued).is_empty()
+    }
+
     /// Makes the queued calls together.
     pub fn wait(&self) {
         let calls: Vec<_> = std::mem::take(&mut *lock(&self.memory.queued)).into_iter().collect();
@@ -96,7 +109,10 @@ impl Session {
     }
 
     fn request(&self, service: &str, params: &Map, base: Option<&str>) -> Result<Request> {
-        let callee = Callee::Service(self.world.service_name(service, base)?);
+        Self::request_to(Callee::Service(self.world.service_name(service, base)?), params)
+    }
+
+    fn request_to(callee: Callee, params: &Map) -> Result<Request> {
         let arguments = params.iter().map(|(name, value)| Ok((name.to_str(), Parcel::argument(value)?)));
         Ok(Request::new(callee, arguments.collect::<Result<_>>()?))
     }
@@ -106,13 +122,14 @@ impl Session {
         let mut script = match &invocation.callee {
             Callee::Service(name) => self.world.service(name)?,
             Callee::Query(script) => script.clone(),
+            Callee::Outside(callee) => return self.serve_outside(callee, invocation),
         };
         let pattern = Pattern::new(&invocation.demand);
-        let outcomes: Vec<_> = invocation
-            .arguments
-            .iter()
-            .map(|arguments| self.closed(invocation, &script, arguments, &pattern))
-            .collect();
+        let make = |arguments: &Arguments| self.closed(invocation, &script, arguments, &pattern);
+        let outcomes = match self.waits_outside(invocation, &script) {
+            true => together(&invocation.arguments, make),
+            false => invocation.arguments.iter().map(make).collect(),
+        };
         self.world.control().check()?;
         if !outcomes.iter().any(|outcome| matches!(outcome, Ok(Outcome::Open))) {
             script.code = Default::default();
@@ -137,7 +154,11 @@ impl Session {
         }
         let variables = program.variables(arguments)?;
         let (analysed, demand, known) = (program.clone(), invocation.demand.clone(), variables.clone());
+        // The text of a query call comes from the asker, whoever it says wrote it.
+        let is_own = matches!(invocation.callee, Callee::Service(_)) && script.author == self.world.here();
         let sandbox = Arc::new(Sandbox {
+            author: script.author.clone(),
+            outside: is_own.then(|| self.world.outside()).flatten(),
             session: self.clone(),
             base: program.base.clone(),
             demands: Arc::new(LazyLock::new(Box::new(move || analysed.demands(&demand, &known)))),

@@ -9,7 +9,8 @@ use axml_xdm::{Error, Item, Moment, Result, Sequence, Str};
 
 use super::Session;
 use super::memory::{Request, lock};
-use super::world::CallKey;
+use super::outside::outside_address;
+use super::world::{CallKey, Callee, Outside};
 use crate::analysis::{Demands, LazyDemands, Source};
 use crate::demand::Demand;
 use crate::marks::Marker;
@@ -52,6 +53,9 @@ impl Tables {
 
 pub(super) struct Sandbox {
     pub session: Session,
+    pub author: Str,
+    /// Present if this peer wrote the text, and so lends it its own way out of the network.
+    pub outside: Option<Arc<dyn Host>>,
     pub base: String,
     pub demands: Arc<LazyDemands>,
     /// It may read only this peer's documents, and only where no call matters.
@@ -80,7 +84,13 @@ impl Sandbox {
         given.filter(|given| given.starts_with(scheme)).unwrap_or(&self.base)
     }
 
+    /// Only its owner's answer may show that a document is restricted, so the right is checked last.
     fn open(&self, name: &Stored) -> Result<Node> {
+        let root = self.read(name);
+        self.session.world.check_right(name, &self.base).and(root)
+    }
+
+    fn read(&self, name: &Stored) -> Result<Node> {
         if let Some(known) = lock(&self.tables).documents.get(name) {
             return known.clone();
         }
@@ -113,7 +123,10 @@ impl Sandbox {
 
     fn members(&self, glob: Option<&str>, base: Option<&str>) -> Result<Vec<Stored>> {
         let glob = glob.ok_or_else(|| Error::new("FODC0002", "a peer has no default collection"))?;
-        self.session.world.collection(glob, Some(self.base(base)))
+        let world = &self.session.world;
+        let mut names = world.collection(glob, Some(self.base(base)))?;
+        names.retain(|name| world.check_right(name, &self.base).is_ok());
+        Ok(names)
     }
 }
 
@@ -141,22 +154,36 @@ impl Host for Sandbox {
         self.session.world.now()
     }
 
-    fn poll(&self, call: &Call, _: Need) -> Result<Option<Sequence>> {
-        let Target::Service(service) = call.target else {
-            return Err(Error::axml("unsupported", "axml:http cannot be used inside a call yet"));
+    fn poll(&self, call: &Call, need: Need) -> Result<Option<Sequence>> {
+        let (Target::Service(service) | Target::Web(service)) = call.target;
+        let request = match (outside_address(call), &self.outside) {
+            (Some(_), Some(outside)) => return outside.poll(call, need),
+            _ if need == Need::Guess => return Ok(None),
+            (Some(address), None) => {
+                let callee = Outside { address: address.into(), author: self.author.clone(), element: false };
+                Session::request_to(Callee::Outside(callee), call.params)?
+            }
+            (None, _) => self.session.request(service, call.params, Some(&self.base))?,
         };
-        let request = self.session.request(service, call.params, Some(&self.base))?;
         let mut tables = lock(&self.tables);
         if let Some(known) = tables.calls.get(&request.key) {
             return known.clone().map(Some);
         }
-        let demand = if self.closed { Demand::none() } else { self.demands.call(service) };
+        let demand = match request.callee {
+            _ if self.closed => Demand::none(),
+            Callee::Outside(_) => Demand::whole(),
+            _ => self.demands.call(service),
+        };
         tables.missed_calls.insert(request.key, (request, demand));
         if self.closed { Err(interruption()) } else { Ok(None) }
     }
 
-    /// The run is made again once what it has asked for is there.
+    /// The web is waited for. For anything else, the run is made again once that is there.
     fn wait(&self) -> Result<()> {
-        Err(interruption())
+        self.outside.as_ref().ok_or_else(interruption)?.wait()
+    }
+
+    fn speculates(&self) -> bool {
+        self.outside.as_ref().is_some_and(|outside| outside.speculates())
     }
 }

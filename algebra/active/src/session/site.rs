@@ -4,14 +4,14 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use axml_tree::{ANY, Kind, Node, NodeId};
-use axml_xdm::{Atomic, Error, Item, Sequence};
+use axml_xdm::{Atomic, Item, Sequence};
 
 use super::goal::{MAX_ROUNDS, Reader, within};
 use super::graph::{Graph, Halt, Memo, Step};
 use super::memory::Request;
 use super::program::on_items;
 use super::view::{Layout, Yields};
-use super::world::{Callee, Script};
+use super::world::{Callee, Outside, Script};
 use crate::call::{Call, Code, Expression, Param, Target, is_blank, is_param};
 use crate::demand::{Demand, Edge};
 use crate::marks::{Marker, Marks};
@@ -178,9 +178,8 @@ impl Graph<'_> {
         let callee = match &call.target {
             Target::Service(name) => Callee::Service(world.service_name(name, Some(&world.base(author)))?),
             Target::Query(code) => Callee::Query(Script { code: code.clone(), author: author.clone() }),
-            Target::Web => {
-                let error = Error::axml("unsupported", "a call with a url cannot be made yet");
-                return Err(error.with_hint("a query with `raw` shows the document with its calls").into());
+            Target::Web(url) => {
+                Callee::Outside(Outside { address: url.clone(), author: author.clone(), element: true })
             }
         };
         Ok(Some(Request::new(callee, values)))
@@ -227,7 +226,7 @@ impl Graph<'_> {
         let context = self.context(at, &expression)?;
         let mut reader = match self.sites[at.site].readers.remove(code) {
             Some(reader) => reader,
-            None => self.reader(expression.demands.clone(), &self.session.world.base(&at.layout.author)),
+            None => self.reader(expression.demands.clone(), &at.layout.author),
         };
         let value = self.evaluate(&mut reader, &expression.query, Some(context.into()), &[]);
         if matches!(value, Err(Halt::Waiting)) {

@@ -1,10 +1,12 @@
 //! What expansion needs from outside, and the messages that it exchanges.
 
 use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
+use axml_functions::Host;
 use axml_syntax::{Module, Options};
-use axml_xdm::{Error, Moment, Result, Str};
+use axml_xdm::{Error, Map, Moment, Result, Sequence, Str};
 use axml_xquery::Control;
 use serde::{Deserialize, Serialize};
 
@@ -39,6 +41,19 @@ pub enum Callee {
     Service(Stored),
     /// The `query` of a call.
     Query(Script),
+    /// Something outside the network.
+    Outside(Outside),
+}
+
+/// A source that only the peer that wrote the call may ask.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Outside {
+    /// See [`outside_address`](crate::outside_address).
+    pub address: Str,
+    /// The peer that wrote the call.
+    pub author: Str,
+    /// It is the `url` of a call element, so the reply is read as a tree.
+    pub element: bool,
 }
 
 /// Parameters by name, in order.
@@ -99,6 +114,11 @@ pub trait World: Send + Sync {
     /// The documents that a glob covers, in order.
     fn collection(&self, glob: &str, base: Option<&str>) -> Result<Vec<Stored>>;
 
+    /// Refuses a document that the text with this base URI has no right to, as if it were absent.
+    fn check_right(&self, _document: &Stored, _base: &str) -> Result<()> {
+        Ok(())
+    }
+
     /// Whether a glob could cover a document, whichever peer a bare one means.
     fn may_cover(&self, glob: &str, document: &Stored) -> bool;
 
@@ -111,6 +131,16 @@ pub trait World: Send + Sync {
     /// Has [`Session::serve`](crate::Session::serve) run on `peer`, or, without one, on the peer that
     /// holds the service.
     fn invoke(&self, peer: Option<&str>, invocation: Invocation) -> Result<Reply>;
+
+    /// A host for what lies outside the network, with this peer's rights.
+    fn outside(&self) -> Option<Arc<dyn Host>> {
+        None
+    }
+
+    /// Makes calls that this peer wrote to one outside source, together.
+    fn ask_outside(&self, _callee: &Outside, _params: &[Map]) -> Result<Vec<Result<Sequence>>> {
+        Err(Error::axml("no-peer", "nothing outside the network can be reached from here"))
+    }
 
     /// Whether the query goes on without the results of a call that failed so.
     fn does_without(&self, callee: &Callee, error: &Error) -> bool;
@@ -131,6 +161,17 @@ pub trait World: Send + Sync {
     fn control(&self) -> &Control;
 }
 
+impl Outcome {
+    /// Whether it holds calls, or leaves its callee to be evaluated by the asker.
+    pub fn brings_code(&self) -> bool {
+        match self {
+            Self::Answered(parcel) => parcel.with_calls(&Demand::none()).is_some(),
+            Self::Skipped => false,
+            Self::Open => true,
+        }
+    }
+}
+
 impl fmt::Display for Stored {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}@{}", self.name, self.owner)
@@ -141,6 +182,7 @@ impl fmt::Display for Callee {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Service(name) => write!(f, "service {name}"),
+            Self::Outside(outside) => write!(f, "an outside call of {}", outside.author),
             Self::Query(script) => write!(f, "query {}", axml_xdm::quoted(&script.code.text)),
         }
     }

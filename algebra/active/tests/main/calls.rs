@@ -203,7 +203,7 @@ fn a_bad_call_is_refused_with_its_cause() {
         ("<axml:call servce='s'/>", "no attribute \"servce\""),
         ("<axml:call service='echo@p2' valid='soon'/>", "not a duration"),
         ("<axml:call service='echo@p2' every='5'/>", "not a duration"),
-        ("<axml:call url='http://localhost/'/>", "cannot be made yet"),
+        ("<axml:call url='http://localhost/'/>", "nothing outside the network can be reached"),
         ("<axml:call service='echo@p2'><axml:param name='y'/></axml:call>", "no parameter \"y\""),
         ("<axml:call service='echo@p2'><axml:param name='x' select='1 +'/></axml:call>", "select=\"1 +\""),
         ("<axml:call service='echo@p2'/>", "XPDY0002"),

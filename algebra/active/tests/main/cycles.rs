@@ -72,6 +72,7 @@ fn negation_aggregation_and_position_on_a_cycle_are_refused() {
         "if (doc('d')/r/x) then () else <x/>",
         "<t>{ count(doc('d')/r/t) }</t>",
         "doc('d')/r/t[1]",
+        "doc('d')/r/t[exists(../u) = false()] ! <u/>",
         "<t>{ max(doc('d')/r/t) }</t>",
     ] {
         let refusal = looping("<t>1</t>", query).refusal("doc('d')");
@@ -80,6 +81,8 @@ fn negation_aggregation_and_position_on_a_cycle_are_refused() {
             "{query}: {refusal}"
         );
     }
+    let refusal = looping("<t>1</t>", "doc('d')/r[. = '1'] ! <u>2</u>").refusal("doc('d')");
+    assert!(refusal.starts_with("axml:not-monotone: a result comes and goes"), "{refusal}");
     let within_each = "doc('d')/r/t[not(@hidden)][count(a) = 1][a[1] = 'x']";
     assert_eq!(looping("<t><a>x</a></t>", within_each).ask("count(doc('d')/r/t)"), "1");
 }

@@ -205,11 +205,11 @@ fn a_cycle_has_the_fixpoint_of_a_naive_model() {
             };
             songs = lists.iter().map(expand).collect();
         }
-        for peer in 1..=peers {
+        for (peer, own) in songs.iter().enumerate().skip(1) {
             cyclic_calls += calls_of(peer).filter(|&call| on_cycle(call)).count();
             for (test, keeps) in [("", 0..2), ("[singer = '1']", 1..2)] {
                 let wanted: Vec<_> =
-                    songs[peer].iter().filter(|&n| keeps.contains(&(n % 2))).map(usize::to_string).collect();
+                    own.iter().filter(|&n| keeps.contains(&(n % 2))).map(usize::to_string).collect();
                 assert_eq!(
                     network.ask(&format!("doc('d@p{peer}')//t{test}/string(n)")),
                     wanted.join(" "),

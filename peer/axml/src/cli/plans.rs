@@ -12,6 +12,7 @@ use crate::http::client::Call;
 
 /// Show how a peer would answer a query: which peer evaluates what, and the rules that fired
 #[derive(clap::Args)]
+#[command(mut_arg("expression", |arg| arg.required_unless_present("same")))]
 pub struct Explain {
     #[command(flatten)]
     query: QueryArgs,

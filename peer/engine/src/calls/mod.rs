@@ -19,14 +19,21 @@ use crate::errors::Fault;
 use crate::scope::Scope;
 pub use results::Results;
 
+/// A name as a query wrote it, with the base URI.
+type Written = (Space, Str, Option<Str>);
+
 /// One query's calls on this peer.
 #[derive(Default)]
 pub struct State {
     memory: Arc<Memory>,
-    /// What each name has been taken to mean, under each base URI.
-    names: Mutex<HashMap<(Space, Str, Option<Str>), Result<Stored>>>,
+    /// What each name has been taken to mean.
+    names: Mutex<HashMap<Written, Result<Stored>>>,
     /// The trees that [`document`] has given, by stamp.
     given: Mutex<HashMap<u64, Traced>>,
+    /// The restricted documents that have been read.
+    pub restricted: Mutex<std::collections::HashSet<FullName>>,
+    /// The authors of text that some other peer supplied.
+    pub doubted: Mutex<std::collections::HashSet<Str>>,
 }
 
 /// A request that its peer answers from what it stores, without waiting for any other.
@@ -38,7 +45,8 @@ pub enum Ask {
 
 #[derive(Serialize, Deserialize)]
 pub enum Reply {
-    Projection(Fetched),
+    /// With whether the document is restricted.
+    Projection(Fetched, bool),
     Outcomes(Script, Vec<std::result::Result<Outcome, Fault>>),
 }
 
@@ -57,10 +65,21 @@ pub fn answer(scope: &Scope, ask: Ask) -> Result<Reply> {
                 true => project_raw(&stored, &demand)?,
                 false => project(&stored, &demand)?,
             };
-            Ok(Reply::Projection(Fetched { tree, author }))
+            Ok(Reply::Projection(
+                Fetched { tree, author },
+                scope.entry(Space::Document, &name)?.is_restricted(),
+            ))
         }
         Ask::Invoke(invocation) => {
-            let reply = session(scope).serve(&invocation)?;
+            // A service that this peer wrote runs with this peer's rights, which is what makes it a view.
+            let is_own = |name: &Stored| {
+                let entry = scope.entry(Space::Service, &FullName::new(&name.name, scope.me()));
+                name.owner == **scope.me()
+                    && entry.is_ok_and(|entry| entry.author == *scope.me() && entry.former.is_empty())
+            };
+            let is_view = matches!(&invocation.callee, axml_active::Callee::Service(name) if is_own(name));
+            let owner = (is_view && scope.caller() != scope.me()).then(|| scope.as_owner());
+            let reply = session(owner.as_ref().map_or(scope, |(owner, _)| owner)).serve(&invocation)?;
             let outcomes = reply.outcomes.into_iter().map(|outcome| outcome.map_err(Fault::from));
             Ok(Reply::Outcomes(reply.script, outcomes.collect()))
         }

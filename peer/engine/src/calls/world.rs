@@ -1,16 +1,21 @@
 //! The network as the expansion of calls sees it.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use axml_active::{CallKey, Callee, Code, Demand, Fetched, Invocation, Script, Stored, Traced, World, Yield};
+use axml_active::{
+    CallKey, Callee, Code, Demand, Fetched, Invocation, Outside, Script, Stored, Traced, World, Yield,
+};
 use axml_documents::{FullName, Pattern, Space};
+use axml_functions::Host;
 use axml_net::PeerName;
 use axml_syntax::{Module, Options};
-use axml_xdm::{Error, Moment, Result};
+use axml_xdm::{Error, Map, Moment, Result, Sequence};
 use axml_xquery::Control;
 
 use super::{Ask, Reply};
 use crate::errors::{from_network, is_away, malformed};
+use crate::outside::{Gate, Posts};
 use crate::prepare::base_of;
 use crate::scope::Scope;
 
@@ -30,14 +35,24 @@ fn full_name(name: &Stored) -> Result<FullName> {
 pub fn fetch(scope: &Scope, name: &FullName, demand: &Demand, raw: bool) -> Result<Fetched> {
     if name.owner == *scope.me() {
         let tree = Traced::new(scope.stored(name)?);
-        return Ok(Fetched { tree, author: scope.entry(Space::Document, name)?.author.as_str().into() });
+        let entry = scope.entry(Space::Document, name)?;
+        if entry.has_calls() {
+            scope.note_stored(&entry);
+        }
+        return Ok(Fetched { tree, author: entry.author.as_str().into() });
     }
     match scope.ask_holder(
         Space::Document,
         name,
         Ask::Project { name: name.clone(), demand: demand.clone(), raw },
     )? {
-        Reply::Projection(fetched) => Ok(fetched),
+        Reply::Projection(fetched, is_restricted) => {
+            scope.note_restricted(name, is_restricted);
+            if axml_active::has_calls(&fetched.tree.doc) {
+                scope.note_author(&fetched.author, &scope.holder(Space::Document, name)?);
+            }
+            Ok(fetched)
+        }
         Reply::Outcomes(..) => Err(malformed("a projection is missing")),
     }
 }
@@ -71,7 +86,17 @@ impl World for Scope {
     }
 
     fn service_name(&self, name: &str, base: Option<&str>) -> Result<Stored> {
-        self.meaning(Space::Service, name, base)
+        let service = self.meaning(Space::Service, name, base)?;
+        let name = full_name(&service)?;
+        if base.is_some() && self.listing().find(Space::Service, &name).is_none() {
+            // Its owner tells whether it is restricted. One that is away fails the call itself.
+            _ = self.view_of(&name.owner);
+        }
+        self.check_lent(Space::Service, &name, base).map(|()| service)
+    }
+
+    fn check_right(&self, document: &Stored, base: &str) -> Result<()> {
+        self.check_lent(Space::Document, &full_name(document)?, Some(base))
     }
 
     fn collection(&self, glob: &str, base: Option<&str>) -> Result<Vec<Stored>> {
@@ -88,6 +113,7 @@ impl World for Scope {
 
     fn service(&self, service: &Stored) -> Result<Script> {
         let (text, author) = Scope::service(self, &full_name(service)?)?;
+        self.note_stored(&*self.entry(Space::Service, &full_name(service)?)?);
         Ok(Script {
             code: Code { text: (*text).into(), namespaces: Vec::new() },
             author: author.as_str().into(),
@@ -95,7 +121,8 @@ impl World for Scope {
     }
 
     fn invoke(&self, at: Option<&str>, invocation: Invocation) -> Result<axml_active::Reply> {
-        let reply = match (at, &invocation.callee) {
+        let callee = invocation.callee.clone();
+        let reply = match (at, &callee) {
             (None, Callee::Service(service)) => {
                 let name = full_name(service)?;
                 let reply = self.ask_holder(Space::Service, &name, Ask::Invoke(invocation));
@@ -106,10 +133,29 @@ impl World for Scope {
         let Reply::Outcomes(script, outcomes) = reply else {
             return Err(malformed("the results of a call are missing"));
         };
+        let answerer = match (at, &callee) {
+            (None, Callee::Service(service)) => self.holder(Space::Service, &full_name(service)?)?,
+            _ => peer(at.unwrap_or(self.me()))?,
+        };
+        // An open query is evaluated from the asker's own text.
+        let brings_code = |outcome: &axml_active::Outcome| {
+            outcome.brings_code() && (at.is_none() || !matches!(outcome, axml_active::Outcome::Open))
+        };
+        if answerer != *self.me() && outcomes.iter().flatten().any(brings_code) {
+            self.note_author(&script.author, &answerer);
+        }
         Ok(axml_active::Reply {
             script,
             outcomes: outcomes.into_iter().map(|outcome| outcome.map_err(Error::from)).collect(),
         })
+    }
+
+    fn outside(&self) -> Option<Arc<dyn Host>> {
+        Some(Arc::new(Gate::new(self, Posts::ByCalls)))
+    }
+
+    fn ask_outside(&self, callee: &Outside, params: &[Map]) -> Result<Vec<Result<Sequence>>> {
+        Scope::ask_outside(self, callee, params)
     }
 
     fn does_without(&self, callee: &Callee, error: &Error) -> bool {
@@ -127,7 +173,10 @@ impl World for Scope {
     /// A later query would not know that the result is stale or short.
     fn remember(&self, key: CallKey, valid: Duration, result: Yield) {
         let stats = self.stats();
-        if stats.stale.is_empty() && stats.missing.is_empty() {
+        // Nor could it know who may see a result that came from what is restricted.
+        let is_public = self.calls().restricted.lock().is_empty()
+            && self.listing().restricted().all(|entry| entry.name.name == axml_documents::AUDIT);
+        if is_public && stats.stale.is_empty() && stats.missing.is_empty() {
             self.engine().0.results.remember(key, valid, result);
         }
     }
