@@ -20,7 +20,7 @@ pub use peer::Peer;
 use tempfile::TempDir;
 
 /// Long enough for a busy machine. Only a test that is failing waits this long.
-const PATIENCE: Duration = Duration::from_secs(60);
+pub const PATIENCE: Duration = Duration::from_secs(60);
 
 /// A temporary folder that stands in for the user's home and working folder.
 pub struct Site(TempDir);
@@ -47,6 +47,7 @@ impl Site {
         let mut command = Command::new(env!("CARGO_BIN_EXE_axml-under-test"));
         command.args(arguments).current_dir(self.path()).stdin(Stdio::null());
         command.env("AXML_HOME", self.path().join("home")).env_remove("AXML_DIR").env_remove("AXML_JOIN");
+        command.env_remove("AXML_CONFIG");
         command
     }
 

@@ -111,6 +111,11 @@ impl<'a> Peer<'a> {
         self.request("PUT", &format!("/services/{name}"), &[], query).success();
     }
 
+    #[track_caller]
+    pub fn update(&self, query: &str) {
+        self.request("POST", "/update", &[], &json!({"query": query}).to_string()).success();
+    }
+
     /// The value of each item and the `stats`, or else "code: message". `request` is the JSON body.
     #[track_caller]
     pub fn ask(&self, request: Value) -> Result<(Vec<String>, Value), String> {

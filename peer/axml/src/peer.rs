@@ -5,7 +5,6 @@ use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
@@ -15,6 +14,8 @@ use axml_net::{Network, write_private};
 use serde::{Deserialize, Serialize};
 
 use crate::http;
+use crate::http::activity::Activity;
+use crate::http::routes::console::Codes;
 
 /// Present while the peer is ready.
 pub const API_FILE: &str = "api.json";
@@ -42,23 +43,30 @@ pub struct Peer {
     pub api: Api,
     pub dir: PathBuf,
     pub started: Instant,
-    /// HTTP requests under way.
-    pub requests: AtomicUsize,
+    pub activity: Activity,
+    pub codes: Codes,
     _lock: File,
 }
 
 impl Peer {
     /// Starts every layer. Clients learn of the peer with [`Self::announce`].
-    pub async fn start(mut config: axml_net::Config, http: Option<SocketAddr>) -> Result<Arc<Self>> {
+    pub async fn start(
+        mut config: axml_net::Config,
+        reach: impl FnOnce(&Path) -> Result<axml_engine::Reach>,
+        http: Option<SocketAddr>,
+    ) -> Result<Arc<Self>> {
         let lock = claim(&config.dir)?;
         config.dir = config.dir.canonicalize()?;
         let dir = config.dir.clone();
         // A peer that was killed leaves its file behind.
         let _ = fs::remove_file(dir.join(API_FILE));
         let (listener, api) = bind_http(&dir, http)?;
+        let reach = reach(&dir)?;
         let network = Network::start(config).await?;
         let documents = Documents::open(&dir, network.clone())?;
         let engine = Engine::start(documents.clone(), network.clone());
+        engine.reach(reach);
+        engine.run_stored_work();
         let peer = Arc::new(Self {
             network,
             documents,
@@ -66,7 +74,8 @@ impl Peer {
             api,
             dir,
             started: Instant::now(),
-            requests: AtomicUsize::new(0),
+            activity: Activity::default(),
+            codes: Codes::default(),
             _lock: lock,
         });
         http::server::start(listener, peer.clone())?;
@@ -77,9 +86,10 @@ impl Peer {
         write_json(&self.dir.join(API_FILE), &self.api)
     }
 
-    /// Every acknowledged write is already durable, so this only tidies up.
+    /// Every acknowledged write is already durable, so this only lets requests end, and tidies up.
     pub fn stop(&self) {
         let _ = fs::remove_file(self.dir.join(API_FILE));
+        self.activity.drain();
         self.network.shutdown();
         self.documents.close();
     }
@@ -147,7 +157,7 @@ fn bind_http(dir: &Path, asked: Option<SocketAddr>) -> Result<(TcpListener, Api)
     Ok((listener, Api { url: format!("http://{listen}"), token }))
 }
 
-fn new_token() -> Result<String> {
+pub fn new_token() -> Result<String> {
     let mut secret = [0; 20];
     getrandom::fill(&mut secret)
         .map_err(|error| anyhow::anyhow!("the system gives no random bytes: {error}"))?;

@@ -32,6 +32,7 @@ pub(crate) struct Shared {
     network: Network,
     pub tuning: Tuning,
     pub results: calls::Results,
+    pub sources: crate::outside::Sources,
     pub live: crate::live::Live,
     pub sessions: Mutex<HashMap<QueryId, Weak<Session>>>,
     pub prepared: Cache<Text, Arc<Prepared>>,
@@ -53,6 +54,7 @@ impl Engine {
         let engine = Self(Arc::new(Shared {
             documents,
             results: Default::default(),
+            sources: crate::outside::Sources::new(&network),
             live: Default::default(),
             network,
             tuning,

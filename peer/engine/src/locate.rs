@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use axml_documents::{Entry, FullName, Listed, Pattern, Snapshot, Space, split_name};
+use axml_documents::{Entry, FullName, Listed, Pattern, Snapshot, Space, Viewer, split_name};
 use axml_net::PeerName;
 use axml_plan::Source;
 use axml_syntax::suggest;
@@ -12,7 +12,6 @@ use futures::future::join_all;
 
 use crate::calls::{Ask, Reply};
 use crate::errors::{from_documents, is_away};
-use crate::prepare::home_of;
 use crate::scope::Scope;
 
 /// The names that a source covers.
@@ -36,7 +35,8 @@ impl Scope {
     /// What a name means in text whose base URI is `base`: in a stored module a bare name is its
     /// author's, and in a query it is this peer's own or else the only one.
     pub fn resolve(&self, space: Space, text: &str, base: Option<&str>) -> Result<FullName> {
-        let (home, own) = (home_of(base), &self.session().own);
+        self.note_read(text);
+        let (home, own) = (self.home(base), self.pinned(self.me()));
         let name = FullName::parse(text, home.as_ref().unwrap_or(self.me()));
         let name = name.map_err(|error| Error::new("FODC0002", error.to_string()))?;
         if name.owner == *self.me()
@@ -45,6 +45,16 @@ impl Scope {
             return Ok(listed.name().clone());
         }
         let text = if home.is_some() { &name.to_string() } else { text };
+        if *self.viewer() != Viewer::Me {
+            // This peer's own look-up could tell a guest of restricted names.
+            let found = match self.listing().find(space, &name) {
+                _ if split_name(text).1.is_none() => {
+                    self.listing().bare(space, text).map(|listed| listed.name().clone())
+                }
+                listed => Ok(listed.map_or(&name, Listed::name).clone()),
+            };
+            return self.checked(found, space, text);
+        }
         let key = (space, text.to_owned());
         if let Some(known) = self.session().names.lock().get(&key) {
             return known.clone();
@@ -56,7 +66,7 @@ impl Scope {
 
     fn checked(&self, found: axml_documents::Result<FullName>, space: Space, text: &str) -> Result<FullName> {
         let found = found.map_err(|error| self.with_suggestion(from_documents(error), space, text))?;
-        match self.engine().documents().snapshot().find(space, &found) {
+        match self.listing().find(space, &found) {
             Some(_) => Ok(found),
             None => self.check_member(&found.owner).map(|()| found),
         }
@@ -83,7 +93,8 @@ impl Scope {
         if let Some(owner) = owner.and_then(|owner| PeerName::new(owner).ok()) {
             _ = self.view_of(&owner);
         }
-        let snapshot = self.engine().documents().snapshot();
+        // An error's text may reach another peer, through a service or a call that catches it.
+        let snapshot = self.listing().seen_by(&Viewer::Anyone);
         let names: Vec<_> =
             snapshot.list(space, &Pattern::everything()).into_iter().map(Listed::name).collect();
         let elsewhere =
@@ -105,10 +116,14 @@ impl Scope {
     /// The snapshot in which an owner's documents are read here.
     fn pinned(&self, owner: &PeerName) -> Snapshot {
         if owner == self.me() {
-            return self.session().own.clone();
+            return self.session().own.clone().seen_by(self.viewer());
         }
         let mut others = self.session().others.lock();
-        others.entry(owner.clone()).or_insert_with(|| self.engine().documents().snapshot()).clone()
+        others
+            .entry(owner.clone())
+            .or_insert_with(|| self.engine().documents().snapshot())
+            .clone()
+            .seen_by(self.viewer())
     }
 
     /// An owner's listing, confirmed by it during this query.
@@ -138,6 +153,7 @@ impl Scope {
         let snapshot = self.pinned(&name.owner);
         snapshot
             .get(Space::Document, name)
+            .inspect(|listed| self.note_restricted(name, listed.entry().is_restricted()))
             .and_then(|listed| snapshot.document(listed))
             .map_err(from_documents)
     }
@@ -172,7 +188,7 @@ impl Scope {
     pub fn holds(&self, source: &Source, expands: bool) -> bool {
         let Ok(owner) = PeerName::new(&source.owner) else { return false };
         let snapshot = self.pinned(&owner);
-        let may_have_calls = self.flags().raw || expands && owner == *self.me();
+        let may_have_calls = self.flags().raw || expands && owner == *self.me() && !self.is_privileged();
         let usable = |listed: &&Listed| {
             snapshot.readable(listed).is_ok_and(|held| may_have_calls || !held.has_calls())
         };
@@ -194,8 +210,7 @@ impl Scope {
 
     /// The owner, or the one that it is known to have passed to.
     fn present_owner(&self, space: Space, name: &FullName) -> PeerName {
-        let snapshot = self.engine().documents().snapshot();
-        snapshot.find(space, name).map_or(name, Listed::name).owner.clone()
+        self.listing().find(space, name).map_or(name, Listed::name).owner.clone()
     }
 
     fn check_stale_allowed(&self, away: Error) -> Result<()> {
@@ -225,7 +240,8 @@ impl Scope {
 
     /// A glob as written in text whose base URI is `base`.
     pub fn pattern(&self, glob: &str, base: Option<&str>) -> Pattern {
-        Pattern::parse(glob, home_of(base).as_ref().unwrap_or(self.me()))
+        self.note_read(glob);
+        Pattern::parse(glob, self.home(base).as_ref().unwrap_or(self.me()))
     }
 
     /// The names in a collection, in order. An owner that is away counts with its last known listing.

@@ -37,6 +37,16 @@ pub struct Envelope {
     pub flags: Flags,
     pub now: Moment,
     pub task: Task,
+    pub credentials: Credentials,
+}
+
+/// In whose name a request is made.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Credentials {
+    /// The sender asks for itself, and not for a peer that asked it.
+    pub is_own: bool,
+    /// It may read restricted documents, so no other peer can expand calls for it.
+    pub is_privileged: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -80,6 +90,8 @@ pub enum Refusal {
     },
     /// The source is absent, has moved or has calls.
     NotHeld(Source),
+    /// A source covers a restricted document, which no plan may read.
+    Restricted,
     /// A tentative node failed.
     Failed,
     /// A partial sum would round differently.
@@ -94,6 +106,11 @@ pub enum Refusal {
 pub struct Report {
     pub stats: Stats,
     pub measured: Vec<Measured>,
+    /// The names and globs used, for a query that is watched.
+    pub reads: std::collections::BTreeSet<String>,
+    /// The shortest `valid` under which a result was reused here.
+    #[serde(skip)]
+    pub reused: Option<std::time::Duration>,
 }
 
 const PLAIN: u8 = 0;

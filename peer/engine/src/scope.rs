@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use axml_documents::{FullName, Snapshot, Space};
+use axml_documents::{FullName, Snapshot, Space, Viewer};
 use axml_net::{PeerName, Stream};
 use axml_tree::Document;
 use axml_xdm::{Error, Moment, Result};
@@ -13,7 +13,7 @@ use axml_xquery::Control;
 use parking_lot::Mutex;
 
 use crate::errors::{from_network, malformed};
-use crate::protocol::{Envelope, Frame, PROTOCOL, QueryId, Report, Task, decode, encode};
+use crate::protocol::{Credentials, Envelope, Frame, PROTOCOL, QueryId, Report, Task, decode, encode};
 use crate::request::{Flags, Stats};
 use crate::send::Kept;
 use crate::{Engine, calls};
@@ -39,7 +39,9 @@ pub struct Session {
     pub kept: Mutex<HashMap<(u32, String), Kept>>,
     /// Stands for every document that a `partial` answer lacks.
     pub absent: OnceLock<Result<Document>>,
-    calls: calls::State,
+    pub outside: crate::outside::State,
+    /// Apart for each kind of viewer, so that none finds what another was given.
+    calls: [calls::State; 3],
     listed: AtomicBool,
 }
 
@@ -64,6 +66,8 @@ pub struct Scope(Arc<Work>);
 struct Work {
     session: Arc<Session>,
     caller: PeerName,
+    viewer: Viewer,
+    is_privileged: bool,
     control: Control,
     finished: AtomicBool,
     held: Mutex<Vec<(bool, Stream)>>,
@@ -85,7 +89,7 @@ impl Scope {
         let me = engine.network().name().clone();
         let session =
             Self::new_session(engine, QueryId { asker: me.clone(), number: fastrand::u64(..) }, flags);
-        Self::within(Arc::new(session), me, control)
+        Self::within(Arc::new(session), me, (Viewer::Me, false), control)
     }
 
     /// The scope of another peer's request.
@@ -99,7 +103,36 @@ impl Scope {
                 sessions.insert(envelope.query.clone(), Arc::downgrade(&session));
                 session
             });
-        Self::within(session, caller, Control::default())
+        let Credentials { is_own, is_privileged } = envelope.credentials;
+        // The result of a pull may go on to other peers.
+        let is_direct = is_own && caller == envelope.query.asker && matches!(envelope.task, Task::Call(_));
+        let viewer = if is_direct { Viewer::Member(caller.clone()) } else { Viewer::Anyone };
+        Self::within(session, caller, (viewer, is_privileged), Control::default())
+    }
+
+    /// The scope of an update that a member has forwarded here.
+    pub fn on_behalf(engine: &Engine, member: &PeerName, flags: Flags, control: Control) -> (Self, Finish) {
+        let session =
+            Self::new_session(engine, QueryId { asker: member.clone(), number: fastrand::u64(..) }, flags);
+        Self::within(Arc::new(session), member.clone(), (Viewer::Member(member.clone()), false), control)
+    }
+
+    /// The same work with this peer's sight, for a service that it wrote.
+    pub fn as_owner(&self) -> (Self, Finish) {
+        Self::within(
+            self.0.session.clone(),
+            self.caller().clone(),
+            (Viewer::Me, false),
+            self.control().clone(),
+        )
+    }
+
+    pub fn viewer(&self) -> &Viewer {
+        &self.0.viewer
+    }
+
+    pub fn is_privileged(&self) -> bool {
+        self.0.is_privileged
     }
 
     fn new_session(engine: &Engine, id: QueryId, flags: Flags) -> Session {
@@ -115,14 +148,27 @@ impl Scope {
             report: Mutex::default(),
             kept: Mutex::default(),
             absent: OnceLock::new(),
-            calls: calls::State::default(),
+            outside: Default::default(),
+            calls: Default::default(),
             listed: AtomicBool::new(false),
         }
     }
 
-    fn within(session: Arc<Session>, caller: PeerName, control: Control) -> (Self, Finish) {
-        let scope =
-            Self(Arc::new(Work { session, caller, control, finished: false.into(), held: Mutex::default() }));
+    fn within(
+        session: Arc<Session>,
+        caller: PeerName,
+        (viewer, is_privileged): (Viewer, bool),
+        control: Control,
+    ) -> (Self, Finish) {
+        let scope = Self(Arc::new(Work {
+            session,
+            caller,
+            viewer,
+            is_privileged,
+            control,
+            finished: false.into(),
+            held: Mutex::default(),
+        }));
         (scope.clone(), Finish(scope))
     }
 
@@ -167,7 +213,12 @@ impl Scope {
 
     /// State that must not hold a `Scope`, or the session would keep itself alive.
     pub fn calls(&self) -> &calls::State {
-        &self.session().calls
+        let [own, member, anyone] = &self.session().calls;
+        match self.viewer() {
+            Viewer::Me => own,
+            Viewer::Member(_) => member,
+            Viewer::Anyone => anyone,
+        }
     }
 
     /// Adds to the query's statistics.
@@ -194,10 +245,15 @@ impl Scope {
         }
     }
 
+    /// Whether the query is cancelled or over.
+    pub fn is_stopped(&self) -> bool {
+        self.0.finished.load(Ordering::Relaxed) || self.control().is_cancelled()
+    }
+
     /// Blocks on a future, unless the query is cancelled or over first.
     pub fn wait<T>(&self, future: impl Future<Output = T>) -> Result<T> {
         let stopped = async {
-            while !self.0.finished.load(Ordering::Relaxed) && !self.control().is_cancelled() {
+            while !self.is_stopped() {
                 tokio::time::sleep(POLL).await;
             }
         };
@@ -232,7 +288,12 @@ impl Scope {
         if !session.listed.swap(true, Ordering::Relaxed) {
             self.engine().0.sessions.lock().insert(session.id.clone(), Arc::downgrade(session));
         }
-        let envelope = Envelope { query: session.id.clone(), flags: session.flags, now: self.now(), task };
+        let credentials = Credentials {
+            is_own: self.caller() == self.me(),
+            is_privileged: self.is_privileged() || self.listing().restricted().next().is_some(),
+        };
+        let envelope =
+            Envelope { credentials, query: session.id.clone(), flags: session.flags, now: self.now(), task };
         let message = encode(&envelope, 0, network.round_trip(peer))?;
         let mut stream = network.open(peer, PROTOCOL).await.map_err(|error| self.failed(error))?;
         stream.sender.send(&message).await.map_err(|error| self.failed(error))?;

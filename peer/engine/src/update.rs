@@ -28,6 +28,17 @@ impl Engine {
     /// Runs an update, and returns once all its changes are durable. Updates take turns, so each
     /// sees the result of the one before; readers never wait. One with a `key` applies once.
     pub fn update(&self, request: &Request, key: Option<&str>, control: Control) -> Result<Applied> {
+        self.apply(request, key, None, control)
+    }
+
+    /// [`Self::update`] for this peer, or for a `writer` that has forwarded it.
+    pub(crate) fn apply(
+        &self,
+        request: &Request,
+        key: Option<&str>,
+        writer: Option<&axml_net::PeerName>,
+        control: Control,
+    ) -> Result<Applied> {
         let mut transaction = self.documents().transaction();
         if let Some(key) = key {
             let text =
@@ -37,10 +48,22 @@ impl Engine {
                 return Ok(Applied { entries, repeated: true, stats: Stats::default() });
             }
         }
-        let (scope, _finish) =
-            Scope::begin(self, Flags { fresh: true, partial: false, ..request.flags() }, control);
+        let flags = Flags { fresh: true, partial: false, ..request.flags() };
+        let (scope, _finish) = match writer {
+            Some(writer) => Scope::on_behalf(self, writer, flags, control),
+            None => Scope::begin(self, flags, control),
+        };
+        scope.outside().permit(crate::outside::Posts::ByQuery);
         let evaluation = evaluation(&scope, request)?;
         let updated = evaluation.prepared.query()?.update(evaluation.inputs()?)?;
+        let targets =
+            updated.iter().filter_map(|updated| stored_name(&calls::traced(&scope, &updated.before)?).ok());
+        if let Some(target) =
+            targets.into_iter().find(|target| target.owner != *scope.me() && writer.is_none())
+        {
+            drop(transaction);
+            return self.forward_update(&scope, &target, request, key);
+        }
         let changes = updated.into_iter().filter_map(|updated| change(&scope, updated).transpose());
         let changes = changes.collect::<Result<Vec<_>>>()?;
         scope.control().check()?;
@@ -101,6 +124,9 @@ fn change(
     };
     let entry = entry.map_err(from_documents)?;
     check_well_formed(entry, &after)?;
+    if scope.caller() != scope.me() {
+        scope.engine().check_edit(scope.caller(), &entry.name.name, &scope.stored(&entry.name)?, &after)?;
+    }
     if entry.author != *scope.me() {
         check_no_new_call(entry, &scope.stored(&entry.name)?, &after)?;
     }

@@ -6,6 +6,7 @@ pub mod defaults;
 mod demo;
 mod documents;
 mod export;
+mod harvest;
 mod help;
 mod history;
 mod live;
@@ -17,6 +18,8 @@ mod plans;
 mod put;
 mod queries;
 pub mod query;
+mod reach;
+mod rights;
 mod serve;
 mod status;
 mod storage;
@@ -81,11 +84,15 @@ commands! {
     Send(casting::Send),
     Accept(casting::Accept),
     Require(casting::Require),
+    Allow(rights::Allow),
+    Group(rights::Group),
+    Token(rights::Token),
     Activate(live::Activate),
     Append(live::Append),
     Subscribe(live::Subscribe),
     Subscriptions(live::Subscriptions),
     Unsubscribe(live::Unsubscribe),
+    Harvest(harvest::Harvest),
     Up(up::Up),
     Serve(serve::Serve),
     Invite(members::Invite),
@@ -121,8 +128,7 @@ struct Cli {
 
 /// Runs the command that the process was given. Status 0 is success, 1 failure and 2 wrong usage.
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
-    crate::memory::watch().and_then(|()| cli.command.run(&cli.target)).unwrap_or_else(|error| {
+    run().unwrap_or_else(|error| {
         // Whoever closed the pipe, as `head` does, has all that it wanted.
         let root = error.chain().next().and_then(|error| error.downcast_ref::<io::Error>());
         if root.is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
@@ -136,6 +142,7 @@ pub fn main() -> ExitCode {
 fn run() -> Outcome {
     let matches = defaults::apply(help::with_examples(Cli::command()))?.get_matches();
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    crate::memory::watch()?;
     cli.command.run(&cli.target)
 }
 

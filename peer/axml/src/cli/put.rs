@@ -9,6 +9,7 @@ use super::update::WaitArgs;
 use super::{Outcome, Target, Usage, table};
 use crate::files::ReadArgs;
 use crate::http::client::Call;
+use crate::local::follow::follow;
 use crate::local::load::{self, Kind};
 
 /// Store files or folders as documents of this peer
@@ -47,6 +48,9 @@ pub struct Files {
     /// Store it only if this is still its version, as `axml ls` shows it
     #[arg(long, value_name = "VERSION")]
     if_match: Option<String>,
+    /// Keep running, and store each file again when it appears or changes
+    #[arg(long, conflicts_with = "if_match")]
+    follow: bool,
     #[command(flatten)]
     wait: WaitArgs,
 }
@@ -67,10 +71,20 @@ impl Files {
             }
             _ => {}
         }
-        let mut sources = Vec::new();
-        for path in &self.paths {
-            sources.extend(load::find(path, self.alias.as_deref(), kind_of)?);
+        let find = || {
+            let mut sources = Vec::new();
+            for path in &self.paths {
+                sources.extend(load::find(path, self.alias.as_deref(), kind_of)?);
+            }
+            Ok(sources)
+        };
+        if self.follow {
+            if let Some(absent) = self.paths.iter().find(|path| !path.exists()) {
+                bail!("there is no file or folder {} to follow", absent.display());
+            }
+            follow(&target.folder()?, find, &|call| adjust(self.wait.apply(call)))?;
         }
+        let sources = find()?;
         if sources.is_empty() {
             bail!("there are no files in {}", self.paths[0].display());
         }
@@ -79,7 +93,7 @@ impl Files {
         })?;
         match &sources[..] {
             [only] if only.kind == Kind::Service => eprintln!("stored the service {}", only.name),
-            [only] => eprintln!("stored {}", only.name),
+            [only] => eprintln!("stored {}", only.name.strip_suffix('@').unwrap_or(&only.name)),
             _ => eprintln!("stored {}", table::count(sources.len(), "file")),
         }
         Ok(ExitCode::SUCCESS)

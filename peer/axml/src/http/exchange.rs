@@ -3,6 +3,7 @@
 use std::io::{self, Read, Write};
 use std::pin::Pin;
 use std::str::FromStr;
+use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use axml_engine::Control;
@@ -15,6 +16,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::sync::{mpsc, oneshot};
 
+use super::activity::{RouteKey, Task};
 use super::driver::{Arriving, BodyReader, Driver};
 use super::{ERROR, Failure, MISSING, STALE, escape};
 
@@ -66,8 +68,10 @@ pub struct Exchange<'a> {
     pub(super) name: String,
     body: Arriving,
     driver: &'a mut Driver,
-    control: Control,
-    status: StatusCode,
+    task: Arc<Task>,
+    /// Empty until a route has been found.
+    pub(super) route: RouteKey,
+    pub(super) status: StatusCode,
     /// Headers until the answer is under way, then trailers.
     fields: HeaderMap,
     buffer: Vec<u8>,
@@ -82,7 +86,7 @@ impl<'a> Exchange<'a> {
         request: Request<Incoming>,
         reply: Reply,
         driver: &'a mut Driver,
-        control: Control,
+        task: Arc<Task>,
     ) -> Self {
         let (request, body) = request.into_parts();
         Self {
@@ -90,7 +94,8 @@ impl<'a> Exchange<'a> {
             name: String::new(),
             body: Arriving::new(body),
             driver,
-            control,
+            task,
+            route: ("", ""),
             status: StatusCode::OK,
             fields: HeaderMap::new(),
             buffer: Vec::new(),
@@ -108,7 +113,7 @@ impl<'a> Exchange<'a> {
 
     /// Cancelled when the client goes away.
     pub fn control(&self) -> Control {
-        self.control.clone()
+        self.task.control.clone()
     }
 
     pub fn header(&self, name: &str) -> Option<&str> {
@@ -143,10 +148,16 @@ impl<'a> Exchange<'a> {
     }
 
     pub fn json<T: DeserializeOwned>(&mut self) -> Result<T, Failure> {
-        let bytes = self.bytes()?;
+        let bytes = Bytes::from(self.bytes()?);
+        self.task.body.get_or_init(|| (self.request.uri.path().to_owned(), bytes.clone()));
         serde_json::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes)).map_err(|error| {
             Failure::bad_request(format!("the body is not the JSON that this route takes: {error}"))
         })
+    }
+
+    /// Waits for something while what has been flushed goes out.
+    pub fn wait<T>(&mut self, work: impl Future<Output = T>) -> T {
+        self.driver.wait(work)
     }
 
     pub fn set_status(&mut self, status: StatusCode) {

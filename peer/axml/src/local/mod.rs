@@ -1,8 +1,10 @@
 //! Peers on this machine: finding those that run, and starting a network of them.
 
+pub mod follow;
 pub mod load;
 pub mod network;
 pub mod registry;
+pub mod seed;
 
 use std::env;
 use std::path::PathBuf;

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use axml_documents::{Entry, Expect, Fetched, Listed, Pattern, Space};
+use axml_documents::{Entry, Expect, Fetched, FullName, Listed, Pattern, Space};
 use axml_engine::Stats;
 use axml_formats::{Encoding, Format, Options};
 use axml_tree::{Document, XmlWriter};
@@ -151,12 +151,20 @@ fn fetch(space: Space, peer: &Peer, exchange: &mut Exchange) -> Result<Option<Fe
 }
 
 pub fn put_document(peer: &Peer, exchange: &mut Exchange) -> Result<(), Failure> {
-    let (name, expect) = (peer.documents.own_name(&exchange.name())?, expectation(exchange)?);
+    let (target, expect) =
+        (FullName::parse(&exchange.name(), peer.documents.name())?, expectation(exchange)?);
+    let name = target.name.to_string();
     let (options, wait) = (read_options(exchange)?, Wait::of(exchange)?);
     let declared = exchange.header("content-type").and_then(Format::of_media_type);
     let by_extension =
         || options.name.as_deref().and_then(Format::of_name).or_else(|| Format::of_name(&name));
     let format = exchange.parameter("format")?.or(declared).or_else(by_extension).unwrap_or_default();
+    if target.owner != *peer.documents.name() {
+        let document = axml_formats::read(exchange.body(), format, &options)?;
+        let entry = peer.engine.write_through(&target, Some(&document), expect)?;
+        wait.until_copied(peer, &[Arc::clone(&entry)])?;
+        return stored(exchange, &entry);
+    }
     let staging = peer.documents.stage();
     let options = Options { on_page: Some(staging.observer()), ..options };
     let document = axml_formats::read(exchange.body(), format, &options)?;
@@ -196,8 +204,16 @@ pub fn delete_service(peer: &Peer, exchange: &mut Exchange) -> Result<(), Failur
 }
 
 fn delete(space: Space, peer: &Peer, exchange: &mut Exchange) -> Result<(), Failure> {
-    let (name, wait) = (peer.documents.own_name(&exchange.name())?, Wait::of(exchange)?);
-    wait.until_copied(peer, &[peer.documents.remove(space, &name, expectation(exchange)?)?])?;
+    let (target, wait) = (FullName::parse(&exchange.name(), peer.documents.name())?, Wait::of(exchange)?);
+    let entry = match space == Space::Document && target.owner != *peer.documents.name() {
+        true => peer.engine.write_through(&target, None, expectation(exchange)?)?,
+        false => peer.documents.remove(
+            space,
+            &peer.documents.own_name(&exchange.name())?,
+            expectation(exchange)?,
+        )?,
+    };
+    wait.until_copied(peer, &[entry])?;
     exchange.set_status(StatusCode::NO_CONTENT);
     Ok(())
 }
@@ -224,7 +240,7 @@ fn expectation(exchange: &Exchange) -> Result<Expect, Failure> {
     }
 }
 
-fn read_options(exchange: &Exchange) -> Result<Options, Failure> {
+pub fn read_options(exchange: &Exchange) -> Result<Options, Failure> {
     let mut parameters = exchange
         .header("content-type")
         .unwrap_or_default()

@@ -14,6 +14,7 @@ pub mod plans;
 pub mod queries;
 pub mod query;
 pub mod replicas;
+pub mod rights;
 pub mod status;
 pub mod storage;
 pub mod update;
@@ -62,6 +63,13 @@ const ROUTES: &[(&str, &str, Handler)] = &[
     ("GET", "/types", casting::list_types),
     ("PUT", "/types/", casting::put_type),
     ("DELETE", "/types/", casting::delete_type),
+    ("GET", "/rights", rights::list),
+    ("PUT", "/rights/", rights::put),
+    ("DELETE", "/rights/", rights::delete),
+    ("PUT", "/groups/", rights::put_group),
+    ("GET", "/tokens", super::tokens::list),
+    ("POST", "/tokens/", super::tokens::create),
+    ("DELETE", "/tokens/", super::tokens::revoke),
     ("POST", "/check", storage::check),
     ("GET", "/backup", storage::backup),
     ("POST", "/reclaim", storage::reclaim),
@@ -114,6 +122,7 @@ pub(super) fn dispatch(peer: &Peer, exchange: &mut Exchange) -> Result<(), Failu
                 .map_err(|_| Failure::bad_request("the path is not UTF-8"))?;
             exchange.name = name.into_owned();
             exchange.route = (verb, prefix);
+            openapi::check_spelling(exchange)?;
             return handler(peer, exchange);
         }
         allowed.push(verb);

@@ -1,0 +1,3 @@
+<orders>
+  <order id="c1" customer="bo" total="450"/>
+</orders>

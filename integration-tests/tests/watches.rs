@@ -1,0 +1,202 @@
+//! Watches across real peers.
+
+use std::collections::BTreeMap;
+use std::io::{BufRead, BufReader};
+
+use serde_json::{Value, json};
+
+use crate::harness::{PATIENCE, Peer, Site, assert_contains, eventually};
+
+/// A stream of changes, and the answers that it has given so far.
+struct Stream {
+    lines: Box<dyn Iterator<Item = std::io::Result<String>>>,
+    answers: BTreeMap<u64, Vec<String>>,
+    cursor: String,
+}
+
+impl Stream {
+    fn open(peer: &Peer, body: Value) -> Self {
+        Self::with(peer, body, "application/x-ndjson")
+    }
+
+    fn with(peer: &Peer, body: Value, accept: &str) -> Self {
+        let request = ureq::post(format!("{}/watch", peer.url))
+            .config()
+            .timeout_global(Some(5 * PATIENCE))
+            .proxy(None)
+            .build();
+        let request =
+            request.header("authorization", format!("Bearer {}", peer.token)).header("accept", accept);
+        let body = request.send(body.to_string()).unwrap().into_body().into_reader();
+        Self {
+            lines: Box::new(BufReader::new(body).lines()),
+            answers: BTreeMap::new(),
+            cursor: String::new(),
+        }
+    }
+
+    fn next(&mut self) -> Value {
+        let line: Value = serde_json::from_str(&self.lines.next().unwrap().unwrap()).unwrap();
+        let (watch, value) =
+            (line["watch"].as_u64().unwrap_or(0), line["value"].as_str().unwrap_or_default());
+        match line["op"].as_str() {
+            Some("add") => self.answers.entry(watch).or_default().push(value.into()),
+            Some(_) => {
+                let answer = self.answers.get_mut(&watch).unwrap();
+                answer.remove(answer.iter().position(|item| item == value).unwrap());
+            }
+            None if line["reset"] == true => drop(self.answers.remove(&watch)),
+            None if line["synced"] == true => {
+                self.answers.entry(watch).or_default().sort();
+                self.cursor = line["cursor"].as_str().unwrap().into();
+            }
+            None => {}
+        }
+        line
+    }
+
+    fn until(&mut self, field: &str) -> Value {
+        std::iter::repeat_with(|| self.next()).find_map(|line| line.get(field).cloned()).unwrap()
+    }
+
+    /// The next batch, as `+value` and `-value`.
+    fn batch(&mut self) -> Vec<String> {
+        let lines = std::iter::repeat_with(|| self.next()).take_while(|line| line["synced"] != true);
+        let show = |line: Value| {
+            Some(format!("{}{}", if line["op"] == "add" { '+' } else { '-' }, line["value"].as_str()?))
+        };
+        lines.filter_map(show).collect()
+    }
+
+    fn reach(&mut self, watch: usize, mut answer: Vec<String>) {
+        answer.sort();
+        while self.answers.get(&(watch as u64)) != Some(&answer) {
+            self.until("synced");
+        }
+    }
+}
+
+#[test]
+fn watched_answers_equal_fresh_ones_through_edits_and_a_restart() {
+    let queries = [
+        r#"doc("orders@p1")//o[t > 50]/string(@id)"#,
+        r#"for $o in doc("orders")//o, $c in doc("people@p2")//c where $o/@c = $c/@id return $o/@id || $c/@tier"#,
+        r#"for $o in collection("orders*@*")//o group by $c := string($o/@c) return $c || "=" || sum($o/t)"#,
+        r#"for $c in doc("people@p2")//c where empty(doc("orders@p1")//o[@c = $c/@id][t > 70]) return $c"#,
+        r#"sum(doc("orders@p1")//t ! (. * 0.1))"#,
+        r#"(doc("orders@p1")//o)[last()]"#,
+        r#"doc("view@p2")/view/o"#,
+        r#"count(doc("recent@p2")/view/o)"#,
+    ];
+    let (site, mut rng) = (Site::new(), fastrand::Rng::with_seed(6));
+    let [mut p1, p2, p3] = site.network();
+    let order = |rng: &mut fastrand::Rng| {
+        format!(r#"<o id="o{}" c="c{}"><t>{}</t></o>"#, rng.u16(..), rng.u8(..4), rng.u8(..100))
+    };
+    let orders =
+        |rng: &mut fastrand::Rng| format!("<os>{}</os>", (0..12).map(|_| order(rng)).collect::<String>());
+    p1.put("orders", &orders(&mut rng));
+    p1.service("large", r#"doc("orders")//o[t > 30]"#);
+    p2.put("people", r#"<cs><c id="c0" tier="a"/><c id="c1" tier="a"/><c id="c2" tier="a"/></cs>"#);
+    p2.put("view", r#"<view xmlns:axml="urn:axml:1"><axml:call service="large@p1"/></view>"#);
+    let call = r#"<axml:call query="doc('orders@p1')//o" valid="50ms"/>"#;
+    p2.put("recent", &format!(r#"<view xmlns:axml="urn:axml:1">{call}</view>"#));
+    let mut stream = Stream::open(&p3, queries.iter().map(|query| json!({"query": query})).collect());
+    for step in 0..30 {
+        let any = format!(r#"doc("orders")//o[{}]"#, rng.u8(1..10));
+        match rng.u8(..7) {
+            0 => p1.update(&format!("delete node {any}")),
+            1 => p1
+                .update(&format!("for $t in {any}/t return replace value of node $t with {}", rng.u8(..100))),
+            2 => p1.update(&format!(r#"insert node {} into doc("orders")/*"#, order(&mut rng))),
+            3 => p2.update(&format!(
+                r#"replace value of node doc("people")//c[{}]/@tier with {step}"#,
+                rng.u8(1..4)
+            )),
+            4 => p1.put("orders", &orders(&mut rng)),
+            5 => p2.put("orders-2", &orders(&mut rng)),
+            _ => drop(p2.request("DELETE", "/docs/orders-2", &[], "")),
+        }
+        if step == 15 {
+            p1.restart();
+        }
+        for (watch, query) in queries.iter().enumerate() {
+            // A reference that reused a result could be behind the watch.
+            let query = query.replace(r#"doc("recent@p2")/view/o"#, r#"doc("orders@p1")//o"#);
+            stream.reach(watch, p3.ask(json!({"query": query, "optimize": false})).unwrap().0);
+        }
+    }
+    let explain = |query| p3.cli(&["explain", query]).success();
+    assert_contains(&explain(queries[1]), "a watch is incremental: join(filter, filter)");
+    assert_contains(&explain(queries[6]), "evaluated again and compared, because view@p2 holds calls");
+}
+
+#[test]
+fn each_commit_is_a_batch_and_a_cursor_resumes_after_it() {
+    let site = Site::new();
+    let [p1, p2] = site.network();
+    p1.put("d", "<d><n>1</n></d>");
+    let query = r#"doc("d@p1")//n[. < 10]/string()"#;
+    let mut stream = Stream::open(&p2, json!({"query": query}));
+    assert_eq!(stream.batch(), ["+1"]);
+    let cursor = stream.cursor.clone();
+    drop(stream);
+    p1.update(r#"insert node <n>2</n> into doc("d")/d"#);
+    p1.update(r#"insert node <n>50</n> into doc("d")/d"#);
+    p1.update(r#"delete node doc("d")//n[. = 2]"#);
+    let mut stream = Stream::open(&p2, json!({"query": query, "cursor": cursor}));
+    assert_eq!([stream.batch(), stream.batch()], [["+2"], ["-2"]]);
+
+    let mut other = Stream::open(&p2, json!({"query": r#"count(doc("d@p1")//n)"#, "cursor": cursor}));
+    assert_eq!(other.next(), json!({"reset": true}));
+    assert_eq!(other.batch(), ["+2"]);
+
+    let events = Stream::with(&p2, json!({"query": "1"}), "text/event-stream").lines;
+    let events: Vec<_> = events.take(5).map(Result::unwrap).collect();
+    assert_eq!(events[..2], [r#"data: {"op":"add","type":"xs:integer","value":"1"}"#, ""]);
+    assert!(events[2].starts_with("id: ") && events[3].contains(&events[2][4..]), "{events:?}");
+}
+
+#[test]
+fn a_watch_tells_of_trouble_and_outlives_it() {
+    let site = Site::new();
+    let [mut p1, p2] = site.network();
+    let query = r#"doc("d@p1")//n[. > 0]/string()"#;
+    for (query, code) in [("1 +", "XPST0003"), ("delete node /a", "XUST0001"), (query, "FODC0002")] {
+        assert_contains(&p2.cli(&["watch", query]).failure(), code);
+    }
+    p1.put("d", "<d><n>1</n></d>");
+    let mut stream = Stream::open(&p2, json!({"query": query}));
+    assert_eq!(stream.batch(), ["+1"]);
+    p1.kill();
+    assert_eq!(stream.until("away"), "p1");
+    p1.restart();
+    assert_eq!(stream.batch(), [""; 0]);
+    p1.put("d", "<d><n>one</n></d>");
+    assert_eq!(stream.until("failed")["code"], "FORG0001");
+    p1.request("DELETE", "/docs/d", &[], "").success();
+    assert_eq!(stream.until("failed")["code"], "FODC0002");
+    p1.put("d", "<d><n>2</n></d>");
+    assert_eq!(stream.batch(), ["-1", "+2"]);
+
+    let out = site.path().join("watch.out");
+    let mut command = site.command(&["--dir", "p2", "watch", query]);
+    let _watch =
+        crate::harness::Background(command.stdout(std::fs::File::create(&out).unwrap()).spawn().unwrap());
+    eventually("the answer was printed", || std::fs::read_to_string(&out).unwrap() == "+ 2\n");
+    p1.put("d", "<d><n>3</n></d>");
+    eventually("the change was printed", || std::fs::read_to_string(&out).unwrap() == "+ 2\n- 2\n+ 3\n");
+}
+
+#[test]
+fn more_watches_than_a_connection_has_streams_each_get_their_own_changes() {
+    let site = Site::new();
+    let [p1, p2] = site.network();
+    p1.put("d", "<d/>");
+    let ask =
+        |key: usize| json!({"query": r#"doc("d@p1")/d/e[@k = $k]/string()"#, "vars": {"k": key.to_string()}});
+    let mut stream = Stream::open(&p2, (0..600).map(ask).collect());
+    (0..600).for_each(|watch| stream.reach(watch, Vec::new()));
+    p1.update(r#"insert node <e k="599">x</e> into doc("d")/d"#);
+    assert_eq!(stream.next(), json!({"watch": 599, "op": "add", "type": "xs:string", "value": "x"}));
+}

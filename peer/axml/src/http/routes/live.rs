@@ -1,0 +1,61 @@
+//! Stored calls, input channels, subscriptions and feeds.
+
+use std::io::Write;
+
+use axml_engine::live::{Subscription, Window};
+use axml_formats::Format;
+use axml_tree::ELEMENTS;
+
+use super::documents::{Row, read_options};
+use crate::http::{Exchange, Failure};
+use crate::peer::Peer;
+
+pub fn activate(peer: &Peer, exchange: &mut Exchange) -> Result<(), Failure> {
+    let made = peer.engine.activate(&exchange.name(), exchange.parameter("call")?, exchange.control())?;
+    exchange.reply(&made)
+}
+
+pub fn events(peer: &Peer, exchange: &mut Exchange) -> Result<(), Failure> {
+    let within = exchange.parameter::<humantime::Duration>("within")?.map(Into::into);
+    let (window, options) = (Window { keep: exchange.parameter("keep")?, within }, read_options(exchange)?);
+    let declared = exchange.header("content-type").and_then(Format::of_media_type);
+    let (format, body) = (exchange.parameter("format")?.or(declared).unwrap_or_default(), exchange.bytes()?);
+    let batch = match format {
+        Format::Html => return Err(Failure::bad_request("events are XML, JSON, JSON Lines or CSV")),
+        Format::Xml => {
+            axml_formats::parse_xml(&axml_formats::read_text(&body[..], &options)?, true, &options)?
+                .into_root()
+        }
+        _ => {
+            let tree = axml_formats::read(&body[..], format, &options)?;
+            let top = tree.children(tree.root(), &ELEMENTS).next();
+            // One JSON value is one event, unless it is an array.
+            let list = top
+                .filter(|&top| format != Format::Json || tree.attribute(top, "", "_type") == Some("array"));
+            tree.node(list.unwrap_or(tree.root()))
+        }
+    };
+    let entry = peer.engine.append(&exchange.name(), &batch, window, exchange.header("idempotency-key"))?;
+    exchange.reply(&Row::new(&entry, "own"))
+}
+
+pub fn subscriptions(peer: &Peer, exchange: &mut Exchange) -> Result<(), Failure> {
+    exchange.reply(&peer.engine.subscriptions())
+}
+
+pub fn subscribe(peer: &Peer, exchange: &mut Exchange) -> Result<(), Failure> {
+    let subscription: Subscription = exchange.json()?;
+    let query = subscription.watch.query.clone();
+    peer.engine.subscribe(&exchange.name(), subscription).map_err(|error| Failure::in_query(error, &query))
+}
+
+pub fn unsubscribe(peer: &Peer, exchange: &mut Exchange) -> Result<(), Failure> {
+    Ok(peer.engine.unsubscribe(&exchange.name())?)
+}
+
+/// A document under the media type that feed readers look for.
+pub fn feed(peer: &Peer, exchange: &mut Exchange) -> Result<(), Failure> {
+    let (feed, _) = peer.engine.document(&exchange.name(), false, exchange.control())?;
+    exchange.set_header("content-type", "application/atom+xml; charset=utf-8");
+    Ok(exchange.write_all(feed.to_xml().as_bytes())?)
+}

@@ -1,0 +1,156 @@
+//! A watched answer, with its latest changes. Readers take from it, so none can hold up a writer.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+
+use axml_live::Bag;
+use axml_net::PeerName;
+use axml_xdm::Error;
+use parking_lot::Mutex;
+
+/// The history kept for slow readers and for cursors.
+const MAX_BATCHES: usize = 4096;
+const MAX_BYTES: usize = 8 << 20;
+
+/// Why an answer may be behind its sources.
+#[derive(Clone, Debug)]
+pub enum Trouble {
+    /// A source is unreachable.
+    Away(PeerName),
+    /// The query now raises an error.
+    Failed(Error),
+}
+
+impl PartialEq for Trouble {
+    fn eq(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Away(a), Self::Away(b)) => a == b,
+            (Self::Failed(a), Self::Failed(b)) => (a.code(), a.message()) == (b.code(), b.message()),
+            _ => false,
+        }
+    }
+}
+
+/// What a reader of a watch is told.
+#[derive(Clone, Debug)]
+pub enum Event {
+    /// The answer so far is void, and the next batch is the whole of the new one.
+    Reset,
+    /// Items to add and to remove, and the cursor that resumes after them. It ends any trouble.
+    Batch(Arc<Bag>, String),
+    /// It holds until the next batch.
+    Trouble(Trouble),
+}
+
+/// How far a reader has come.
+#[derive(Default)]
+pub struct Position {
+    /// The number of the last batch that it has.
+    pub batch: Option<u64>,
+    /// It has items from some other watch, or from too long ago.
+    pub is_lost: bool,
+    troubles: Vec<Trouble>,
+}
+
+#[derive(Default)]
+struct State {
+    rows: Bag,
+    /// The number of the last batch. It is 0 until there is an answer.
+    batch: u64,
+    history: VecDeque<(Arc<Bag>, usize)>,
+    bytes: usize,
+    troubles: Vec<Trouble>,
+    readers: HashMap<u64, Box<dyn Fn() + Send>>,
+}
+
+#[derive(Default)]
+pub struct Answer(Mutex<State>);
+
+impl Answer {
+    /// Takes the whole of a new answer, and publishes how it differs.
+    pub fn replace(&self, mut rows: Bag, troubles: Vec<Trouble>) {
+        rows.subtract(&self.0.lock().rows);
+        self.change(rows, troubles);
+    }
+
+    pub fn change(&self, change: Bag, troubles: Vec<Trouble>) {
+        let state = &mut *self.0.lock();
+        if change.is_empty() && state.batch > 0 && state.troubles == troubles {
+            return;
+        }
+        change.iter().for_each(|(row, count)| state.rows.add(row.clone(), count));
+        let bytes = change.byte_size();
+        state.history.push_back((Arc::new(change), bytes));
+        (state.batch, state.bytes, state.troubles) = (state.batch + 1, state.bytes + bytes, troubles);
+        while state.history.len() > MAX_BATCHES || state.bytes > MAX_BYTES {
+            state.bytes -= state.history.pop_front().map_or(0, |(_, bytes)| bytes);
+        }
+        state.readers.values().for_each(|alert| alert());
+    }
+
+    /// Keeps the last answer, and says why.
+    pub fn hold(&self, troubles: Vec<Trouble>) {
+        let mut state = self.0.lock();
+        state.troubles = troubles;
+        state.readers.values().for_each(|alert| alert());
+    }
+
+    /// `alert` is called whenever there may be something to [`Self::read`].
+    pub fn attach(&self, reader: u64, alert: Box<dyn Fn() + Send>) {
+        alert();
+        self.0.lock().readers.insert(reader, alert);
+    }
+
+    pub fn detach(&self, reader: u64) {
+        self.0.lock().readers.remove(&reader);
+    }
+
+    /// All that follows a position, which moves on. `watch` goes into the cursors.
+    pub fn read(&self, watch: u64, position: &mut Position) -> Vec<Event> {
+        let (state, mut events) = (self.0.lock(), Vec::new());
+        let batch = |rows, number: u64| Event::Batch(rows, format!("{watch:016x}-{number}"));
+        let behind = position.batch.and_then(|had| state.batch.checked_sub(had));
+        match behind.and_then(|behind| state.history.len().checked_sub(behind as usize)) {
+            _ if state.batch == 0 => {}
+            Some(first) => {
+                let numbers = position.batch.unwrap_or(0) + 1..;
+                events.extend(
+                    state.history.range(first..).zip(numbers).map(|((rows, _), at)| batch(rows.clone(), at)),
+                );
+            }
+            None => {
+                events.extend((position.is_lost || position.batch.is_some()).then_some(Event::Reset));
+                events.push(batch(Arc::new(state.rows.clone()), state.batch));
+            }
+        }
+        if !events.is_empty() {
+            *position = Position { batch: Some(state.batch), ..Position::default() };
+        }
+        let untold = state.troubles.iter().filter(|trouble| !position.troubles.contains(trouble));
+        events.extend(untold.cloned().map(Event::Trouble));
+        position.troubles.clone_from(&state.troubles);
+        events
+    }
+}
+
+#[cfg(test)]
+#[test]
+fn a_reader_that_falls_behind_the_history_is_reset() {
+    use axml_xquery::Output;
+    let (answer, mut position) = (Answer::default(), Position::default());
+    let add = |number: usize| {
+        let mut bag = Bag::default();
+        let mut rows = axml_live::Collector { bag: &mut bag, shape: axml_live::Shape::Items, count: 1 };
+        rows.item(axml_xdm::Atomic::Integer(number as i64).into()).unwrap();
+        answer.change(bag, Vec::new());
+    };
+    add(0);
+    assert!(matches!(answer.read(1, &mut position)[..], [Event::Batch(..)]));
+    (1..=MAX_BATCHES).for_each(add);
+    assert_eq!(answer.read(1, &mut position).len(), MAX_BATCHES);
+    (0..=MAX_BATCHES).for_each(add);
+    let events = answer.read(1, &mut position);
+    assert!(
+        matches!(&events[..], [Event::Reset, Event::Batch(all, _)] if all.iter().count() == MAX_BATCHES + 1)
+    );
+}

@@ -1,0 +1,163 @@
+//! All the feeds that one peer has at another, on one stream. Nothing is sent while nothing changes.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use axml_net::{PeerName, Stream};
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use tokio::sync::{Notify, mpsc};
+
+use super::hub::{Opened, Order, Outlet, Update};
+use crate::Engine;
+
+const PROTOCOL: &str = "feeds/1";
+/// A peer that lets this much wait is cut off. It then starts its watches again.
+const MAX_WAITING: usize = 256 << 20;
+/// Longer messages are decoded off the reactor.
+const SHORT: usize = 64 << 10;
+
+#[derive(Serialize, Deserialize)]
+enum Ask {
+    Open(u64, Order),
+    Close(u64),
+}
+
+pub struct Link {
+    asks: mpsc::UnboundedSender<Ask>,
+    outlets: HashMap<u64, Outlet>,
+}
+
+pub type Links = Mutex<HashMap<PeerName, Link>>;
+
+/// Feeds at some owner, which stop when this is dropped.
+pub enum Subscription {
+    Here { _opened: Opened },
+    There { engine: Engine, peer: PeerName, key: u64 },
+}
+
+impl Drop for Subscription {
+    fn drop(&mut self) {
+        if let Self::There { engine, peer, key } = self
+            && let Some(link) = engine.live().links.lock().get_mut(peer)
+            && link.outlets.remove(key).is_some()
+        {
+            _ = link.asks.send(Ask::Close(*key));
+        }
+    }
+}
+
+pub fn subscribe(engine: &Engine, peer: &PeerName, order: Order, outlet: Outlet) -> Subscription {
+    if peer == engine.network().name() {
+        return Subscription::Here { _opened: engine.live().jobs.open(order, outlet) };
+    }
+    let (key, mut links) = (fastrand::u64(..), engine.live().links.lock());
+    let link = links.entry(peer.clone()).or_insert_with(|| {
+        let (asks, queued) = mpsc::unbounded_channel();
+        engine.network().runtime().spawn(carry(engine.clone(), peer.clone(), queued));
+        Link { asks, outlets: HashMap::new() }
+    });
+    link.outlets.insert(key, outlet);
+    _ = link.asks.send(Ask::Open(key, order));
+    Subscription::There { engine: engine.clone(), peer: peer.clone(), key }
+}
+
+/// The watcher's end. When it fails, so does every feed on it.
+async fn carry(engine: Engine, peer: PeerName, mut asks: mpsc::UnboundedReceiver<Ask>) {
+    if let Ok(stream) = engine.network().open(&peer, PROTOCOL).await {
+        let (mut sender, mut receiver) = stream.split();
+        let send = async {
+            loop {
+                sender.send_message(&asks.recv().await?).await.ok()?;
+            }
+        };
+        let receive = async {
+            loop {
+                let frame = receiver.recv_idle().await.ok()??;
+                let is_short = frame.len() <= SHORT;
+                let decode = move || postcard::from_bytes::<(u64, Update)>(&frame).ok();
+                let (key, update) =
+                    if is_short { decode()? } else { tokio::task::spawn_blocking(decode).await.ok()?? };
+                let outlet = engine.live().links.lock().get(&peer)?.outlets.get(&key).cloned();
+                outlet.inspect(|outlet| outlet(update));
+            }
+        };
+        let _: Option<()> = tokio::select! { end = send => end, end = receive => end };
+    }
+    let link = engine.live().links.lock().remove(&peer);
+    link.iter()
+        .flat_map(|link| link.outlets.values())
+        .for_each(|outlet| outlet(Update::Broken(format!("{peer} is away"))));
+}
+
+pub fn listen(engine: &Engine) {
+    let (engine, mut incoming) = (engine.clone(), engine.network().accept(PROTOCOL));
+    engine.network().runtime().clone().spawn(async move {
+        while let Some(stream) = incoming.next().await {
+            tokio::spawn(attend(engine.clone(), stream));
+        }
+    });
+}
+
+/// Updates on their way to a watcher.
+struct Outbox {
+    frames: mpsc::UnboundedSender<Vec<u8>>,
+    bytes: AtomicUsize,
+    overflowed: Notify,
+}
+
+impl Outbox {
+    fn post(&self, key: u64, update: &Update) {
+        match postcard::to_stdvec(&(key, update)) {
+            Ok(frame) if frame.len() > MAX_WAITING => {
+                self.post(key, &Update::Broken("its rows take over 256 MiB".into()))
+            }
+            // The count is not taken back, so no later frame can pass the one that is lost.
+            Ok(frame) if self.bytes.fetch_add(frame.len(), Relaxed) <= MAX_WAITING => {
+                drop(self.frames.send(frame))
+            }
+            _ => {
+                self.bytes.fetch_add(MAX_WAITING, Relaxed);
+                self.overflowed.notify_one();
+            }
+        }
+    }
+}
+
+/// The source's end.
+async fn attend(engine: Engine, stream: Stream) {
+    let ((mut sender, mut receiver), (frames, mut queued)) = (stream.split(), mpsc::unbounded_channel());
+    let outbox = Arc::new(Outbox { frames, bytes: AtomicUsize::new(0), overflowed: Notify::new() });
+    let send = async {
+        loop {
+            let frame = queued.recv().await?;
+            sender.feed(&frame).await.ok()?;
+            outbox.bytes.fetch_sub(frame.len(), Relaxed);
+            if queued.is_empty() {
+                sender.flush().await.ok()?;
+            }
+        }
+    };
+    let receive = async {
+        let mut open = HashMap::new();
+        loop {
+            match postcard::from_bytes(&receiver.recv_idle().await.ok()??).ok()? {
+                Ask::Close(key) => drop(open.remove(&key)),
+                Ask::Open(key, order) => {
+                    let outbox = outbox.clone();
+                    open.insert(
+                        key,
+                        engine.live().jobs.open(order, Arc::new(move |update| outbox.post(key, &update))),
+                    );
+                }
+            }
+        }
+    };
+    let _: Option<()> = tokio::select! {
+        biased;
+        () = outbox.overflowed.notified() => None,
+        end = send => end,
+        end = receive => end,
+    };
+}
