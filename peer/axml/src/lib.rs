@@ -8,7 +8,10 @@ mod cli;
 mod files;
 mod http;
 mod local;
+mod memory;
 mod peer;
+mod progress;
+mod shell;
 
 pub use cli::main;
 

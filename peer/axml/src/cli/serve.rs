@@ -8,7 +8,8 @@ use anyhow::{Result, bail};
 use axml_net::{PeerName, Ticket};
 use tracing::Level;
 
-use super::{Outcome, Target, Usage};
+use super::reach::ReachArgs;
+use super::{Outcome, Target, Usage, logging};
 use crate::local::{self, registry};
 use crate::peer::Peer;
 
@@ -30,15 +31,23 @@ pub struct Serve {
     /// Where HTTP is served; port 0 picks a free one
     #[arg(long, value_name = "HOST:PORT", value_parser = address)]
     http: Option<SocketAddr>,
+    /// Allow --http beyond loopback, although it is not encrypted
+    #[arg(long)]
+    insecure_http: bool,
     /// Join the network of the peer whose `axml invite` printed this ticket
     #[arg(long, value_name = "TICKET", env = "AXML_JOIN", hide_env_values = true)]
     join: Option<Ticket>,
     /// The least important messages to print: error, warn, info or debug
     #[arg(long, value_name = "LEVEL", env = "AXML_LOG", default_value = "info")]
     log: Level,
+    /// How to print them
+    #[arg(long, value_name = "FORMAT", env = "AXML_LOG_FORMAT", default_value = "text")]
+    log_format: logging::Format,
     /// Stop when standard input closes, so that the peer does not outlive its parent
     #[arg(long)]
     until_stdin_closes: bool,
+    #[command(flatten)]
+    reach: ReachArgs,
 }
 
 fn address(text: &str) -> Result<SocketAddr, String> {
@@ -54,7 +63,13 @@ impl Serve {
             (None, Some(name)) => local::home()?.join("peers").join(name.as_str()),
             (None, None) => bail!(Usage("give the peer a name with --name, or its folder with --dir".into())),
         };
-        start_logging(self.log);
+        if let Some(http) = self.http.filter(|http| !http.ip().is_loopback() && !self.insecure_http) {
+            bail!(Usage(format!(
+                "HTTP on {http} would carry the token and the documents unencrypted beyond this machine; \
+                keep it on loopback behind a TLS proxy or an SSH tunnel, or add --insecure-http"
+            )));
+        }
+        logging::start(self.log, self.log_format);
         let runtime =
             tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(8 << 20).build()?;
         let config = axml_net::Config {
@@ -64,25 +79,19 @@ impl Serve {
             advertise: self.advertise,
             join: self.join,
         };
-        let outcome = runtime.block_on(serve(config, self.http, self.until_stdin_closes));
+        let outcome = runtime.block_on(serve(config, self.reach, self.http, self.until_stdin_closes));
         runtime.shutdown_background();
         outcome.map(|()| ExitCode::SUCCESS)
     }
 }
 
-/// Libraries log the routine of connections, which would drown the peer's own messages.
-fn start_logging(level: Level) {
-    use tracing_subscriber::prelude::*;
-    let ours =
-        tracing_subscriber::filter::Targets::new().with_target("axml", level).with_default(Level::ERROR);
-    tracing_subscriber::registry()
-        .with(tracing_subscriber::fmt::layer().with_target(false).with_writer(io::stderr))
-        .with(ours)
-        .init();
-}
-
-async fn serve(config: axml_net::Config, http: Option<SocketAddr>, until_stdin_closes: bool) -> Result<()> {
-    let peer = Peer::start(config, http).await?;
+async fn serve(
+    config: axml_net::Config,
+    reach: ReachArgs,
+    http: Option<SocketAddr>,
+    until_stdin_closes: bool,
+) -> Result<()> {
+    let peer = Peer::start(config, |dir| reach.apply(dir), http).await?;
     let interrupted = interrupted()?;
     let name = peer.network.name();
     let _entry = registry::register(name, &peer.dir)

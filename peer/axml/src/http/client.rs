@@ -26,12 +26,19 @@ pub struct Call {
     target: String,
     headers: Vec<(&'static str, String)>,
     body: Upload,
+    doing: Option<&'static str>,
 }
 
 impl Call {
     /// `path` is escaped here, so it may hold any name.
     pub fn new(method: Method, path: &str) -> Self {
-        Self { method, target: escape(path), headers: Vec::new(), body: Upload::Whole(Bytes::new()) }
+        Self {
+            method,
+            target: escape(path),
+            headers: Vec::new(),
+            body: Upload::Whole(Bytes::new()),
+            doing: None,
+        }
     }
 
     pub fn get(path: &str) -> Self {
@@ -74,6 +81,11 @@ impl Call {
         Self { body, ..self }.header("content-type", Some("application/json"))
     }
 
+    /// Says what is going on for as long as the call takes.
+    pub fn slow(self, doing: &'static str) -> Self {
+        Self { doing: Some(doing), ..self }
+    }
+
     /// Sends the body as it is read.
     pub fn upload(self, reader: impl Read + Send + 'static) -> Self {
         Self { body: Upload::Streamed(Box::new(reader)), ..self }
@@ -113,6 +125,8 @@ impl Body for Upload {
 
 /// One connection to a peer. A refusal comes back as an error that holds a [`Failure`].
 pub struct Client {
+    /// Shutting it down ends a call from another thread.
+    pub socket: TcpStream,
     driver: Driver,
     sender: SendRequest<Upload>,
     host: String,
@@ -133,14 +147,16 @@ impl Client {
         let api: Api =
             serde_json::from_slice(&api).with_context(|| format!("cannot read {}", file.display()))?;
         let host = api.url.trim_start_matches("http://").to_owned();
-        let (mut driver, socket) = Driver::new(TcpStream::connect(&host).with_context(absent)?)?;
-        let (sender, connection) = driver.wait(handshake(socket))?;
+        let socket = TcpStream::connect(&host).with_context(absent)?;
+        let (mut driver, driven) = Driver::new(socket.try_clone()?)?;
+        let (sender, connection) = driver.wait(handshake(driven))?;
         driver.attach(connection);
-        Ok(Self { driver, sender, host, token: api.token })
+        Ok(Self { socket, driver, sender, host, token: api.token })
     }
 
     /// Copies the answer to `out` as it arrives, and warns if it is stale or partial.
     pub fn stream(&mut self, call: Call, out: &mut dyn Write) -> Result<HeaderMap> {
+        let _spinner = call.doing.map(crate::progress::waiting);
         let mut request = Request::builder()
             .method(call.method)
             .uri(call.target)

@@ -1,5 +1,6 @@
 //! A failure as it travels over HTTP.
 
+use std::ops::Range;
 use std::{fmt, io};
 
 use serde::{Deserialize, Serialize};
@@ -13,6 +14,9 @@ pub struct Failure {
     /// The whole story for a terminal: the line at fault with a caret, and a next step.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub report: Option<String>,
+    /// The bytes of the query that are at fault.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub span: Option<Range<usize>>,
 }
 
 /// The JSON around a failure.
@@ -23,7 +27,7 @@ pub struct Envelope<F> {
 
 impl Failure {
     pub fn new(status: u16, code: &str, message: impl ToString) -> Self {
-        Self { status, code: code.to_owned(), message: message.to_string(), report: None }
+        Self { status, code: code.to_owned(), message: message.to_string(), report: None, span: None }
     }
 
     pub fn bad_request(message: impl ToString) -> Self {
@@ -32,7 +36,8 @@ impl Failure {
 
     /// An error whose place is in `query`.
     pub fn in_query(error: axml_xdm::Error, query: &str) -> Self {
-        Self { report: Some(axml_syntax::render(&error, query)), ..error.into() }
+        let span = error.span().filter(|span| span.end <= query.len());
+        Self { report: Some(axml_syntax::render(&error, query)), span, ..error.into() }
     }
 
     /// One line of JSON.

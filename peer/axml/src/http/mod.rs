@@ -3,12 +3,14 @@
 //! Each connection has a thread, on which its requests are read, evaluated and answered as plain
 //! blocking code. So a small query crosses no thread, and a slow reader slows only its own query.
 
+pub mod activity;
 pub mod client;
 mod driver;
 mod exchange;
 mod failure;
 pub mod routes;
 pub mod server;
+pub mod tokens;
 
 pub use exchange::Exchange;
 pub use failure::Failure;

@@ -3,7 +3,6 @@
 use std::io;
 use std::net::{TcpListener, TcpStream};
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 use std::thread;
 use std::time::Duration;
@@ -71,18 +70,25 @@ fn serve(socket: TcpStream, peer: &Peer) -> io::Result<()> {
         http.timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT).serve_connection(socket, service),
     );
     while let Some((request, reply)) = driver.wait(requests.recv()) {
-        let control = Control::default();
-        *running.control.lock() = Some(control.clone());
-        peer.requests.fetch_add(1, Relaxed);
-        let mut exchange = Exchange::new(request, reply, &mut driver, control);
+        let task = peer.activity.begin();
+        *running.control.lock() = Some(task.control.clone());
+        let mut exchange = Exchange::new(request, reply, &mut driver, task.clone());
         let outcome = catch_unwind(AssertUnwindSafe(|| {
-            authorize(peer, &mut exchange)?;
+            if peer.activity.is_stopping() {
+                return Err(Failure::new(503, "axml:stopping", "the peer is stopping"));
+            }
+            if !routes::is_open(&exchange) {
+                authorize(peer, &mut exchange)?;
+            }
             routes::dispatch(peer, &mut exchange)
         }));
         let bug = "the request hit a bug in axml; the peer's log has the details";
-        exchange.finish(outcome.unwrap_or_else(|_| Err(Failure::new(500, "axml:internal", bug))));
+        let outcome = outcome.unwrap_or_else(|_| Err(Failure::new(500, "axml:internal", bug)));
+        let status = outcome.as_ref().map_or_else(|failure| failure.status, |()| exchange.status.as_u16());
+        let route = exchange.route;
+        exchange.finish(outcome);
         *running.control.lock() = None;
-        peer.requests.fetch_sub(1, Relaxed);
+        peer.activity.end(&task, route, status);
     }
     Ok(())
 }
@@ -108,6 +114,10 @@ fn authorize(peer: &Peer, exchange: &mut Exchange) -> Result<(), Failure> {
         exchange.header("authorization").and_then(|value| value.split_once(' ')).unwrap_or_default();
     if scheme.eq_ignore_ascii_case("bearer")
         && token.trim().as_bytes().ct_eq(peer.api.token.as_bytes()).into()
+    {
+        return Ok(());
+    }
+    if scheme.eq_ignore_ascii_case("bearer") && super::tokens::check(peer, token.trim(), exchange)?.is_some()
     {
         return Ok(());
     }

@@ -1,7 +1,6 @@
 //! `GET /status`: one peer at a glance.
 
 use std::net::SocketAddr;
-use std::sync::atomic::Ordering::Relaxed;
 
 use axml_documents::{Pattern, Placement, Replica, Rule, Space};
 use serde::{Deserialize, Serialize};
@@ -46,7 +45,7 @@ pub fn get(peer: &Peer, exchange: &mut Exchange) -> Result<(), Failure> {
         listen: peer.network.listen_address(),
         http: peer.api.url.clone(),
         uptime_seconds: peer.started.elapsed().as_secs(),
-        requests: peer.requests.load(Relaxed) - 1,
+        requests: peer.activity.running().len() - 1,
         documents: documents.len(),
         services: snapshot.list(Space::Service, &own).len(),
         bytes: documents.iter().map(|listed| listed.entry().bytes()).sum(),
