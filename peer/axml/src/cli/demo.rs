@@ -10,10 +10,10 @@ use super::{Outcome, Target, members};
 use crate::http::client::Call;
 use crate::local::network::{self, LocalPeer};
 
-/// The text of a file of the `songs` example.
+/// The text of a file of the `songs` example. `demo` links to it, so that a package holds it.
 macro_rules! example {
     ($path:literal) => {
-        include_str!(concat!("../../../../examples/songs/", $path))
+        include_str!(concat!("../../demo/", $path))
     };
 }
 

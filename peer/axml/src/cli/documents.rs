@@ -176,7 +176,7 @@ impl Replicate {
         let path = format!("/replicas/{}", self.name);
         if self.copies.is_some() {
             let holders: Vec<String> =
-                target.client()?.fetch(Call::put(&path).parameter("copies", self.copies))?;
+                target.client()?.fetch(Call::put(&path).slow("copying").parameter("copies", self.copies))?;
             eprintln!(
                 "{} is kept by {}",
                 self.name,
@@ -184,7 +184,7 @@ impl Replicate {
             );
             return Ok(ExitCode::SUCCESS);
         }
-        let call = if self.stop { Call::delete(&path) } else { Call::put(&path) };
+        let call = if self.stop { Call::delete(&path) } else { Call::put(&path).slow("copying") };
         target.client()?.send(call.parameter("to", self.to.as_ref()))?;
         let keeps = if self.stop { "no longer keeps" } else { "keeps" };
         eprintln!("{} {keeps} a copy of {}", self.to.as_deref().unwrap_or("this peer"), self.name);

@@ -25,9 +25,9 @@ impl Invite {
         let invitation: Invitation = target.client()?.fetch(call)?;
         writeln!(io::stdout(), "{}", invitation.ticket)?;
         eprintln!(
-            "It admits {} within {}: axml serve --dir DIR --name NAME --join TICKET",
+            "It admits {} until {}: axml serve --name NAME --join TICKET",
             table::count(invitation.uses as usize, "peer"),
-            humantime::format_duration(std::time::Duration::from_secs(invitation.valid_seconds)),
+            expiry(invitation.valid_seconds),
         );
         if invitation.loopback_only {
             eprintln!(
@@ -36,6 +36,11 @@ impl Invite {
         }
         Ok(ExitCode::SUCCESS)
     }
+}
+
+fn expiry(valid_seconds: u64) -> String {
+    let end = jiff::Zoned::now().saturating_add(std::time::Duration::from_secs(valid_seconds));
+    end.strftime("%Y-%m-%d %H:%M").to_string()
 }
 
 /// List the members of the network, or remove one

@@ -36,6 +36,7 @@ impl Move {
         let call = self
             .subject
             .call(Call::post, "/move")
+            .slow("moving")
             .parameter("to", Some(self.to))
             .parameter("as", self.rename);
         report(target, call, &self.subject.name)

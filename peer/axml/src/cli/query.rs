@@ -52,7 +52,7 @@ impl Query {
         if self.query.options.peer != PeerArgs::default() {
             if !job.files.is_empty() {
                 bail!(Usage(
-                    "--context, --raw, --partial, --fresh and --no-optimize are for a peer, not for files"
+                    "--context, --raw, --partial, --fresh, --speculate and --no-optimize are for a peer, not for files"
                         .into()
                 ));
             }
@@ -60,7 +60,14 @@ impl Query {
             || (!target.is_typed() && job.wants_standard_input())
             || (!target.is_given() && registry::running().is_empty())
         {
-            return Ok(files::run(job));
+            let meant_a_peer = job.files.is_empty() && !target.is_given() && names_an_owner(&job.text);
+            let status = files::run(job);
+            if meant_a_peer && status != ExitCode::SUCCESS && registry::running().is_empty() {
+                eprintln!(
+                    "hint: no peer is running, so names were taken as files; `axml up` starts a network"
+                );
+            }
+            return Ok(status);
         }
         let (mut client, mut out) =
             (target.client()?, Glimpse { out: io::stdout().lock(), start: Vec::new() });
@@ -72,6 +79,12 @@ impl Query {
         }
         Ok(ExitCode::SUCCESS)
     }
+}
+
+/// Whether a query has something like `doc("songs@p1")`.
+fn names_an_owner(query: &str) -> bool {
+    let arguments = ["doc(", "collection("].into_iter().flat_map(|call| query.split(call).skip(1));
+    arguments.filter_map(|rest| rest.split(['"', '\'']).nth(1)).any(|uri| uri.contains('@'))
 }
 
 /// Passes an answer on, and keeps enough of it to tell whether it found anything.
@@ -150,6 +163,9 @@ struct PeerArgs {
     /// Fetch whole documents and evaluate here; the answer is the same
     #[arg(long, help_heading = ON_A_PEER)]
     no_optimize: bool,
+    /// Send guessed web requests ahead of time; the answer is the same
+    #[arg(long, help_heading = ON_A_PEER)]
+    speculate: bool,
 }
 
 const ON_A_PEER: &str = "Asking a peer";
@@ -175,6 +191,7 @@ impl QueryOptions {
             partial: self.peer.partial,
             fresh: self.peer.fresh,
             optimize: !self.peer.no_optimize,
+            speculate: self.peer.speculate,
             ..Request::new(text)
         }
     }

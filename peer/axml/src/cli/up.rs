@@ -9,7 +9,6 @@ use anyhow::{Context, Result, bail};
 use super::table::count;
 use super::{Outcome, Target, Usage, serve};
 use crate::local;
-use crate::local::load::{self, Kind};
 use crate::local::network::{self, LocalPeer};
 
 const MAX_PEERS: u8 = 64;
@@ -23,7 +22,7 @@ pub struct Up {
     /// How many peers [default: as many as FOLDER has, or else 3]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=i64::from(MAX_PEERS)))]
     peers: Option<u8>,
-    /// Load FOLDER/p1/* into p1, and so on; .xq files become services
+    /// Load FOLDER/p1/* into p1, and so on; .xq files become services. A later run loads only files that changed
     folder: Option<PathBuf>,
 }
 
@@ -41,7 +40,11 @@ impl Up {
         let mut peers = network::start(&base, wanted.into())?;
         if let Some(folder) = &self.folder {
             for peer in &peers {
-                eprintln!("{}: loaded {}", peer.name, load_peer(folder, peer)?);
+                eprintln!(
+                    "{}: loaded {}",
+                    peer.name,
+                    local::seed::load_changed(&folder.join(&peer.name), &peer.dir)?
+                );
             }
         }
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
@@ -76,13 +79,4 @@ fn last_peer_with_files(folder: &Path) -> Result<u8> {
             folder.display()
         )
     })
-}
-
-/// Loads the peer's part of `folder`, and says what that was.
-pub fn load_peer(folder: &Path, peer: &LocalPeer) -> Result<String> {
-    let own = folder.join(&peer.name);
-    let files = if own.is_dir() { load::find(&own, Some(""), Kind::of)? } else { Vec::new() };
-    load::send(&peer.dir, &files, &|call| call)?;
-    let services = files.iter().filter(|file| file.kind == Kind::Service).count();
-    Ok(format!("{} and {}", count(files.len() - services, "document"), count(services, "service")))
 }

@@ -27,14 +27,18 @@ impl Update {
             .json(&self.query.request()?)
             .header("idempotency-key", self.idempotency_key);
         let updated: Updated = target.client()?.fetch(self.wait.apply(call))?;
-        let verb = if updated.repeated { "had already updated" } else { "updated" };
-        for row in &updated.changed {
-            eprintln!("{verb} {} to version {}", row.name, row.version);
-        }
-        if updated.changed.is_empty() {
-            eprintln!("no stored node was targeted, so nothing changed");
-        }
+        report(&updated);
         Ok(ExitCode::SUCCESS)
+    }
+}
+
+pub fn report(updated: &Updated) {
+    let verb = if updated.repeated { "had already updated" } else { "updated" };
+    for row in &updated.changed {
+        eprintln!("{verb} {} to version {}", row.name, row.version);
+    }
+    if updated.changed.is_empty() {
+        eprintln!("no stored node was targeted, so nothing changed");
     }
 }
 

@@ -8,11 +8,13 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::{Context, Result, bail};
+use indicatif::ProgressBar;
 use walkdir::WalkDir;
 
 use crate::cli::complain;
 use crate::http::Failure;
 use crate::http::client::{Call, Client};
+use crate::progress;
 
 /// Writes that arrive together share one sync of the disk.
 const CONNECTIONS: usize = 8;
@@ -58,10 +60,12 @@ pub fn find(path: &Path, alias: Option<&str>, kind_of: impl Fn(&str) -> Kind) ->
     let text = |part: &std::ffi::OsStr| {
         part.to_str().map(str::to_owned).with_context(|| format!("the name {part:?} is not UTF-8"))
     };
+    // An `@` in a file's name is part of the name, and a last one with nothing after it means this peer.
+    let own = |name: String| if name.contains('@') { name + "@" } else { name };
     let source = |path: PathBuf, name: String| {
         let kind = kind_of(&path.to_string_lossy());
         let bare = without_query_extension(&name).filter(|_| kind == Kind::Service).map(str::to_owned);
-        Source { path, name: bare.unwrap_or(name), kind }
+        Source { path, name: own(bare.unwrap_or(name)), kind }
     };
     let base = match alias {
         Some(alias) => alias.to_owned(),
@@ -103,6 +107,9 @@ pub fn send(dir: &Path, sources: &[Source], adjust: Adjust) -> Result<()> {
             );
         }
     }
+    let sizes = sources.iter().map(|source| source.path.metadata().ok().filter(|file| file.is_file()));
+    let bar = progress::bytes(sizes.map(|file| Some(file?.len())).sum(), "storing");
+    let call = |source| call(source, &bar);
     if let [only] = sources {
         return Client::connect(dir)?.send(adjust(call(only)?));
     }
@@ -117,7 +124,7 @@ pub fn send(dir: &Path, sources: &[Source], adjust: Adjust) -> Result<()> {
                 }
                 Ok(Err(error)) | Err(error) => error,
             };
-            complain(&error);
+            bar.suspend(|| complain(&error));
             refused.fetch_add(1, Relaxed);
         }
         Ok(())
@@ -138,11 +145,11 @@ pub fn send(dir: &Path, sources: &[Source], adjust: Adjust) -> Result<()> {
     }
 }
 
-fn call(source: &Source) -> Result<Call> {
+fn call(source: &Source, bar: &ProgressBar) -> Result<Call> {
     let call = Call::put(&format!("{}/{}", source.kind.route(), source.name));
     if source.path == Path::new("-") {
-        return Ok(call.parameter("file", Some("standard input")).upload(io::stdin()));
+        return Ok(call.parameter("file", Some("standard input")).upload(bar.wrap_read(io::stdin())));
     }
     let file = File::open(&source.path).with_context(|| format!("cannot read {}", source.path.display()))?;
-    Ok(call.parameter("file", Some(source.path.display())).upload(file))
+    Ok(call.parameter("file", Some(source.path.display())).upload(bar.wrap_read(file)))
 }

@@ -21,6 +21,19 @@ pub struct LocalPeer {
 impl LocalPeer {
     /// Starts the peer `name` in `base`, and waits until it is ready. Its messages go to a log there.
     pub fn start(base: &Path, name: &str, ticket: Option<&str>) -> Result<Self> {
+        Self::launch(base, name, |command| command.envs(ticket.map(|ticket| ("AXML_JOIN", ticket))))
+    }
+
+    /// A peer that other commands do not find, and that a Ctrl-C at the terminal does not reach.
+    pub fn private(base: &Path, name: &str) -> Result<Self> {
+        Self::launch(base, name, |command| {
+            #[cfg(unix)]
+            std::os::unix::process::CommandExt::process_group(command, 0);
+            command.env("AXML_HOME", base).env_remove("AXML_JOIN")
+        })
+    }
+
+    fn launch(base: &Path, name: &str, adjust: impl FnOnce(&mut Command) -> &mut Command) -> Result<Self> {
         let dir = base.join(name);
         if Client::connect(&dir).is_ok() {
             bail!("{name} is already running in {}", dir.display());
@@ -30,7 +43,7 @@ impl LocalPeer {
         let log = fs::create_dir_all(base).and_then(|()| File::create(&log_path));
         let mut command = Command::new(std::env::current_exe()?);
         command.args(["serve", "--until-stdin-closes", "--name", name, "--dir"]).arg(&dir);
-        command.envs(ticket.map(|ticket| ("AXML_JOIN", ticket)));
+        adjust(command.env(crate::cli::defaults::VARIABLE, ""));
         command.stdin(Stdio::piped()).stdout(Stdio::null());
         command.stderr(log.with_context(|| format!("cannot write {}", log_path.display()))?);
         let mut peer = Self { name: name.to_owned(), dir, process: command.spawn()? };
