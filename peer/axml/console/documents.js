@@ -1,0 +1,107 @@
+// The documents view: the network's documents on the left, and one of them on the right.
+import { ask, literal, request } from "./api.js";
+import { badge, button, choices, count, empty, h, notice, show, size } from "./dom.js";
+import { append, stored } from "./tree.js";
+import { versions } from "./versions.js";
+
+const LISTED = 300;
+const TONES = { own: "accent", replica: "good", behind: "bad" };
+
+const fullName = (row) => `${row.name}@${row.owner}`;
+
+export function documentsView(me, startQuery) {
+  let rows = [];
+  let conflicts = new Set();
+  let chosen = null;
+
+  async function refresh() {
+    const [listed, conflicting] = await Promise.all([ask("GET", "/docs"), ask("GET", "/conflicts")]);
+    rows = listed;
+    conflicts = new Set(conflicting.map((conflict) => conflict.latest.name));
+    drawList();
+    await drawDocument();
+  }
+
+  function drawList() {
+    const found = rows.filter((row) => fullName(row).toLowerCase().includes(filter.value.toLowerCase()));
+    const entry = (row) => {
+      const name = fullName(row);
+      const label = [h("span", null, name), conflicts.has(name) && badge("conflict", "bad"), h("span", { class: "hint" }, size(row.bytes))];
+      const choose = () => {
+        chosen = name;
+        for (const other of list.children) other.ariaCurrent = other === element ? "true" : null;
+        return drawDocument();
+      };
+      const element = button(label, choose, { "aria-current": name === chosen && "true" });
+      return element;
+    };
+    show(
+      list,
+      found.slice(0, LISTED).map(entry),
+      found.length > LISTED && empty(`and ${count(found.length - LISTED, "other")}; the filter narrows them`),
+      !found.length && empty(rows.length ? "Nothing matches." : "There are no documents yet."),
+    );
+  }
+
+  async function drawDocument() {
+    const row = rows.find((row) => fullName(row) === chosen);
+    if (!row) return show(detail, empty("Choose a document, or upload XML, JSON, CSV or HTML files."));
+    const name = chosen;
+    const body = h("div");
+    const open = async (label) => {
+      const content = h("div", { class: label === "History" ? "stack" : "tree" });
+      show(body, content);
+      if (label === "History") show(content, await versions(name, row.copy === "own", refresh));
+      else await append(content, stored(name, label === "Stored"), 1, 2);
+    };
+    const tabs = choices(row.calls ? ["Stored", "Expanded", "History"] : ["Stored", "History"], open);
+    if (conflicts.has(name)) tabs.choose("History");
+    const copy = (method) => () => request(method, "/replicas/", { name }).then(refresh);
+    const remove = () => confirm(`Delete ${name}? Its history is kept.`) && request("DELETE", "/docs/", { name }).then(refresh);
+    const action = { own: button("Delete", remove), remote: button("Replicate here", copy("PUT")) }[row.copy];
+    const facts = [size(row.bytes), row.calls > 0 && count(row.calls, "call"), `version ${row.version}`];
+    show(
+      detail,
+      h("h2", null, name, badge(row.copy, TONES[row.copy])),
+      h("p", { class: "hint" }, facts.filter(Boolean).join(" · ")),
+      h(
+        "div",
+        { class: "bar" },
+        tabs.element,
+        button("Query", () => void startQuery(`doc(${literal(name)})/*/*[position() <= 100]`)),
+        action ?? button("Stop replicating", copy("DELETE")),
+      ),
+      body,
+    );
+    await open(tabs.chosen);
+  }
+
+  /** A file that is refused does not stop the others. */
+  async function upload() {
+    const refusals = [];
+    for (const file of picker.files) {
+      const exists = rows.some((row) => row.copy === "own" && row.name === file.name);
+      if (exists && !confirm(`Replace ${file.name}? The present version stays in its history.`)) continue;
+      progress.textContent = `Uploading ${file.name} (${size(file.size)})…`;
+      // The peer tells the format by the name. A browser's guess depends on what is installed.
+      await request("PUT", "/docs/", { name: file.name, body: file.slice() }).then(
+        () => (chosen = `${file.name}@${me}`),
+        (error) => refusals.push(error.message),
+      );
+    }
+    picker.value = progress.textContent = "";
+    notice(refusals.join("\n"));
+    await refresh();
+  }
+
+  const filter = h("input", { type: "search", placeholder: "Filter", "aria-label": "Filter", oninput: drawList });
+  const picker = h("input", { type: "file", multiple: "", hidden: "", onchange: upload });
+  const progress = h("div", { role: "status", class: "hint" });
+  const list = h("div", { class: "list" });
+  const detail = h("div", { class: "card", id: "detail" });
+  const tools = h("div", { class: "bar" }, filter, button("Upload", () => picker.click(), { class: "primary" }), picker);
+  return {
+    element: h("section", { class: "split" }, h("div", { class: "card" }, tools, progress, list), detail),
+    enter: refresh,
+  };
+}
