@@ -54,6 +54,7 @@ impl Engine {
             fetches,
             operators: root.prepared.query()?.explain(),
             measured,
+            outside: scope.outside().report(),
         })
     }
 
@@ -81,6 +82,14 @@ impl Engine {
         match run.connect(node, &root) {
             Ok(()) => Arc::new(root).run(output).map_err(Error::without_span)?,
             Err(Stop::Failed(error)) => return Err(error.without_span()),
+            Err(Stop::Refused(refusals))
+                if refusals.iter().any(|refusal| matches!(refusal, Refusal::Restricted)) =>
+            {
+                return Err(Error::axml(
+                    "refused",
+                    "a plan cannot read restricted documents; ask it as a query",
+                ));
+            }
             Err(Stop::Refused(refusals)) => {
                 let reason =
                     |refusal| if let Refusal::Away { message, .. } = refusal { Some(message) } else { None };

@@ -17,6 +17,7 @@ use crate::calls;
 use crate::channel::Channels;
 use crate::errors::{is_away, malformed};
 use crate::locate::covers;
+use crate::outside::{Gate, Posts};
 use crate::prepare::Prepared;
 use crate::scope::Scope;
 
@@ -40,6 +41,7 @@ pub struct Evaluation {
     pub channels: OnceLock<Channels>,
     /// Worked out only when some document is remote or has calls.
     demands: OnceLock<Demands>,
+    gate: Gate,
     documents: Mutex<HashMap<FullName, Opened>>,
 }
 
@@ -54,6 +56,7 @@ impl Evaluation {
             context: None,
             channels: OnceLock::new(),
             demands: OnceLock::new(),
+            gate: Gate::new(scope, Posts::ByQuery),
             documents: Mutex::default(),
         }
     }
@@ -101,7 +104,7 @@ impl Evaluation {
         if !self.scope.flags().optimize {
             return Demand::whole();
         }
-        let former = self.scope.engine().documents().snapshot();
+        let former = self.scope.listing();
         let entry = former.find(Space::Document, name).map(|listed| listed.entry());
         let names = || [name].into_iter().chain(entry.into_iter().flat_map(|entry| entry.names()));
         self.demands().document(|origin| match origin {
@@ -157,8 +160,11 @@ impl Evaluation {
 
 impl Host for Evaluation {
     fn doc(&self, uri: &str, base: Option<&str>) -> Result<Node> {
+        if uri.starts_with(axml_sql::SCHEME) {
+            return self.scope.check_own_text().and_then(|()| self.gate.doc(uri, base));
+        }
         if let Some(version) = crate::earlier::split(uri) {
-            let home = crate::prepare::home_of(base).unwrap_or_else(|| self.scope.me().clone());
+            let home = self.scope.home(base).unwrap_or_else(|| self.scope.me().clone());
             let opened = self.documents.lock().entry(FullName::new(uri, &home)).or_default().clone();
             let open = || crate::earlier::document(&self.scope, version, base).map(Some);
             return opened.get_or_init(open).clone()?.map(Document::into_root).ok_or_else(|| malformed(uri));
@@ -198,17 +204,28 @@ impl Host for Evaluation {
         self.scope.now()
     }
 
-    fn poll(&self, call: &Call, _: Need) -> Result<Option<Sequence>> {
-        let Target::Service(service) = call.target else {
-            return Err(Error::axml("unsupported", "axml:http cannot be used on a peer yet"));
+    fn poll(&self, call: &Call, need: Need) -> Result<Option<Sequence>> {
+        let (Target::Service(service), None) = (call.target, axml_active::outside_address(call)) else {
+            return self.scope.check_own_text().and_then(|()| self.gate.poll(call, need));
         };
         let demand = if self.scope.flags().optimize { self.demands().call(service) } else { Demand::whole() };
+        if need == Need::Guess {
+            return Ok(calls::session(&self.scope).peek(service, call.params, &demand));
+        }
         calls::session(&self.scope).poll(service, call.params, &demand)
     }
 
     fn wait(&self) -> Result<()> {
-        calls::session(&self.scope).wait();
+        let calls = calls::session(&self.scope);
+        if !calls.has_queued() {
+            return self.gate.wait();
+        }
+        calls.wait();
         Ok(())
+    }
+
+    fn speculates(&self) -> bool {
+        self.gate.speculates()
     }
 
     fn receive(&self, channel: &str) -> Result<Batches> {

@@ -7,11 +7,13 @@
 //! - A query sees one commit on each peer, pinned until the query ends.
 //! - No item reaches the client before every sender is ready, so a plan can be replaced unseen.
 
+mod bloom;
 mod cache;
 mod calls;
 mod cast;
 mod catalog;
 mod channel;
+mod commit;
 mod deliver;
 mod earlier;
 mod engine;

@@ -88,19 +88,23 @@ impl Scope {
 
     /// The module, and whether it imports any.
     fn check(&self, text: &str, options: Options) -> Result<(Module, bool)> {
-        let services = Arc::new(Services { scope: self.clone(), used: false.into() });
-        let module = check(text, &Options { resolver: Some(services.clone()), ..options })?;
+        let services =
+            Arc::new(Services { scope: self.clone(), base: options.base_uri.clone(), used: false.into() });
+        let mut module = check(text, &Options { resolver: Some(services.clone()), ..options })?;
+        axml_sql::push_down(&mut module);
         Ok((module, services.used.load(Ordering::Relaxed)))
     }
 
-    fn library(&self, location: &str, base: Option<&str>) -> Result<Source> {
+    fn library(&self, location: &str, base: Option<&str>, main: Option<&str>) -> Result<Source> {
         let name = self.resolve(Space::Service, location, base)?;
         let (text, author) = if name.owner == *self.me() {
+            self.check_lent(Space::Service, &name, main)?;
             self.service(&name)?
         } else {
             let fetched =
                 self.wait(self.engine().documents().fetch(Space::Service, &name, self.flags().fresh))?;
             let fetched = fetched.map_err(from_documents)?;
+            self.check_shown(&fetched.entry, main)?;
             self.note(|stats| {
                 stats.bytes_received += fetched.bytes_received;
                 stats.stale.extend(fetched.stale.then(|| name.to_string()));
@@ -114,6 +118,8 @@ impl Scope {
 /// Takes each `at` of an import for the name of a service.
 struct Services {
     scope: Scope,
+    /// That of the main module, whose author has the rights. No declaration changes it.
+    base: Option<String>,
     used: AtomicBool,
 }
 
@@ -129,7 +135,7 @@ impl Resolver for Services {
             return Err("name the service that holds it, as in `at \"library@p1\"`".into());
         }
         let library = |location: &Str| {
-            self.scope.library(location, base).map_err(|error| {
+            self.scope.library(location, base, self.base.as_deref()).map_err(|error| {
                 let error = self.scope.with_suggestion(error, Space::Service, location);
                 [error.message()].into_iter().chain(error.hint()).collect::<Vec<_>>().join("; ")
             })

@@ -34,8 +34,8 @@ pub struct Request {
     /// When false, whole documents are fetched and the query runs here.
     #[serde(default = "yes")]
     pub optimize: bool,
-    /// Allows work that may prove needless. It never changes the answer.
-    #[serde(default = "yes")]
+    /// Allows guessed web requests, which may prove needless. It never changes the answer.
+    #[serde(default)]
     pub speculate: bool,
 }
 
@@ -55,7 +55,7 @@ impl Request {
             partial: false,
             fresh: false,
             optimize: true,
-            speculate: true,
+            speculate: false,
         }
     }
 
@@ -65,6 +65,7 @@ impl Request {
             partial: self.partial,
             fresh: self.fresh,
             optimize: self.optimize,
+            speculate: self.speculate,
             analyze: false,
         }
     }
@@ -111,6 +112,7 @@ pub struct Flags {
     pub partial: bool,
     pub fresh: bool,
     pub optimize: bool,
+    pub speculate: bool,
     /// Each node reports what it did.
     pub analyze: bool,
 }

@@ -1,6 +1,7 @@
 //! One query on one peer: what it has pinned, what it has cost, and its way to other peers.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ops::Deref;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -30,6 +31,10 @@ pub struct Session {
     /// This peer's commit, and its view of each other owner from when that was first read.
     pub own: Snapshot,
     pub others: Mutex<HashMap<PeerName, Snapshot>>,
+    /// The owners whose listings have been brought up to date.
+    pub confirmed: Mutex<BTreeSet<PeerName>>,
+    /// The names that other owners have given, by glob.
+    pub listings: Mutex<HashMap<String, Vec<FullName>>>,
     /// What each name has been found to mean.
     pub names: Mutex<HashMap<(Space, String), Result<FullName>>>,
     /// The peers found unreachable, and how. They are not tried again.
@@ -143,6 +148,8 @@ impl Scope {
             now: OnceLock::new(),
             own: engine.documents().snapshot(),
             others: Mutex::default(),
+            confirmed: Mutex::default(),
+            listings: Mutex::default(),
             names: Mutex::default(),
             away: Mutex::default(),
             report: Mutex::default(),
@@ -300,15 +307,25 @@ impl Scope {
         Ok(stream)
     }
 
-    /// The next frame of an answer. A failure is an error, and a report is taken in.
-    pub async fn read(&self, stream: &mut Stream) -> Result<Frame> {
+    /// The bytes of the next frame of an answer.
+    pub async fn receive(&self, stream: &mut Stream) -> Result<impl Deref<Target = [u8]> + use<>> {
         let frame = stream.receiver.recv().await.map_err(|error| self.failed(error))?;
-        let frame = frame.ok_or_else(|| malformed("an answer ended early"))?;
+        frame.ok_or_else(|| malformed("an answer ended early"))
+    }
+
+    /// The next frame of an answer, counted in the query's statistics.
+    pub async fn read(&self, stream: &mut Stream) -> Result<Frame> {
+        let frame = self.receive(stream).await?;
         self.note(|stats| {
             stats.bytes_received += frame.len() as u64;
             stats.peers.insert(stream.peer().to_string());
         });
-        match decode(&frame)? {
+        self.take_in(&frame)
+    }
+
+    /// Decodes a frame. A failure is an error, and a report is added to this peer's.
+    pub fn take_in(&self, frame: &[u8]) -> Result<Frame> {
+        match decode(frame)? {
             Frame::Failed(fault) => Err(fault.into()),
             Frame::Done(theirs) => {
                 let mut report = self.session().report.lock();

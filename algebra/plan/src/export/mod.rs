@@ -80,6 +80,8 @@ pub struct Explanation {
     pub operators: String,
     /// Empty unless the plan was run.
     pub measured: Vec<Measured>,
+    /// What the run asked of the web and of databases, one fact a line.
+    pub outside: Vec<String>,
 }
 
 impl Explanation {

@@ -38,6 +38,10 @@ pub(super) fn render(explanation: &Explanation) -> String {
         lines.push("operators at the asking peer".into());
         lines.extend(indented(&explanation.operators, 2));
     }
+    if !explanation.outside.is_empty() {
+        lines.push("outside sources".into());
+        lines.extend(explanation.outside.iter().flat_map(|line| indented(line, 2)));
+    }
     lines.join("\n") + "\n"
 }
 

@@ -1,0 +1,72 @@
+//! What a query wants of a table, in the query's own terms. Columns go by their elements' names.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Request {
+    pub rows: Rows,
+    /// `None` is all of them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub columns: Option<BTreeSet<String>>,
+    /// Only so many of the first rows that meet the conditions matter.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub limit: Option<u32>,
+    /// The answer is then an array of the value, or nothing if the database cannot compute it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub aggregate: Option<(Aggregate, Option<String>)>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Rows {
+    /// The document's name.
+    pub table: String,
+    /// They are found by `//row`, which would also find a column of that name.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub anywhere: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub conditions: Vec<Condition>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Aggregate {
+    Count,
+    Sum,
+    Avg,
+    Min,
+    Max,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Relation {
+    Eq,
+    Ne,
+    Lt,
+    Le,
+    Gt,
+    Ge,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Condition {
+    /// Something that only the query can evaluate.
+    Unknown,
+    And(Vec<Condition>),
+    Or(Vec<Condition>),
+    Not(Box<Condition>),
+    Present(String),
+    /// `value` indexes the request's operands. A `general` comparison is `=`, and another is `eq`.
+    Compare {
+        column: String,
+        relation: Relation,
+        value: usize,
+        general: bool,
+    },
+    /// The column equals `key` in one of the `other` rows.
+    Joins {
+        column: String,
+        other: Rows,
+        key: String,
+    },
+}
