@@ -60,15 +60,24 @@ pub enum Mode {
     Broadcast,
     /// Items with equal keys go to the same receiver. An array's key is its first member.
     Partition,
+    /// Each item is an array of keys and items. The items go to the receivers of those keys.
+    Shuffle,
+    /// Each receiver gets a function, which is false of keys that equal none of the items.
+    Filter,
 }
 
 impl Mode {
+    /// Every mode.
+    pub const ALL: [Self; 5] = [Self::Direct, Self::Broadcast, Self::Partition, Self::Shuffle, Self::Filter];
+
     /// The name in plan documents.
     pub fn name(self) -> &'static str {
         match self {
             Self::Direct => "direct",
             Self::Broadcast => "broadcast",
             Self::Partition => "partition",
+            Self::Shuffle => "shuffle",
+            Self::Filter => "filter",
         }
     }
 }

@@ -1,6 +1,7 @@
 //! The driver: walks a query from the top, and lets the rules cut it into nodes.
 
 use std::collections::{BTreeSet, HashMap};
+use std::time::Duration;
 
 use axml_syntax::{Expr, ExprKind, Module, print_expr};
 use axml_xdm::{Str, recurse};
@@ -25,11 +26,28 @@ pub struct Tuning {
     pub min_limit: u64,
     /// A peer with more groups than this has them shuffled.
     pub shuffle_groups: u64,
+    /// Shuffling a join must spare its busiest link more items than this.
+    pub shuffle_items: f64,
+    /// From so many keys on, a semi-join ships a Bloom filter.
+    pub bloom_keys: f64,
+    /// Other members' replicas are sought if the round trip to the owner is at least this,
+    pub far: Duration,
+    /// among the members that are so many times nearer.
+    pub nearer: u32,
 }
 
 impl Default for Tuning {
     fn default() -> Self {
-        Self { min_saving: 32.0, saving_per_second: 2000.0, min_limit: 1000, shuffle_groups: 50_000 }
+        Self {
+            min_saving: 32.0,
+            saving_per_second: 2000.0,
+            min_limit: 1000,
+            shuffle_groups: 50_000,
+            shuffle_items: 100_000.0,
+            bloom_keys: 20_000.0,
+            far: Duration::from_millis(10),
+            nearer: 8,
+        }
     }
 }
 
@@ -65,7 +83,8 @@ pub(crate) struct Draft {
     pub expr: Expr,
     pub channel: Str,
     pub copy: bool,
-    pub partition: bool,
+    /// Without one, the number of receivers decides.
+    pub mode: Option<Mode>,
     pub estimate: Option<u64>,
     pub limit: Option<u64>,
     /// Its text, if an equal node may stand in for it.
@@ -186,23 +205,20 @@ impl Planner<'_> {
     }
 
     /// Makes a node for `expr`, and gives the receive that reads it.
-    pub fn send(&mut self, peer: &str, mut expr: Expr, copied: bool) -> Expr {
+    pub fn send(&mut self, peer: &str, expr: Expr, copied: bool) -> Expr {
+        self.send_as(peer, expr, copied, None)
+    }
+
+    /// [`Self::send`] in a given mode.
+    pub fn send_as(&mut self, peer: &str, mut expr: Expr, copied: bool, mode: Option<Mode>) -> Expr {
         drop_unused_lets(&mut expr, &self.purities);
         let span = expr.span.clone();
         let copy = copied || yields(&expr).is_atomic();
-        let shared_as =
-            (copy || self.purities.of(&expr) == Purity::Pure).then(|| print_expr(&self.module, &expr));
+        let is_shareable = mode != Some(Mode::Shuffle) && (copy || self.purities.of(&expr) == Purity::Pure);
+        let shared_as = is_shareable.then(|| print_expr(&self.module, &expr));
         let channel = format!("c{}", self.drafts.len() + 1).into();
-        let draft = Draft {
-            peer: peer.into(),
-            expr,
-            channel,
-            copy,
-            partition: false,
-            estimate: None,
-            limit: None,
-            shared_as,
-        };
+        let draft =
+            Draft { peer: peer.into(), expr, channel, copy, mode, estimate: None, limit: None, shared_as };
         Expr::new(ExprKind::Receive(share::add(self, draft)), span)
     }
 
@@ -234,11 +250,7 @@ impl Planner<'_> {
         for (index, draft) in self.drafts.iter().enumerate() {
             let to: Vec<_> =
                 (0..readers.len()).filter(|at| readers[*at].contains(&draft.channel)).map(id).collect();
-            let mode = match to.len() {
-                _ if draft.partition => Mode::Partition,
-                1 => Mode::Direct,
-                _ => Mode::Broadcast,
-            };
+            let mode = draft.mode.unwrap_or(if to.len() == 1 { Mode::Direct } else { Mode::Broadcast });
             nodes.push(Node {
                 id: id(index),
                 peer: draft.peer.clone(),

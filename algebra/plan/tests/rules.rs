@@ -1,7 +1,8 @@
 //! Shows each rule at work: `rules.txt` holds queries asked at `p0`, each followed by its plan.
 //!
 //! A query is a line that starts with `> `, after an optional `! STRATEGY` line. Documents whose
-//! names start with `big` have 10,000 items and the others 10. `copy@p1` is read from `p3`.
+//! names start with `big` have 10,000 items, with `many` 50,000, with `huge` 500,000, and the
+//! others 10. `copy@p1` is read from `p3`.
 //! Collections whose names start with `keyed` are equally partitioned.
 //! `BLESS=1 cargo test -p axml-plan` writes the present plans into the file.
 
@@ -39,10 +40,16 @@ impl Catalog for Imagined {
     }
 
     fn measure(&self, probes: &[Probe]) -> Vec<Option<Vec<u64>>> {
-        let size = |probe: &Probe| if probe.query.contains("\"big") { 10_000 } else { 10 };
+        let size = |probe: &Probe| match &probe.query {
+            query if query.contains("\"huge") => 500_000,
+            query if query.contains("\"many") => 50_000,
+            query if query.contains("\"big") => 10_000,
+            _ => 10,
+        };
         let counts =
             |probe: &Probe| match probe.query.contains("\"keyed") && probe.query.contains("codepoints") {
                 true => vec![u64::from(probe.peer == "p1")],
+                false if probe.query.contains("tail(") => vec![0],
                 false => vec![size(probe); 4],
             };
         probes.iter().map(|probe| Some(counts(probe))).collect()

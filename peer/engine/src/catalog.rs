@@ -1,12 +1,13 @@
 //! The network as the optimiser sees it during one attempt at a query.
 
 use std::cell::RefCell;
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axml_active::Reach;
-use axml_documents::{FullName, Listed, Pattern, Space, split_name};
+use axml_documents::{FullName, Pattern, Space, split_name};
 use axml_net::PeerName;
 use axml_plan::{Catalog, Mode, Node, Plan, Probe, Send, Source};
 use axml_tree::Name;
@@ -31,6 +32,8 @@ pub struct Network<'a> {
     pub doubted: Option<Instant>,
     /// Every source resolved so far, with its site once that is chosen.
     pub sites: RefCell<BTreeMap<Source, Option<Option<String>>>>,
+    /// The peer, if any, whose copies stand in for each owner that is up.
+    pub copies: RefCell<BTreeMap<PeerName, Option<PeerName>>>,
 }
 
 impl Network<'_> {
@@ -45,8 +48,11 @@ impl Network<'_> {
         if self.unheld.contains(source) {
             return None;
         }
-        if owner == *scope.me() || self.has_current_copies(&owner) {
-            return scope.holds(source, false).then(|| scope.me().clone());
+        if owner == *scope.me() {
+            return scope.holds(source, false).then_some(owner);
+        }
+        if let Some(holder) = self.holder_of_copies(&owner) {
+            return Some(holder);
         }
         if scope.check_reachable(&owner).is_ok() {
             return Some(owner);
@@ -57,17 +63,12 @@ impl Network<'_> {
             .then_some(holder)
     }
 
-    /// Whether all that the query names of an owner is here and confirmed. With any less, the query
-    /// could see two of the owner's commits.
-    fn has_current_copies(&self, owner: &PeerName) -> bool {
+    /// One peer reads all that the query names of an owner, so that a subquery over it stays whole.
+    fn holder_of_copies(&self, owner: &PeerName) -> Option<PeerName> {
         let sources: Vec<_> =
             self.sites.borrow().keys().filter(|source| source.owner == **owner).cloned().collect();
-        let all = |snapshot: &axml_documents::Snapshot, test: fn(&&Listed) -> bool| {
-            let passes = |found: Vec<&Listed>| !found.is_empty() && found.iter().all(test);
-            sources.iter().all(|source| Scope::listed(snapshot, source).is_some_and(passes))
-        };
-        all(&self.scope.session().own, |listed| listed.held().is_some())
-            && self.scope.view_of(owner).is_ok_and(|view| all(&view, |listed| listed.is_current()))
+        let find = || self.scope.nearest_copies(owner, &sources);
+        self.copies.borrow_mut().entry(owner.clone()).or_insert_with(find).clone()
     }
 
     fn probe(&self, probes: &[&Probe]) -> Vec<Option<Vec<u64>>> {
@@ -117,7 +118,13 @@ impl Catalog for Network<'_> {
             let name = self.scope.resolve(Space::Document, uri, base).ok()?;
             vec![Source { owner: name.owner.to_string(), name: name.name.into(), glob }]
         };
-        sources.iter().for_each(|source| _ = self.sites.borrow_mut().entry(source.clone()).or_default());
+        for source in &sources {
+            // What was found of an owner's copies does not cover a source that is named only now.
+            if let Entry::Vacant(unknown) = self.sites.borrow_mut().entry(source.clone()) {
+                unknown.insert(None);
+                self.copies.borrow_mut().retain(|owner, _| source.owner != **owner);
+            }
+        }
         Some(sources)
     }
 

@@ -6,13 +6,14 @@ use std::sync::Arc;
 use axml_active::{Reach, Source as Origin};
 use axml_functions::Batches;
 use axml_net::{PeerName, Stream};
-use axml_plan::{Node, Plan, read_once};
+use axml_plan::{Mode, Node, Plan, read_once};
 use axml_syntax::Span;
 use axml_tree::Name;
 use axml_xdm::{Error, Result, Sequence};
 use futures::future::join_all;
 use parking_lot::Mutex;
 
+use crate::bloom;
 use crate::errors::{from_network, is_away, malformed};
 use crate::host::Evaluation;
 use crate::protocol::{Frame, Pull, Refusal, Task};
@@ -86,8 +87,11 @@ impl Iterator for Feed {
 /// The channels that one node receives.
 pub struct Channels(HashMap<String, Arc<Mutex<Channel>>>);
 
+/// A feed's batches, as its receiver is to see them.
+type Share = Box<dyn Iterator<Item = Result<Sequence>> + Send>;
+
 struct Channel {
-    feeds: std::iter::Flatten<std::vec::IntoIter<Feed>>,
+    feeds: std::iter::Flatten<std::vec::IntoIter<Share>>,
     /// The batches so far, unless the query reads them only once.
     kept: Option<Vec<Result<Sequence>>>,
     readers: usize,
@@ -128,10 +132,13 @@ impl Run {
         });
         let pulls = senders.iter().map(|(from, _)| *from).zip(reaches).collect();
         let feeds = self.pull_all(pulls, &node.id)?;
-        let (mut shares, mut refusals) = (HashMap::<_, Vec<_>>::new(), Vec::new());
+        let (mut shares, mut refusals) = (HashMap::<_, Vec<Share>>::new(), Vec::new());
         for ((_, send), feed) in senders.iter().zip(feeds) {
             match feed {
-                Ok(feed) => shares.entry(send.channel.clone()).or_default().push(feed),
+                Ok(feed) => shares.entry(send.channel.clone()).or_default().push(match send.mode {
+                    Mode::Filter => Box::new(feed.map(|batch| bloom::unpack(batch?))),
+                    _ => Box::new(feed),
+                }),
                 Err(Stop::Refused(reasons)) => refusals.extend(reasons),
                 Err(failed) => return Err(failed),
             }
@@ -141,7 +148,7 @@ impl Run {
         }
         let streamed =
             if shares.is_empty() { Default::default() } else { read_once(&evaluation.prepared.module) };
-        let channel = |(name, feeds): (String, Vec<Feed>)| {
+        let channel = |(name, feeds): (String, Vec<Share>)| {
             let kept = (!streamed.contains(name.as_str())).then(Vec::new);
             (name, Arc::new(Mutex::new(Channel { feeds: feeds.into_iter().flatten(), kept, readers: 0 })))
         };

@@ -114,7 +114,7 @@ impl Scope {
     }
 
     /// The snapshot in which an owner's documents are read here.
-    fn pinned(&self, owner: &PeerName) -> Snapshot {
+    pub fn pinned(&self, owner: &PeerName) -> Snapshot {
         if owner == self.me() {
             return self.session().own.clone().seen_by(self.viewer());
         }
@@ -129,17 +129,17 @@ impl Scope {
     /// An owner's listing, confirmed by it during this query.
     pub fn view_of(&self, owner: &PeerName) -> Result<Snapshot> {
         self.wait(self.confirm(owner))??;
-        Ok(self.pinned(owner))
+        Ok(self.engine().documents().snapshot())
     }
 
-    async fn confirm(&self, owner: &PeerName) -> Result<()> {
+    pub async fn confirm(&self, owner: &PeerName) -> Result<()> {
         self.check_reachable(owner)?;
-        if owner == self.me() || self.session().others.lock().contains_key(owner) {
+        if owner == self.me() || self.session().confirmed.lock().contains(owner) {
             return Ok(());
         }
         let confirmed = self.engine().documents().confirm(owner).await.map_err(from_documents);
         match &confirmed {
-            Ok(()) => drop(self.pinned(owner)),
+            Ok(()) => drop(self.session().confirmed.lock().insert(owner.clone())),
             Err(error) if is_away(error) => {
                 drop(self.session().away.lock().insert(owner.clone(), error.message().into()))
             }
@@ -247,30 +247,29 @@ impl Scope {
     /// The names in a collection, in order. An owner that is away counts with its last known listing.
     pub fn collection(&self, pattern: &Pattern) -> Result<Vec<FullName>> {
         let owners = self.owners(pattern)?;
-        let confirmed = match &owners[..] {
-            [only] if only == self.me() => vec![Ok(())],
-            _ => self.wait(join_all(owners.iter().map(|owner| self.confirm(owner))))?,
+        let share = |owner| Pattern::parse(&format!("{}@{owner}", split_name(&pattern.to_string()).0), "");
+        let shares: Vec<_> = owners.iter().map(|owner| (owner, share(owner))).collect();
+        let list = async |(owner, share): &(&PeerName, Pattern)| match *owner == self.me() {
+            true => Ok(self.names_in(owner, share)),
+            false => self.names_at(owner, share).await,
+        };
+        let listed = match &shares[..] {
+            [(only, share)] if *only == self.me() => return Ok(self.names_in(only, share)),
+            _ => self.wait(join_all(shares.iter().map(list)))?,
         };
         let mut names = Vec::new();
-        for (owner, confirmed) in owners.iter().zip(confirmed) {
-            let share = Pattern::parse(&format!("{}@{owner}", split_name(&pattern.to_string()).0), "");
-            match confirmed {
+        for ((owner, share), listed) in shares.iter().zip(listed) {
+            match listed {
                 Err(away) if is_away(&away) && self.flags().fresh && self.flags().partial => {
                     self.note(|stats| _ = stats.missing.insert(share.to_string()));
-                    continue;
                 }
                 Err(away) if is_away(&away) => {
                     self.check_stale_allowed(away)?;
                     self.note(|stats| _ = stats.stale.insert(share.to_string()));
+                    names.extend(self.names_in(owner, share));
                 }
-                confirmed => confirmed?,
+                listed => names.extend(listed?),
             }
-            names.extend(
-                self.pinned(owner)
-                    .list(Space::Document, &share)
-                    .into_iter()
-                    .map(|listed| listed.name().clone()),
-            );
         }
         Ok(names)
     }

@@ -80,10 +80,19 @@ fn optimised(run: &Run, text: &str, module: &Module, start: bool) -> Result<Opti
     };
     for attempt in 1..=MAX_ATTEMPTS {
         let (unheld, doubted) = (&lessons.unheld, lessons.doubted);
-        let catalog =
-            Network { scope, variables: &run.variables, unheld, doubted, sites: Default::default() };
+        let catalog = Network {
+            scope,
+            variables: &run.variables,
+            unheld,
+            doubted,
+            sites: Default::default(),
+            copies: Default::default(),
+        };
         let Optimised { plan, root, logical, rules } =
             optimise(module.clone(), &catalog, engine.0.tuning, lessons.strategy);
+        if catalog.sites.borrow().keys().any(|source| scope.is_restricted(source)) {
+            return Ok(None);
+        }
         let mut root = Evaluation::new(scope, Prepared::new(root, false), &run.variables);
         root.held = catalog.held_here();
         let run = Run { plan: Arc::new(plan), attempt, ..run.clone() };
@@ -93,6 +102,11 @@ fn optimised(run: &Run, text: &str, module: &Module, start: bool) -> Result<Opti
                 return Ok(Some(Planned { run, root: Arc::new(root), logical: Some(logical), rules }));
             }
             Err(Stop::Failed(error)) => return Err(error),
+            Err(Stop::Refused(refusals))
+                if refusals.iter().any(|refusal| matches!(refusal, Refusal::Restricted)) =>
+            {
+                break;
+            }
             Err(Stop::Refused(refusals)) => {
                 tracing::debug!(?refusals, "planning again");
                 scope.session().report.lock().measured.clear();
@@ -134,7 +148,7 @@ impl Lessons {
                 }
                 self.unheld.insert(source);
             }
-            Refusal::Failed => self.strategy.careful = true,
+            Refusal::Failed | Refusal::Restricted => self.strategy.careful = true,
             Refusal::Inexact => self.strategy.ordered_sums = true,
             Refusal::ManyGroups => self.strategy.shuffle = true,
             Refusal::Misjudged => (self.strategy.remeasured, self.doubted) = (true, Some(Instant::now())),

@@ -18,6 +18,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::calls;
+use crate::commit::{Finding, Inquiry};
 use crate::errors::{Fault, malformed};
 use crate::request::{Flags, Stats};
 use crate::wire::Packed;
@@ -53,6 +54,7 @@ pub struct Credentials {
 pub enum Task {
     Pull(Pull),
     Call(calls::Ask),
+    Inquire(Inquiry),
 }
 
 /// Asks for the result of one node.
@@ -70,7 +72,7 @@ pub struct Pull {
 }
 
 /// A pull is answered by `Refused`, or by `Ready`, any `Items`, and `Done` or `Failed`.
-/// A call is answered by `Reply` and `Done`, or by `Failed`.
+/// A call is answered by `Reply` and `Done`, or by `Failed`; an inquiry by `Found` and `Done`.
 #[derive(Serialize, Deserialize)]
 pub enum Frame {
     Ready,
@@ -79,6 +81,7 @@ pub enum Frame {
     Reply(calls::Reply),
     Done(Report),
     Failed(Fault),
+    Found(Finding),
 }
 
 /// Why a plan cannot run as it is.

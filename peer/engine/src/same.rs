@@ -37,6 +37,7 @@ impl Engine {
             unheld: &unheld,
             doubted: None,
             sites: Default::default(),
+            copies: Default::default(),
         };
         let side = |request, which| read(&scope, request).map_err(|error| error.without_span().within(which));
         let sides = [side(a, "the first")?, side(b, "the second")?];

@@ -6,10 +6,11 @@ use std::time::{Duration, Instant};
 use axml_active::Reach;
 use axml_plan::{INEXACT, Measured, Mode, Node};
 use axml_tree::Sink;
-use axml_xdm::{Error, Item, MAX_HELD_ITEMS, Result, Sequence, recurse};
+use axml_xdm::{Atomic, Error, Item, MAX_HELD_ITEMS, Result, Sequence, recurse};
 use axml_xquery::Output;
 use parking_lot::Mutex;
 
+use crate::bloom;
 use crate::channel::{Run, Started, Stop};
 use crate::errors::{has_code, malformed};
 use crate::host::Evaluation;
@@ -28,6 +29,9 @@ pub type Kept = Arc<Mutex<Option<Result<Sequence>>>>;
 impl Run {
     /// Checks that a node can run here, and starts its senders.
     fn start(&self, node: &Node) -> Started<Arc<Evaluation>> {
+        if self.scope.would_miss(&node.reads) {
+            return Err(Refusal::Restricted.into());
+        }
         let absent = node.reads.iter().filter(|source| !self.scope.holds(source, node.expands));
         let absent: Vec<_> = absent.cloned().map(Refusal::NotHeld).collect();
         if !absent.is_empty() {
@@ -66,16 +70,19 @@ impl Run {
         let mut kept = kept.lock();
         let items = match &*kept {
             Some(items) => items.clone(),
+            None if send.mode == Mode::Filter => {
+                kept.insert(self.evaluate(node)?.and_then(|keys| bloom::pack(&keys))).clone()
+            }
             None => kept.insert(self.evaluate(node)?).clone(),
         };
         drop(kept);
-        let Some(index) =
-            send.to.iter().position(|to| to == receiver).filter(|_| send.mode == Mode::Partition)
-        else {
-            return Ok(items);
-        };
-        let is_theirs = |item: &Item| partition(item) % send.to.len() as u64 == index as u64;
-        Ok(items.map(|items| items.into_iter().filter(is_theirs).collect()))
+        let index = send.to.iter().position(|to| to == receiver);
+        let is_theirs = |hash: u64| index == Some((hash % send.to.len().max(1) as u64) as usize);
+        Ok(items.and_then(|items| match send.mode {
+            Mode::Partition => Ok(items.into_iter().filter(|item| is_theirs(partition(item))).collect()),
+            Mode::Shuffle => shuffled(items, is_theirs),
+            _ => Ok(items),
+        }))
     }
 
     /// [`Self::share`] for a receiver on this peer.
@@ -122,21 +129,47 @@ impl Run {
 }
 
 /// Equal grouping keys hash alike on every peer, whatever their types and however the peer was built.
-fn partition(item: &Item) -> u64 {
-    let key = match item {
-        Item::Array(row) => row.get(0).cloned().unwrap_or_default(),
-        item => item.clone().into(),
-    };
+fn hash(values: &[Atomic]) -> u64 {
     let mut hasher = flate2::Crc::new();
-    _ = key.atomize_with(|value| {
+    for value in values {
         match (value.as_str(), value.as_f64().filter(|number| !number.is_nan())) {
             (Some(text), _) => hasher.update(text.as_bytes()),
             (_, Some(number)) => hasher.update(&(number as f32 + 0.0).to_le_bytes()),
             _ => {}
         }
+    }
+    u64::from(hasher.sum()).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32
+}
+
+fn values(key: &Sequence) -> Vec<Atomic> {
+    let mut values = Vec::new();
+    _ = key.atomize_with(|value| {
+        values.push(value.clone());
         Ok(())
     });
-    u64::from(hasher.sum()).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32
+    values
+}
+
+fn partition(item: &Item) -> u64 {
+    hash(&values(&match item {
+        Item::Array(row) => row.get(0).cloned().unwrap_or_default(),
+        item => item.clone().into(),
+    }))
+}
+
+/// The items of the rows that have a key of the receiver's.
+fn shuffled(rows: Sequence, is_theirs: impl Fn(u64) -> bool) -> Result<Sequence> {
+    let mut share = Vec::new();
+    for row in rows {
+        let members = if let Item::Array(row) = &row { row.get(0).zip(row.get(1)) } else { None };
+        let Some((keys, items)) = members else {
+            return Err(Error::axml("invalid-plan", "a shuffle takes arrays of two members: [keys, items]"));
+        };
+        if values(keys).chunks(1).any(|key| is_theirs(hash(key))) {
+            share.extend(items.clone());
+        }
+    }
+    Ok(share.into())
 }
 
 struct Collector {

@@ -75,6 +75,7 @@ impl Answer {
         let scope = self.scope.clone();
         let Pull { plan, attempt, node, receiver, reach, variables } = match task {
             Task::Call(ask) => return Ok(self.feed(&Frame::Reply(calls::answer(&scope, ask)?))?),
+            Task::Inquire(inquiry) => return Ok(self.feed(&Frame::Found(scope.find_out(inquiry)))?),
             Task::Pull(pull) => pull,
         };
         plan.check_shape()?;

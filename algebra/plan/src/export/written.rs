@@ -144,10 +144,9 @@ pub fn import(
 
 fn wire(id: &str, send: &WrittenSend, to: Vec<String>) -> Result<Send> {
     let (channel, name) = (&send.channel, send.mode.as_deref().unwrap_or("direct"));
-    let Some(mode) =
-        [Mode::Direct, Mode::Broadcast, Mode::Partition].into_iter().find(|mode| mode.name() == name)
-    else {
-        return Err(invalid(format!("node {id} sends in mode {name:?}: use direct, broadcast or partition")));
+    let Some(mode) = Mode::ALL.into_iter().find(|mode| mode.name() == name) else {
+        let modes = Mode::ALL.map(Mode::name).join(", ");
+        return Err(invalid(format!("node {id} sends in mode {name:?}, which is none of {modes}")));
     };
     match to.len() {
         0 => Err(invalid(format!("node {id} sends to {channel}, which no node receives"))),

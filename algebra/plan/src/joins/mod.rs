@@ -64,22 +64,22 @@ fn placeholder(range: usize, span: &Span) -> Expr {
     Expr::new(ExprKind::Receive(format!("#{range}").into()), span.clone())
 }
 
-fn range_of(expr: &Expr) -> Option<usize> {
+/// The range that a placeholder stands for.
+pub(crate) fn range_of(expr: &Expr) -> Option<usize> {
     let ExprKind::Receive(name) = &expr.kind else { return None };
     name.strip_prefix('#')?.parse().ok()
 }
 
 /// Dropping duplicates could change how numbers of different types compare.
-fn without_duplicates(values: Expr, like: &Expr) -> Expr {
+fn without_duplicates(values: Expr, kind: Yields) -> Expr {
     let span = values.span.clone();
-    let function =
-        if matches!(yields(like), Yields::Nodes | Yields::Words) { "distinct-values" } else { "data" };
+    let function = if matches!(kind, Yields::Nodes | Yields::Words) { "distinct-values" } else { "data" };
     Expr::call(function, vec![values], span)
 }
 
 impl Range {
     /// `ret` for each item of a part that passes the conditions.
-    fn each(&self, part: &Part, ret: Expr) -> Expr {
+    pub fn each(&self, part: &Part, ret: Expr) -> Expr {
         if self.conditions.is_empty() && matches!(ret.kind, ExprKind::Var(_)) {
             return part.expr.clone();
         }
@@ -87,14 +87,17 @@ impl Range {
         flwor([for_clause(self.var, part.expr.clone())].into_iter().chain(conditions).collect(), ret)
     }
 
-    fn item(&self) -> Expr {
+    pub fn item(&self) -> Expr {
         Expr::new(ExprKind::Var(self.var), self.expr.span.clone())
     }
 
     /// The values of a key over a part.
     pub fn values(&self, part: &Part, key: &Expr) -> Expr {
-        let like = if matches!(key.kind, ExprKind::Var(_)) { &self.expr } else { key };
-        without_duplicates(self.each(part, key.clone()), like)
+        without_duplicates(self.each(part, key.clone()), self.yields(key))
+    }
+
+    fn yields(&self, key: &Expr) -> Yields {
+        yields(if matches!(key.kind, ExprKind::Var(_)) { &self.expr } else { key })
     }
 
     /// Scales the estimates, for a reduction that leaves this share of the items.
@@ -126,6 +129,11 @@ impl Range {
 impl Joins {
     pub fn distinct(&self, end: &End) -> Option<f64> {
         self.ranges[end.range].keys[end.key].distinct
+    }
+
+    pub fn yields(&self, end: &End) -> Yields {
+        let range = &self.ranges[end.range];
+        range.yields(&range.keys[end.key].expr)
     }
 
     /// Whether the target would travel, and some peer can work out the source's keys.
@@ -175,9 +183,14 @@ impl Joins {
 
     /// Replaces each placeholder by its range, as placed.
     pub fn put_back(&self, planner: &mut Planner, expr: &mut Expr) {
+        Self::replace(expr, &mut |range| self.ranges[range].placed(planner));
+    }
+
+    /// Replaces each placeholder by what `with` gives for its range.
+    pub fn replace(expr: &mut Expr, with: &mut dyn FnMut(usize) -> Expr) {
         match range_of(expr) {
-            Some(range) => *expr = self.ranges[range].placed(planner),
-            None => expr.each_child_mut(&mut |child, _| recurse(|| self.put_back(planner, child))),
+            Some(range) => *expr = with(range),
+            None => expr.each_child_mut(&mut |child, _| recurse(|| Self::replace(child, with))),
         }
     }
 }

@@ -1,5 +1,6 @@
 //! The rules, one a file. Each opens with what it does and when that is sound.
 
+mod bloom;
 pub(crate) mod delegate;
 mod distinct;
 mod early_stop;
@@ -15,6 +16,7 @@ pub(crate) mod replica;
 pub(crate) mod semi_join;
 pub(crate) mod share;
 mod shuffle;
+mod shuffle_join;
 mod top_k;
 
 use axml_syntax::Expr;
@@ -36,7 +38,9 @@ pub const RULES: &[Rule] = &[
     push_selection::RULE,
     projection::RULE,
     semi_join::RULE,
+    bloom::RULE,
     delegate::RULE,
+    shuffle_join::RULE,
     local_join::RULE,
     partial_aggregate::RULE,
     partial_group::RULE,
@@ -61,6 +65,7 @@ pub(crate) const PASSES: &[(Rule, Apply)] = &[
     (distinct::RULE, distinct::apply),
     (partial_aggregate::RULE, partial_aggregate::apply),
     (push_through_union::RULE, push_through_union::apply),
+    (shuffle_join::RULE, shuffle_join::apply),
     (delegate::RULE, delegate::apply),
     (push_selection::RULE, push_selection::apply),
 ];

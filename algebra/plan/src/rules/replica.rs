@@ -1,6 +1,7 @@
-//! Reads a document from a copy: the asking peer's own if it is current, or any if the owner is away.
+//! Reads a document from a copy: the nearest current one, or any if the owner is away.
 //!
-//! Sound because the owner confirms the copy during the query, or else the answer is marked stale.
+//! Sound because the copy is that of the commit which the query pinned at the owner,
+//! or else the answer is marked stale.
 
 use axml_syntax::Expr;
 

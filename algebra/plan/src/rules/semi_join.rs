@@ -12,7 +12,8 @@
 
 use axml_syntax::Expr;
 
-use super::Rule;
+use super::{Rule, bloom};
+use crate::Mode;
 use crate::joins::Joins;
 use crate::planner::Planner;
 use crate::template::{fill, sequence};
@@ -71,19 +72,20 @@ pub(crate) fn reduce(planner: &mut Planner, joins: &mut Joins, step: Step) {
     let edge = joins.edges[step.edge].clone();
     let source = &joins.ranges[edge.source.range];
     let key = &source.keys[edge.source.key].expr;
+    let mode = bloom::pays(planner, joins, &edge, step.keys).then_some(Mode::Filter);
     let shares: Vec<Expr> = (source.parts.iter())
         .map(|part| {
             let site = part.site.clone().unwrap_or_else(|| planner.at.clone());
-            let keys = planner.send(&site, source.values(part, key), true);
+            let keys = planner.send_as(&site, source.values(part, key), true, mode);
             planner.expect(&keys, Some(step.keys));
             keys
         })
         .collect();
     let target = &mut joins.ranges[edge.target.range];
-    let test = fill(
-        &mut planner.module,
-        "$_0 = $_1",
-        &[&target.keys[edge.target.key].expr, &sequence(shares, &edge.span)],
-    );
+    let key = &target.keys[edge.target.key].expr;
+    let test = match mode {
+        Some(_) => bloom::test(planner, key, &shares),
+        None => fill(&mut planner.module, "$_0 = $_1", &[key, &sequence(shares, &edge.span)]),
+    };
     target.conditions.push(test);
 }

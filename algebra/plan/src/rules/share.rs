@@ -17,6 +17,7 @@ pub const RULE: Rule = Rule { name: "share", summary: "evaluate equal subplans o
 pub(crate) fn add(planner: &mut Planner, draft: Draft) -> Str {
     let equal = |other: &&Draft| {
         other.shared_as.is_some()
+            && other.mode == draft.mode
             && (&other.shared_as, &other.peer, other.copy) == (&draft.shared_as, &draft.peer, draft.copy)
     };
     if let Some(other) = planner.drafts.iter().find(equal) {

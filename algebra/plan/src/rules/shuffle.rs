@@ -13,6 +13,7 @@ use axml_xdm::Collation;
 
 use super::Rule;
 use super::partial_group::Merge;
+use crate::Mode;
 use crate::planner::Planner;
 use crate::template::{array, fill, flwor, integer, member, sequence};
 
@@ -20,6 +21,11 @@ pub const RULE: Rule =
     Rule { name: "shuffle", summary: "merge many groups on several peers, partitioned by key" };
 
 const MAX_REDUCERS: usize = 8;
+
+/// The peers that share the work, whether they hold data or not.
+pub(super) fn reducers(planner: &Planner) -> Vec<String> {
+    planner.catalog.members().into_iter().take(MAX_REDUCERS).collect()
+}
 
 pub(super) fn fits(planner: &Planner, keys: &[GroupKey]) -> bool {
     let by_code_point = planner.module.settings.statics.default_collation == Collation::default();
@@ -42,7 +48,7 @@ pub(super) fn apply(
         let site = site.unwrap_or_else(|| planner.at.clone());
         let receive = planner.send(&site, numbered, true);
         for node in planner.senders(&receive) {
-            (node.channel, node.partition, node.shared_as) = (channel.clone(), true, None);
+            (node.channel, node.mode, node.shared_as) = (channel.clone(), Some(Mode::Partition), None);
         }
     }
 
@@ -56,7 +62,7 @@ pub(super) fn apply(
     row.push(Expr::call("min", vec![member(&group, position)], span.clone()));
     let reduce = flwor(clauses, array(row, &span));
 
-    let reducers = planner.catalog.members().into_iter().take(MAX_REDUCERS);
+    let reducers = reducers(planner).into_iter();
     let reduced = sequence(reducers.map(|peer| planner.send(&peer, reduce.clone(), true)).collect(), &span);
     fill(
         &mut planner.module,

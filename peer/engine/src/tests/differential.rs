@@ -14,7 +14,7 @@ use axml_xdm::{Result, Sequence};
 use axml_xquery::{Inputs, Query, check};
 use fastrand::Rng;
 
-use super::{Cluster, random, written, xml};
+use super::{Cluster, EAGER, REMOTE, random, written, xml};
 use crate::{Control, Request};
 
 const PEERS: usize = 4;
@@ -70,7 +70,8 @@ fn populate(cluster: &Cluster, rng: &mut Rng, with_calls: bool) -> OnePeer {
 
 /// Asks random queries of one world, and adds the rules that they fired.
 fn compare(seed: u64, fired: &mut BTreeSet<&'static str>) -> usize {
-    let (cluster, rng) = (Cluster::new(PEERS), &mut Rng::with_seed(seed));
+    let (cluster, rng) =
+        (Cluster::tuned(PEERS, if seed % 3 == 1 { REMOTE } else { EAGER }), &mut Rng::with_seed(seed));
     let together = Arc::new(populate(&cluster, rng, seed % 4 == 3));
     let names: Vec<_> = together.0.keys().map(ToString::to_string).collect();
     let mut answered = 0;
@@ -111,6 +112,7 @@ fn every_plan_gives_the_one_peer_answer_and_every_rule_fires() {
     let answered: usize = seeds().map(|seed| compare(seed, &mut fired)).sum();
     assert!(answered * 2 > seeds().count() * QUERIES, "most queries should have an answer");
     fired.extend(super::partitions::compare(seeds().start));
+    fired.extend(super::joins::compare(seeds().start));
     let idle: Vec<_> =
         axml_plan::RULES.iter().map(|rule| rule.name).filter(|name| !fired.contains(name)).collect();
     assert!(idle.is_empty(), "these rules never fired: {idle:?}");

@@ -3,7 +3,7 @@
 use axml_xdm::{Error, Item, Result};
 use axml_xquery::Output;
 
-use super::{Cluster, eventually};
+use super::{Cluster, REMOTE, eventually};
 use crate::{Control, Request};
 
 /// Runs a closure on each item.
@@ -101,14 +101,56 @@ fn a_query_sees_one_commit_of_each_owner() {
     let cluster = Cluster::new(2);
     cluster.put(2, "a", "<r>b</r>");
     cluster.put(2, "b", "<r>old</r>");
+    let query = "for $name in string(doc('a@p2')) return ($name, string(doc($name || '@p2')))";
+    assert_eq!(while_changing(&cluster, query, || cluster.put(2, "b", "<r>new</r>")), ["b", "old"]);
+}
+
+/// The answer of a query at `p1`, during which `p2` changes its documents after each item.
+fn while_changing(cluster: &Cluster, query: &str, change: impl Fn()) -> Vec<String> {
     let mut items = Vec::new();
     let mut output = Each(|item: Item| {
-        cluster.put(2, "b", "<r>new</r>");
+        change();
         items.push(item.string_value()?.into_owned());
         Ok(())
     });
-    let request =
-        Request::new("for $name in string(doc('a@p2')) return ($name, string(doc($name || '@p2')))");
-    cluster.at(1).query(&request, &mut output, Control::default()).unwrap();
-    assert_eq!(items, ["b", "old"]);
+    cluster.at(1).query(&Request::new(query), &mut output, Control::default()).unwrap();
+    items
+}
+
+#[test]
+fn a_replica_and_a_computed_name_show_one_commit() {
+    for holder in [1, 3] {
+        let cluster = Cluster::tuned(3, REMOTE);
+        cluster.put(2, "a", "<r>b</r>");
+        cluster.put(2, "b", "<r>old</r>");
+        cluster.replicate(holder, "a@p2");
+        let query = "for $name in string(doc('a@p2')) return ($name, string(doc($name || '@p2')))";
+        eventually(|| cluster.rules(1, query).contains(&"replica"));
+        assert_eq!(while_changing(&cluster, query, || cluster.put(2, "b", "<r>new</r>")), ["b", "old"]);
+    }
+}
+
+#[test]
+fn a_listing_and_its_documents_show_one_commit() {
+    let cluster = Cluster::new(2);
+    cluster.put(2, "a", "<r>old</r>");
+    let query = "for $name in uri-collection('*@p2') return ($name, string(doc($name)))";
+    assert_eq!(while_changing(&cluster, query, || cluster.put(2, "a", "<r>new</r>")), ["a@p2", "old"]);
+}
+
+#[test]
+fn a_near_replica_answers_for_a_far_owner_only_while_it_is_current() {
+    let cluster = Cluster::tuned(3, REMOTE);
+    cluster.put(2, "c/1", "<r>0</r>");
+    cluster.replicate(3, "c/1@p2");
+    let request = Request::new("sum(collection('c/*@p2'))");
+    let ask =
+        || cluster.ask(1, &request).map(|(answer, stats)| (answer, Vec::from_iter(stats.peers))).unwrap();
+    eventually(|| ask() == ("0".into(), vec!["p3".into()]));
+    for number in 1..10 {
+        cluster.put(2, "c/1", &format!("<r>{number}</r>"));
+        assert_eq!(ask().0, number.to_string());
+    }
+    cluster.put(2, "c/2", "<r>100</r>");
+    assert_eq!(ask(), ("109".into(), vec!["p2".into()]));
 }

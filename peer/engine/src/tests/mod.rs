@@ -3,6 +3,8 @@
 mod calls;
 mod differential;
 mod failures;
+mod joins;
+mod native;
 mod partitions;
 mod plans;
 mod queries;
@@ -24,7 +26,19 @@ use tokio::runtime::Runtime;
 use crate::{Control, Engine, Request, Stats, Tuning};
 
 /// Thresholds at which every rule pays on documents of a few nodes.
-pub const EAGER: Tuning = Tuning { min_saving: 0.0, saving_per_second: 0.0, min_limit: 3, shuffle_groups: 3 };
+pub const EAGER: Tuning = Tuning {
+    min_saving: 0.0,
+    saving_per_second: 0.0,
+    min_limit: 3,
+    shuffle_groups: 3,
+    shuffle_items: 0.0,
+    bloom_keys: 3.0,
+    far: Duration::MAX,
+    nearer: 0,
+};
+
+/// Every other member counts as nearer than the owner.
+pub const REMOTE: Tuning = Tuning { far: Duration::ZERO, ..EAGER };
 
 /// Peers `p1`, `p2`, ... of one network.
 pub struct Cluster {

@@ -57,6 +57,22 @@ fn channels_partition_broadcast_and_gather() {
 }
 
 #[test]
+fn a_filter_passes_all_its_keys_and_few_others() {
+    let cluster = Cluster::new(2);
+    let passing = |keys: &str, tried: &str| {
+        let count = format!("count(({tried})[axml:receive('f')(.)])");
+        let nodes = [("keys", "p2", keys, "channel='f' mode='filter'"), ("answer", "p1", &count, "")];
+        run(&cluster, &plan(&nodes)).unwrap().parse::<usize>().unwrap()
+    };
+    let keys = "(1 to 5000) ! ('k' || .)";
+    assert_eq!(passing(keys, keys), 5000);
+    assert!(passing(keys, "(5001 to 15000) ! ('k' || .)") < 100);
+    assert_eq!(passing("()", "'a'"), 0);
+    assert_eq!(passing("1", "<a>1.0</a>"), 1);
+    assert_eq!(passing("<a>1.0</a>", "1"), 1);
+}
+
+#[test]
 fn nodes_that_pass_through_a_third_peer_keep_their_surroundings() {
     let cluster = Cluster::new(3);
     cluster.put(3, "a", "<r><x/><y>beside</y></r>");
@@ -78,11 +94,12 @@ fn an_invalid_plan_is_refused_with_the_reason() {
         (plan(&[("a", "p2", read, "channel='c' mode='broadcast'"), answer]), "cycle"),
         (plan(&[("a", "p9", "1", "channel='c'"), answer]), "placed on p9"),
         (plan(&[("q0", "p2", "1", "channel='c'"), answer]), "two nodes have the id q0"),
-        (plan(&[("a", "p2", "1", "channel='c' mode='fast'"), answer]), "use direct, broadcast or partition"),
+        (plan(&[("a", "p2", "1", "channel='c' mode='fast'"), answer]), "none of direct, broadcast"),
         (plan(&[("a", "p2", "1 +", "channel='c'"), answer]), "node a"),
         (plan(&[("a", "p2", "delete node doc('a')/*", "channel='c'"), answer]), "a plan only reads"),
         (plan(&[("a", "p2", "unparsed-text('notes.txt')", "channel='c'"), answer]), "no access to files"),
         (plan(&[("a", "p1", "1", ""), ("b", "p1", "2", "")]), "both lack a send"),
+        (plan(&[("a", "p2", "1", "channel='c' mode='shuffle'"), answer]), "[keys, items]"),
         (plan(&[]), "no node gives the answer"),
         ("<plan/>".into(), "where axml:plan belongs"),
         ("{\"nodes\": 3}".into(), "JSON"),

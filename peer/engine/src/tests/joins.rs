@@ -1,0 +1,89 @@
+//! The strategies for large joins.
+
+use std::collections::BTreeSet;
+
+use fastrand::Rng;
+
+use super::{Cluster, EAGER};
+use crate::{Request, Tuning};
+
+const JOINS: &[&str] = &[
+    "count(for $x in X, $y in Y where $x/@k = $y/@k return $y/v)",
+    "count(for $x in X, $y in Y where $x/@k = $y/v and $y/@n > $x/@n return 1)",
+    "count(for $x in X, $y in Y where $x/v = $y/v return 1)",
+    "count(for $x at $i in X, $y in Y where $x/@k = $y/@k and $i < 9 return 1)",
+    "count(for $x in X, $y in X where $x/@k = $y/v and $x << $y return 1)",
+    "count(for $x in X where empty(Y[v = $x/@k]) return $x)",
+    "count(X[not(@k = Y/@k)])",
+    "count(X[@k = Y/v][position() < 4])",
+    "sum(for $x in X, $y in Y where $x/@k = $y/@k and $x/@n > 2 return $y/@n * count($x/preceding-sibling::*))",
+    "sum(for $x in X, $y in Y where $x/@k = $y/@k return $y/@n div 7)",
+    "avg(for $x in X return count(Y[@k = $x/@k]))",
+    "for $x in X, $y in Y where $x/@k = $y/v and $x/@n > 7 return $x/@n || $y/@n",
+];
+
+/// Records with no key or one in `@k`, and with up to two in `v`.
+fn records(rng: &mut Rng) -> String {
+    let record = |_| {
+        let key = if rng.u8(..9) == 0 { String::new() } else { format!("k='k{}'", rng.u8(..40)) };
+        let values: String = (0..rng.u8(..3)).map(|_| format!("<v>k{}</v>", rng.u8(..40))).collect();
+        format!("<e {key} n='{}'>{values}</e>", rng.u8(..10))
+    };
+    format!("<r>{}</r>", (0..30).map(record).collect::<String>())
+}
+
+fn over_collections(join: &str) -> String {
+    join.replace('X', "collection('x@*')//e").replace('Y', "collection('y@*')//e")
+}
+
+fn agrees(cluster: &Cluster, asker: usize, query: &str) {
+    let answer = |optimize| cluster.ask(asker, &Request { optimize, ..Request::new(query) }).unwrap().0;
+    assert_eq!(answer(true), answer(false), "at p{asker}: {query}");
+}
+
+/// Compares joins of collections with their unoptimised answers, and gives the rules that fired.
+pub fn compare(seed: u64) -> BTreeSet<&'static str> {
+    let (cluster, rng) = (Cluster::new(4), &mut Rng::with_seed(seed));
+    for (owner, name) in [(1, "x"), (2, "x"), (2, "y"), (3, "y")] {
+        cluster.put(owner, name, &records(rng));
+    }
+    let mut fired = BTreeSet::new();
+    for query in JOINS.iter().map(|join| over_collections(join)) {
+        [2, 4].into_iter().for_each(|asker| agrees(&cluster, asker, &query));
+        fired.extend(cluster.rules(4, &query));
+    }
+    fired
+}
+
+#[test]
+fn a_shuffled_join_gives_way_when_an_item_gains_a_second_key() {
+    let (cluster, query) =
+        (Cluster::new(4), over_collections("count(for $x in X, $y in Y where $x/v = $y/v return 1)"));
+    let records: String = (0..200).map(|n| format!("<e><v>k{n}</v></e>")).collect();
+    for (owner, name) in [(1, "x"), (2, "x"), (2, "y"), (3, "y")] {
+        cluster.put(owner, name, &format!("<r>{records}</r>"));
+    }
+    assert_eq!(cluster.answer(4, &query), "800");
+    assert!(cluster.rules(4, &query).contains(&"shuffle-join"));
+    cluster.put(1, "x", "<r><e><v>k1</v><v>k2</v><v>k3</v><v>k4</v></e></r>");
+    assert_eq!(cluster.answer(4, &query), "408");
+}
+
+#[test]
+fn a_bloom_filter_ships_a_fraction_of_its_keys() {
+    let query = "for $x in doc('x@p1')//e, $y in doc('y@p2')//e where $x/@k = $y/@k return 1";
+    let records = |count| {
+        let mut rng = Rng::with_seed(1);
+        format!("<r>{}</r>", (0..count).map(|_| format!("<e k='{:x}'/>", rng.u128(..))).collect::<String>())
+    };
+    let [keys, filter] = [f64::MAX, 100.0].map(|bloom_keys| {
+        let cluster = Cluster::tuned(2, Tuning { bloom_keys, ..EAGER });
+        cluster.put(1, "x", &records(1000));
+        cluster.put(2, "y", &records(4000));
+        let explained = cluster.at(1).explain(&Request::new(query), true, Default::default()).unwrap();
+        let of = |node: &str| explained.measured.iter().find(|run| run.node == node).unwrap();
+        assert_eq!(of("q0").items, 1000);
+        of("q1").bytes
+    });
+    assert!(filter * 8 < keys, "{filter} bytes against {keys}");
+}
