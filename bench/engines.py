@@ -26,6 +26,12 @@ class EngineError(Exception):
     """An engine did not start, or refused a document or a query."""
 
 
+def free_port() -> int:
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        return int(free.getsockname()[1])
+
+
 class Engine(ABC):
     """`query` raises TimeoutError after `timeout` seconds; the engine must then be started again."""
 
@@ -61,7 +67,7 @@ class Server(Engine):
 
     def launch(self, command: list[str], connect: Callable[[], T]) -> T:
         """Starts the program, and tries `connect` until it works."""
-        self.home.mkdir(exist_ok=True)
+        self.home.mkdir(parents=True, exist_ok=True)
         log = self.home / "log"
         # With a home of its own, the peer stays out of the user's list of local peers.
         environment = {**os.environ, "AXML_HOME": str(self.home)}
@@ -92,14 +98,13 @@ class Axml(Server):
 
     name = "axml"
 
-    def __init__(self, home: Path, timeout: float, binary: Path) -> None:
+    def __init__(self, home: Path, timeout: float, binary: Path, *options: str) -> None:
         super().__init__(home, timeout)
-        self.binary = binary
+        self.binary, self.options = binary, options or ("--name", "bench", "--listen", "127.0.0.1:0")
 
     def start(self) -> None:
         folder = self.home / f"peer-{time.monotonic_ns()}"
-        command = [str(self.binary), "serve", "--dir", str(folder), "--name", "bench"]
-        command += ["--listen", "127.0.0.1:0", "--http", "127.0.0.1:0"]
+        command = [str(self.binary), "serve", "--dir", str(folder), "--http", "127.0.0.1:0", *self.options]
         api = self.launch(command, lambda: json.loads((folder / "api.json").read_text()))
         self.token = api["token"]
         self.connection = http.client.HTTPConnection(urlsplit(api["url"]).netloc)
@@ -135,9 +140,8 @@ class BaseX(Server):
     name = "BaseX"
 
     def start(self) -> None:
-        with socket.socket() as free:
-            free.bind(("127.0.0.1", 0))
-            host, port = free.getsockname()
+        host = "127.0.0.1"
+        self.port = port = free_port()
         jar = os.environ.get("BASEX_JAR", "/usr/share/java/basex.jar")
         command = ["java", "-Xmx3g", f"-Dorg.basex.path={self.home}", "-cp", jar]
         command += ["org.basex.BaseXServer", f"-n{host}", f"-p{port}", "-z"]
