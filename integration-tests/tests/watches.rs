@@ -86,6 +86,9 @@ fn watched_answers_equal_fresh_ones_through_edits_and_a_restart() {
         r#"sum(doc("orders@p1")//t ! (. * 0.1))"#,
         r#"(doc("orders@p1")//o)[last()]"#,
         r#"doc("view@p2")/view/o"#,
+        r#"doc("nested@p2")//*:in/*[@c != "c0"]"#,
+        r#"for $o in doc("nested@p2")//o group by $c := string($o/@c) return $c || count($o)"#,
+        r#"doc("cycle@p2")//o/string(@id)"#,
         r#"count(doc("recent@p2")/view/o)"#,
     ];
     let (site, mut rng) = (Site::new(), fastrand::Rng::with_seed(6));
@@ -101,6 +104,13 @@ fn watched_answers_equal_fresh_ones_through_edits_and_a_restart() {
     p2.put("view", r#"<view xmlns:axml="urn:axml:1"><axml:call service="large@p1"/></view>"#);
     let call = r#"<axml:call query="doc('orders@p1')//o" valid="50ms"/>"#;
     p2.put("recent", &format!(r#"<view xmlns:axml="urn:axml:1">{call}</view>"#));
+    let calls = r#"<a:call query="doc('view')//o[t > 60]"/><a:call query="1, &lt;n c='{count(doc('people')//c)}'/>"/>"#;
+    p2.put(
+        "nested",
+        &format!(r#"<v xmlns="urn:v" xmlns:a="urn:axml:1"><in><stored c="c1"/>{calls}</in></v>"#),
+    );
+    let calls = r#"<a:call query="doc('cycle')/v/o"/><a:call service="large@p1"/>"#;
+    p2.put("cycle", &format!(r#"<v xmlns:a="urn:axml:1">{calls}</v>"#));
     let mut stream = Stream::open(&p3, queries.iter().map(|query| json!({"query": query})).collect());
     for step in 0..30 {
         let any = format!(r#"doc("orders")//o[{}]"#, rng.u8(1..10));
@@ -117,8 +127,14 @@ fn watched_answers_equal_fresh_ones_through_edits_and_a_restart() {
             5 => p2.put("orders-2", &orders(&mut rng)),
             _ => drop(p2.request("DELETE", "/docs/orders-2", &[], "")),
         }
-        if step == 15 {
-            p1.restart();
+        match step {
+            15 => p1.restart(),
+            20 => p1.service("large", r#"doc("orders")//o[t > 10]"#),
+            25 => p2.put(
+                "view",
+                r#"<view xmlns:a="urn:axml:1"><o id="own"/><a:call service="large@p1"/></view>"#,
+            ),
+            _ => {}
         }
         for (watch, query) in queries.iter().enumerate() {
             // A reference that reused a result could be behind the watch.
@@ -128,7 +144,8 @@ fn watched_answers_equal_fresh_ones_through_edits_and_a_restart() {
     }
     let explain = |query| p3.cli(&["explain", query]).success();
     assert_contains(&explain(queries[1]), "a watch is incremental: join(filter, filter)");
-    assert_contains(&explain(queries[6]), "evaluated again and compared, because view@p2 holds calls");
+    assert_contains(&explain(queries[7]), "a watch is incremental: filter, through calls");
+    assert_contains(&explain(queries[9]), "evaluated again and compared, because cycle@p2 holds calls");
 }
 
 #[test]

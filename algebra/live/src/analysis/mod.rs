@@ -44,7 +44,7 @@ pub fn analyse(module: &Module, variables: &[(Name, Sequence)]) -> Result<Mainta
     let records = module.new_var(Name::local_only("records"));
     let mut planner = Planner { module, locality, variables, records, feeds: Vec::new() };
     planner.inline_sources(&mut body);
-    let flow = Flow(planner.flow(&body, Shape::Items)?);
+    let flow = Flow::new(planner.flow(&body, Shape::Items)?);
     Ok(Maintained { feeds: planner.feeds, flow })
 }
 

@@ -3,6 +3,7 @@
 mod aggregate;
 mod group;
 mod join;
+mod view;
 
 use axml_xdm::Result;
 use axml_xquery::Inputs;
@@ -14,7 +15,11 @@ pub(crate) use join::{Join, Mode};
 use crate::Bag;
 
 /// The state from which a query's answer is maintained. It begins with every feed empty.
-pub struct Flow(pub(crate) Operator);
+pub struct Flow {
+    root: Operator,
+    /// Each reads only feeds that those after it stand in for.
+    views: Vec<view::View>,
+}
 
 pub(crate) enum Operator {
     Feed(usize),
@@ -25,15 +30,22 @@ pub(crate) enum Operator {
 }
 
 impl Flow {
+    pub(crate) fn new(root: Operator) -> Self {
+        Self { root, views: Vec::new() }
+    }
+
     /// The change to the answer, given the change to each feed. The first call gives the whole answer.
     /// After an error the flow is of no more use.
     pub fn apply(&mut self, inputs: &Inputs, mut feeds: Vec<Bag>) -> Result<Bag> {
-        self.0.apply(inputs, &mut feeds)
+        for view in self.views.iter_mut().rev() {
+            feeds[view.feed] = view.apply(inputs, &mut feeds)?;
+        }
+        self.root.apply(inputs, &mut feeds)
     }
 
     /// The kinds of operator in it, from the feeds to the answer.
     pub fn describe(&self) -> String {
-        self.0.describe()
+        self.root.describe() + if self.views.is_empty() { "" } else { ", through calls" }
     }
 }
 

@@ -92,6 +92,10 @@ impl World for Scope {
             // Its owner tells whether it is restricted. One that is away fails the call itself.
             _ = self.view_of(&name.owner);
         }
+        self.note_restricted(
+            &name,
+            self.listing().find(Space::Service, &name).is_some_and(|listed| listed.entry().is_restricted()),
+        );
         self.check_lent(Space::Service, &name, base).map(|()| service)
     }
 
@@ -167,15 +171,14 @@ impl World for Scope {
     }
 
     fn recall(&self, key: CallKey, valid: Duration) -> Option<Yield> {
-        self.engine().0.results.recall(key, valid)
+        self.engine().0.results.recall(key, valid).inspect(|_| self.note_reuse(valid))
     }
 
     /// A later query would not know that the result is stale or short.
     fn remember(&self, key: CallKey, valid: Duration, result: Yield) {
         let stats = self.stats();
         // Nor could it know who may see a result that came from what is restricted.
-        let is_public = self.calls().restricted.lock().is_empty()
-            && self.listing().restricted().all(|entry| entry.name.name == axml_documents::AUDIT);
+        let is_public = self.calls().restricted.lock().is_empty();
         if is_public && stats.stale.is_empty() && stats.missing.is_empty() {
             self.engine().0.results.remember(key, valid, result);
         }

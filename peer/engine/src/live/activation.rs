@@ -140,7 +140,6 @@ impl Engine {
             let site = Site { document: document.clone(), key: call.key };
             let (scope, _finish) = Scope::begin(self, flags(), control.clone());
             scope.outside().permit(Posts::ByCalls);
-            scope.outside().permit(crate::outside::Posts::ByCalls);
             let made = site.make(&scope);
             control.check()?;
             let stored = site.store(self, made, None, None);

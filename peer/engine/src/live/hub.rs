@@ -138,15 +138,13 @@ pub fn start(engine: &Engine) {
 }
 
 /// Feeds never see a restricted document. A watcher that may read one evaluates its query again instead.
-pub fn is_restricted(listed: &Listed) -> bool {
-    listed.entry().step == 0
+fn is_restricted(listed: &Listed) -> bool {
+    listed.entry().is_restricted()
 }
 
 /// A live document under its present name.
 fn named<'a>(state: &'a Snapshot, name: &FullName) -> Option<&'a Listed> {
-    state
-        .find(Space::Document, name)
-        .filter(|listed| listed.name() == name && !listed.entry().is_restricted())
+    state.find(Space::Document, name).filter(|listed| listed.name() == name)
 }
 
 pub fn obstacle(name: &FullName, what: &str) -> Error {
@@ -161,7 +159,7 @@ pub fn covered<'a>(state: &'a Snapshot, place: &Place) -> Vec<&'a Listed> {
 }
 
 /// The documents of a place, if feeds can run over them as they are stored.
-pub fn documents<'a>(state: &'a Snapshot, place: &Place, raw: bool) -> Result<Vec<&'a Listed>> {
+fn documents<'a>(state: &'a Snapshot, place: &Place, raw: bool) -> Result<Vec<&'a Listed>> {
     let mut found = covered(state, place);
     found.retain(|listed| !is_restricted(listed));
     if let (Place::Document(name), []) = (place, &found[..]) {
@@ -261,11 +259,6 @@ impl Hub {
         let mut names = BTreeSet::new();
         for id in changed {
             let [old, new] = [&before, &self.state].map(|state| state.by_id(id).map(Listed::entry));
-            if old.is_some_and(|entry| entry.is_restricted() && entry.content.is_some())
-                != new.is_some_and(|entry| entry.is_restricted() && entry.content.is_some())
-            {
-                self.engine.live().wakers.ring_all();
-            }
             if old.map(|entry| entry.version) != new.map(|entry| entry.version) {
                 names.extend(old.into_iter().chain(new).flat_map(|entry| entry.names()).cloned());
             }

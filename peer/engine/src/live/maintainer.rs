@@ -13,7 +13,7 @@ use super::BACKLOG;
 use super::answer::{Answer, Trouble};
 use super::hub::{Order, Rows, Update};
 use super::link::{Subscription, subscribe};
-use super::placement::{Placement, maintained, place, reads_only_what_it_names, unsettled};
+use super::placement::{Placement, place, reads_only_what_it_names};
 use super::wakers::{Bell, Observed, Waker};
 use crate::errors::is_away;
 use crate::scope::Scope;
@@ -155,9 +155,7 @@ impl Maintainer {
             Some(Ok(true)) => self.failures = 0,
             Some(Err(error)) => {
                 tracing::debug!(reason = error.message(), "a watch is evaluated again");
-                self.flowing = None;
-                self.evaluations_due = 1 << self.failures.min(6);
-                self.failures += 1;
+                self.give_up_flow();
                 self.waker.bell.ring();
             }
             _ => {}
@@ -166,19 +164,26 @@ impl Maintainer {
 
     fn refresh(&mut self) {
         self.lasts = None;
-        if self.evaluations_due > 0 || self.flow().is_err() {
-            (self.flowing, self.evaluations_due) = (None, self.evaluations_due.saturating_sub(1));
+        if self.evaluations_due == 0 && self.flow().is_err() {
+            self.give_up_flow();
+        }
+        if self.evaluations_due > 0 {
+            self.evaluations_due -= 1;
             self.evaluate();
         }
+    }
+
+    fn give_up_flow(&mut self) {
+        (self.flowing, self.evaluations_due) = (None, 1 << self.failures.min(6));
+        self.failures = self.failures.saturating_add(1);
     }
 
     /// Starts the feeds, unless they already run where they should.
     fn flow(&mut self) -> Result<()> {
         self.waker.begin();
         let (scope, _finish) = Scope::begin(&self.engine, self.request.flags(), self.control.clone());
-        let maintained = maintained(&scope, &self.request)?;
-        let placement = place(&scope, &maintained.feeds)?;
-        self.waker.follow(unsettled(&scope, &maintained.feeds));
+        let (maintained, placement) = place(&scope, &self.request)?;
+        self.waker.follow(placement.names());
         if self.flowing.as_ref().is_some_and(|flowing| flowing.placement == placement) {
             return Ok(());
         }
@@ -187,7 +192,7 @@ impl Maintainer {
         // It stands for this peer's own share, which matters if there is no other.
         inbox.push(Update::First(Rows::new()));
         let mut subscriptions = Vec::new();
-        for (owner, shares) in &placement {
+        for (owner, shares) in &placement.shares {
             let feeds = shares
                 .iter()
                 .map(|(number, place)| (*number, place.clone(), maintained.feeds[*number].clone()));
@@ -204,7 +209,7 @@ impl Maintainer {
         self.flowing = Some(Flowing {
             maintained,
             inputs: axml_live::inputs(variables, now, self.control.clone()),
-            awaited: placement.len() + 1,
+            awaited: placement.shares.len() + 1,
             placement,
             inbox,
             held: Rows::new(),

@@ -21,6 +21,7 @@ mod placement;
 mod schedule;
 mod stored_call;
 mod subscription;
+mod views;
 mod wakers;
 mod watcher;
 

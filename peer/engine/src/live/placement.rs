@@ -2,23 +2,38 @@
 
 use std::collections::BTreeMap;
 
-use axml_documents::{Pattern, Space, split_name};
-use axml_live::{Feed, Maintained, analyse};
+use axml_documents::{Listed, Pattern, Space, split_name};
+use axml_live::{Maintained, Origin, analyse};
 use axml_net::PeerName;
 use axml_syntax::{Callee, ExprKind};
 use axml_xdm::{Error, Result, ns};
 use axml_xquery::Control;
 use axml_xquery::analysis::standard_call;
 
-use super::hub::{Place, covered, documents, is_restricted, obstacle};
+use super::hub::{Place, covered, obstacle};
+use super::views::Unfolded;
 use crate::prepare::Prepared;
 use crate::scope::Scope;
 use crate::{Engine, Request};
 
-/// The feeds of each owner, by number.
-pub type Placement = BTreeMap<PeerName, Vec<(usize, Place)>>;
+/// A flow's surroundings. While they stay the same, it need not be started again.
+#[derive(Default, PartialEq)]
+pub struct Placement {
+    /// The feeds of each owner, by number.
+    pub shares: BTreeMap<PeerName, Vec<(usize, Place)>>,
+    /// The names that may come to mean other documents with no change to the ones that they mean now.
+    unsettled: Vec<String>,
+    unfolded: Unfolded,
+}
 
-pub fn maintained(scope: &Scope, request: &Request) -> Result<Maintained> {
+impl Placement {
+    /// A change to any of these may change the placement.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.unsettled.iter().map(String::as_str).chain(self.unfolded.names())
+    }
+}
+
+fn analysed(scope: &Scope, request: &Request) -> Result<Maintained> {
     let prepared = scope.prepare(request.text()?)?;
     if prepared.imports || !request.optimize {
         let reason = if prepared.imports { "it imports a module" } else { "`optimize` is false" };
@@ -29,51 +44,58 @@ pub fn maintained(scope: &Scope, request: &Request) -> Result<Maintained> {
     analyse(&module, &request.variables()?)
 }
 
-pub fn place(scope: &Scope, feeds: &[Feed]) -> Result<Placement> {
-    let (mut placement, state) = (Placement::new(), scope.engine().documents().snapshot());
-    for (number, Feed { origin, .. }) in feeds.iter().enumerate() {
-        let places = match origin.glob {
-            true => {
-                let share = |owner| Place::Glob(format!("{}@{owner}", split_name(&origin.uri).0));
-                let owners = scope.owners(&scope.pattern(&origin.uri, None))?;
-                owners.into_iter().map(|owner| (owner.clone(), share(owner))).collect()
-            }
-            false => {
-                let name = scope.resolve(Space::Document, &origin.uri, None)?;
-                vec![(name.owner.clone(), Place::Document(name))]
-            }
+/// The error says what stands in the way.
+pub fn place(scope: &Scope, request: &Request) -> Result<(Maintained, Placement)> {
+    let (mut maintained, mut placement) = (analysed(scope, request)?, Placement::default());
+    let (mut bases, mut written) = (vec![None::<String>; maintained.feeds.len()], BTreeMap::new());
+    for number in 0.. {
+        let (Some(feed), Some(base)) = (maintained.feeds.get(number), bases.get(number).cloned()) else {
+            break;
         };
-        for (owner, place) in places {
-            if let Some(listed) = covered(&state, &place).into_iter().find(|listed| is_restricted(listed)) {
-                return Err(obstacle(listed.name(), "is restricted"));
+        let Origin { uri, glob } = feed.origin.clone();
+        let places = if glob {
+            // No document has this name, so only a change among the members or the rights rings.
+            placement.unsettled.push("@".into());
+            let owners = scope.owners(&scope.pattern(&uri, None))?;
+            owners
+                .into_iter()
+                .map(|owner| (Place::Glob(format!("{}@{owner}", split_name(&uri).0)), owner))
+                .collect()
+        } else {
+            let name = scope.resolve(Space::Document, &uri, base.as_deref())?;
+            let is_open = base.is_none() && split_name(&uri).1.is_none() && !scope.is_own(&uri, false);
+            placement.unsettled.extend(is_open.then(|| uri.to_string()));
+            // A union was taken to be of different documents if their names differ.
+            if *written.entry((base, name.clone())).or_insert(uri.clone()) != uri {
+                return Err(obstacle(&name, "is read under two names"));
             }
-            // The owner has the last word, as the listing here may not have a new document yet.
-            if !matches!(&place, Place::Document(name) if state.find(Space::Document, name).is_none()) {
-                documents(&state, &place, scope.flags().raw)?;
+            vec![(Place::Document(name.clone()), name.owner)]
+        };
+        // The owner has the last word, as the listing here may be behind.
+        let state = scope.engine().documents().snapshot();
+        for (place, owner) in places {
+            let entries: Vec<_> = covered(&state, &place).into_iter().map(Listed::entry).collect();
+            if let Some(entry) = entries.iter().find(|entry| entry.is_restricted()) {
+                return Err(obstacle(&entry.name, "is restricted"));
             }
-            if let Place::Glob(glob) = &place
-                && state
-                    .list(Space::Document, &Pattern::parse(glob, ""))
-                    .iter()
-                    .any(|listed| listed.entry().is_restricted())
-            {
-                return Err(Error::axml("not-incremental", format!("{glob} covers a restricted document")));
+            match entries.iter().find(|entry| entry.has_calls() && !request.raw) {
+                None => placement.shares.entry(owner).or_default().push((number, place)),
+                Some(entry) if glob => {
+                    return Err(obstacle(&entry.name, "holds calls, and is in a collection"));
+                }
+                Some(entry) => {
+                    bases.extend(
+                        placement
+                            .unfolded
+                            .unfold(scope, &mut maintained, number, entry)?
+                            .into_iter()
+                            .map(Some),
+                    );
+                }
             }
-            placement.entry(owner).or_default().push((number, place));
         }
     }
-    Ok(placement)
-}
-
-/// The names that may come to mean other documents with no change to the ones that they mean now.
-pub fn unsettled<'a>(scope: &Scope, feeds: &'a [Feed]) -> Vec<&'a str> {
-    let names = feeds.iter().map(|feed| &feed.origin).filter_map(|origin| match split_name(&origin.uri) {
-        // No document has this name, so only a change among the members or the rights rings.
-        _ if origin.glob => Some("@"),
-        (name, None) if !scope.is_own(name, false) => Some(name),
-        _ => None,
-    });
-    names.collect()
+    Ok((maintained, placement))
 }
 
 /// Whether the names written in a query are all that it can read.
@@ -103,8 +125,8 @@ impl Engine {
     /// How a watch on the query would be kept up to date, in one line.
     pub fn explain_watch(&self, request: &Request, control: Control) -> String {
         let (scope, _finish) = Scope::begin(self, request.flags(), control);
-        match maintained(&scope, request).and_then(|found| place(&scope, &found.feeds).map(|_| found.flow)) {
-            Ok(flow) => format!("incremental: {}", flow.describe()),
+        match place(&scope, request) {
+            Ok((maintained, _)) => format!("incremental: {}", maintained.flow.describe()),
             Err(error) => format!("evaluated again and compared, because {}", error.message()),
         }
     }

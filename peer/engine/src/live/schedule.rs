@@ -23,11 +23,13 @@ const TIMERS: &str = "timers";
 const MAX_ROUNDS: u32 = 200;
 const PAUSE: Duration = Duration::from_secs(2);
 
+type Tasks = HashMap<CallKey, (Task, Cancel)>;
+
 #[derive(Default)]
 pub struct Schedule {
     changed: Mutex<BTreeSet<FullName>>,
     bell: Notify,
-    running: Mutex<HashMap<FullName, HashMap<CallKey, (Task, Cancel)>>>,
+    running: Mutex<HashMap<FullName, Tasks>>,
 }
 
 impl Schedule {

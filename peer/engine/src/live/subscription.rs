@@ -53,8 +53,10 @@ struct Publisher {
     delivered: Mutex<Bag>,
 }
 
+type Running = (Arc<Publisher>, Task, Cancel);
+
 #[derive(Default)]
-pub struct Subscriptions(Mutex<BTreeMap<String, (Arc<Publisher>, Task, Cancel)>>);
+pub struct Subscriptions(Mutex<BTreeMap<String, Running>>);
 
 impl Engine {
     /// Stores and starts a subscription. One that differs from its namesake replaces it, and begins anew.
@@ -92,14 +94,14 @@ impl Engine {
 
     /// By name.
     pub fn subscriptions(&self) -> Vec<Standing> {
-        let standing = |(publisher, ..): &(Arc<Publisher>, _, _)| {
+        let standing = |(publisher, ..): &Running| {
             let Subscription { watch, to } = publisher.subscription.clone();
             Standing { name: publisher.name.clone(), watch, to, trouble: publisher.trouble.lock().clone() }
         };
         self.live().subscriptions.0.lock().values().map(standing).collect()
     }
 
-    fn publish(&self, name: &str, subscription: Subscription, number: u64) -> (Arc<Publisher>, Task, Cancel) {
+    fn publish(&self, name: &str, subscription: Subscription, number: u64) -> Running {
         let (cancel, (trouble, delivered)) = (Cancel::default(), Default::default());
         let (engine, name, table) = (self.clone(), name.into(), format!("delivered-{number:x}"));
         let publisher = Arc::new(Publisher {
@@ -115,7 +117,7 @@ impl Engine {
     }
 }
 
-fn forget((publisher, task, cancel): (Arc<Publisher>, Task, Cancel)) -> Result<()> {
+fn forget((publisher, task, cancel): Running) -> Result<()> {
     drop((task, cancel));
     let (_no_delivery, documents) = (publisher.delivered.lock(), publisher.engine.documents());
     let rows = documents.records::<(Row, i64)>(&publisher.table).map_err(from_documents)?;

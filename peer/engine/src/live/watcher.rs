@@ -123,22 +123,14 @@ impl Watcher {
         }
         events
     }
-
-    /// Stops its watches at once, where a drop leaves them for a cursor to resume.
-    pub fn close(mut self) {
-        self.release();
-    }
-
-    fn release(&mut self) -> Vec<Arc<Watch>> {
-        self.watches.iter().for_each(|(watch, reader, _)| watch.answer.detach(*reader));
-        let resumable = self.watches.drain(..).filter(|(.., position)| position.batch.is_some());
-        resumable.map(|(watch, ..)| watch).collect()
-    }
 }
 
 impl Drop for Watcher {
     fn drop(&mut self) {
-        let watches = self.release();
+        let mut watches = std::mem::take(&mut self.watches);
+        watches.iter().for_each(|(watch, reader, _)| watch.answer.detach(*reader));
+        // One that has given no cursor cannot be resumed.
+        watches.retain(|(.., position)| position.batch.is_some());
         self.engine.network().runtime().spawn(async move {
             tokio::time::sleep(LINGER).await;
             drop(watches);
