@@ -34,6 +34,8 @@ pub struct Tuning {
     pub far: Duration,
     /// among the members that are so many times nearer.
     pub nearer: u32,
+    /// A result that is held back goes to disk once it has this many bytes.
+    pub spill_bytes: usize,
 }
 
 impl Default for Tuning {
@@ -47,6 +49,7 @@ impl Default for Tuning {
             bloom_keys: 20_000.0,
             far: Duration::from_millis(10),
             nearer: 8,
+            spill_bytes: 16 << 20,
         }
     }
 }

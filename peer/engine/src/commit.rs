@@ -79,7 +79,7 @@ impl Scope {
     /// An owner's documents, as it lists them.
     pub async fn names_at(&self, owner: &PeerName, share: &Pattern) -> Result<Vec<FullName>> {
         let glob = share.to_string();
-        if let Some(names) = self.session().listings.lock().get(&glob) {
+        if let Some(names) = self.calls().listings.lock().get(&glob) {
             return Ok(names.clone());
         }
         // Confirming keeps the last known listing recent, for when the owner is away.
@@ -88,7 +88,7 @@ impl Scope {
         let Finding::Names(names) = confirmed.and(found)? else {
             return Err(malformed("a listing is missing"));
         };
-        Ok(self.session().listings.lock().entry(glob).or_insert(names).clone())
+        Ok(self.calls().listings.lock().entry(glob).or_insert(names).clone())
     }
 
     async fn versions_at(&self, peer: &PeerName, sources: &[Source]) -> Option<Digest> {

@@ -7,6 +7,7 @@
 //! - A query sees one commit on each peer, pinned until the query ends.
 //! - No item reaches the client before every sender is ready, so a plan can be replaced unseen.
 
+mod artifacts;
 mod bloom;
 mod cache;
 mod calls;
@@ -35,11 +36,13 @@ mod scope;
 mod send;
 mod serve;
 mod sight;
+mod spool;
 #[cfg(test)]
 mod tests;
 mod update;
 mod wire;
 
+pub use artifacts::Whereabouts;
 pub use axml_plan::{Explanation, Format, Tuning, Verdict};
 pub use axml_sql::Databases;
 pub use axml_web::{Access, HostRule, Limits, Secret};

@@ -33,8 +33,6 @@ pub struct Session {
     pub others: Mutex<HashMap<PeerName, Snapshot>>,
     /// The owners whose listings have been brought up to date.
     pub confirmed: Mutex<BTreeSet<PeerName>>,
-    /// The names that other owners have given, by glob.
-    pub listings: Mutex<HashMap<String, Vec<FullName>>>,
     /// What each name has been found to mean.
     pub names: Mutex<HashMap<(Space, String), Result<FullName>>>,
     /// The peers found unreachable, and how. They are not tried again.
@@ -110,7 +108,7 @@ impl Scope {
             });
         let Credentials { is_own, is_privileged } = envelope.credentials;
         // The result of a pull may go on to other peers.
-        let is_direct = is_own && caller == envelope.query.asker && matches!(envelope.task, Task::Call(_));
+        let is_direct = is_own && caller == envelope.query.asker && !matches!(envelope.task, Task::Pull(_));
         let viewer = if is_direct { Viewer::Member(caller.clone()) } else { Viewer::Anyone };
         Self::within(session, caller, (viewer, is_privileged), Control::default())
     }
@@ -149,7 +147,6 @@ impl Scope {
             own: engine.documents().snapshot(),
             others: Mutex::default(),
             confirmed: Mutex::default(),
-            listings: Mutex::default(),
             names: Mutex::default(),
             away: Mutex::default(),
             report: Mutex::default(),

@@ -17,6 +17,7 @@ use crate::host::Evaluation;
 use crate::prepare::Text;
 use crate::protocol::{Frame, Refusal};
 use crate::serve::Answer;
+use crate::spool::Spool;
 use crate::wire::{Batch, Packed};
 
 const BATCH_BYTES: usize = 60 * 1024;
@@ -49,15 +50,8 @@ impl Run {
     /// A node's whole result. An error in it is the query's, if the channel is ever read.
     fn evaluate(&self, node: &Node) -> Started<Result<Sequence>> {
         let mut collector = Collector { items: Vec::new(), limit: node.limit.unwrap_or(u64::MAX) };
-        match self.start(node)?.run(&mut collector) {
-            Ok(()) => Ok(Ok(collector.items.into())),
-            Err(_) if collector.is_over() && node.estimate.is_some() => Err(Refusal::Misjudged.into()),
-            Err(_) if collector.is_over() => Err(Refusal::ManyGroups.into()),
-            Err(error) if has_code(&error, "cancelled") => Err(error.into()),
-            Err(error) if node.tentative && has_code(&error, INEXACT) => Err(Refusal::Inexact.into()),
-            Err(_) if node.tentative => Err(Refusal::Failed.into()),
-            Err(error) => Ok(Err(node.span.clone().into_iter().fold(error.without_span(), Error::at))),
-        }
+        let outcome = self.start(node)?.run(&mut collector);
+        Ok(judge(node, collector.items.len() as u64, outcome)?.map(|()| collector.items.into()))
     }
 
     /// One receiver's share of a node's result. However many receivers there are, it is evaluated once.
@@ -98,12 +92,25 @@ impl Run {
         let started = Instant::now();
         let send = node.send.as_ref().ok_or_else(|| malformed("a node that sends nothing is pulled"))?;
         let reach = (!send.copy).then_some(reach);
+        let (batch, nodes) = Default::default();
         let mut sender =
-            Sender { answer, reach, batch: Batch::default(), nodes: Vec::new(), items: 0, flushed: started };
+            Sender { answer, reach, batch, nodes, items: 0, limit: u64::MAX, flushed: started, spool: None };
         let outcome = if send.mode == Mode::Direct && !node.tentative && node.limit.is_none() {
             let evaluation = self.start(node)?;
             sender.answer.send(&Frame::Ready)?;
             evaluation.run(&mut sender)
+        } else if send.mode == Mode::Direct && send.copy {
+            // The plan may yet be refused, so nothing goes out until the node has finished.
+            let (evaluation, engine) = (self.start(node)?, self.scope.engine());
+            sender.spool = Some(Spool::new(engine.0.tuning.spill_bytes, engine.network().dir()));
+            sender.limit = node.limit.unwrap_or(u64::MAX);
+            let outcome = evaluation.run(&mut sender);
+            let outcome = judge(node, sender.items, outcome)?;
+            sender.answer.feed(&Frame::Ready)?;
+            if let Some(spool) = sender.spool.take() {
+                spool.replay(|message| sender.answer.feed_encoded(message))?;
+            }
+            outcome
         } else {
             let items = self.share(node, receiver)?;
             sender.answer.feed(&Frame::Ready)?;
@@ -125,6 +132,27 @@ impl Run {
             };
             self.scope.session().report.lock().measured.push(measured);
         }
+    }
+}
+
+/// Whether a node that gave so many items calls for another plan. If not, its error is the query's.
+fn judge(node: &Node, items: u64, outcome: Result<()>) -> Started<Result<()>> {
+    let is_over = node.limit.is_some_and(|limit| items > limit);
+    match outcome {
+        Ok(()) => Ok(Ok(())),
+        Err(_) if is_over && node.estimate.is_some() => Err(Refusal::Misjudged.into()),
+        Err(_) if is_over => Err(Refusal::ManyGroups.into()),
+        Err(error) if has_code(&error, "cancelled") => Err(error.into()),
+        Err(error) if node.tentative && has_code(&error, INEXACT) => Err(Refusal::Inexact.into()),
+        Err(_) if node.tentative => Err(Refusal::Failed.into()),
+        Err(error) => Ok(Err(node.span.clone().into_iter().fold(error.without_span(), Error::at))),
+    }
+}
+
+fn check_count(items: u64, limit: u64) -> Result<()> {
+    match items > limit {
+        true => Err(Error::new("XPDY0130", "a node of the plan has too many items to hold").fatal()),
+        false => Ok(()),
     }
 }
 
@@ -177,19 +205,10 @@ struct Collector {
     limit: u64,
 }
 
-impl Collector {
-    fn is_over(&self) -> bool {
-        self.items.len() as u64 > self.limit
-    }
-}
-
 impl Output for Collector {
     fn item(&mut self, item: Item) -> Result<()> {
         self.items.push(item);
-        if self.is_over() || self.items.len() > MAX_HELD_ITEMS {
-            return Err(Error::new("XPDY0130", "a node of the plan has too many items to hold").fatal());
-        }
-        Ok(())
+        check_count(self.items.len() as u64, self.limit.min(MAX_HELD_ITEMS as u64))
     }
 }
 
@@ -201,16 +220,25 @@ struct Sender<'a> {
     batch: Batch,
     nodes: Vec<Item>,
     items: u64,
+    limit: u64,
     flushed: Instant,
+    /// Takes the batches while they are held back.
+    spool: Option<Spool>,
 }
 
 impl Sender<'_> {
     fn added(&mut self) -> Result<()> {
         self.items += 1;
-        let is_late =
-            (self.items < 64 || self.items.is_multiple_of(64)) && self.flushed.elapsed() > BATCH_DELAY;
+        check_count(self.items, self.limit)?;
+        let is_late = self.spool.is_none()
+            && (self.items < 64 || self.items.is_multiple_of(64))
+            && self.flushed.elapsed() > BATCH_DELAY;
         if self.batch.bytes() >= BATCH_BYTES || is_late && !self.batch.is_empty() {
-            self.answer.send(&Frame::Items(std::mem::take(&mut self.batch).finish()?))?;
+            let frame = Frame::Items(std::mem::take(&mut self.batch).finish()?);
+            match &mut self.spool {
+                Some(spool) => spool.push(&self.answer.encode(&frame)?)?,
+                None => self.answer.send(&frame)?,
+            }
             self.flushed = Instant::now();
         }
         Ok(())

@@ -91,11 +91,21 @@ impl Answer {
         run.send(node, &receiver, &reach, self)
     }
 
-    /// Queues a frame, to go out with the next one that is sent.
-    pub fn feed(&mut self, frame: &Frame) -> Result<()> {
+    /// A frame as it is to travel. It counts as sent.
+    pub fn encode(&mut self, frame: &Frame) -> Result<Vec<u8>> {
         let message = encode(frame, self.bytes(), self.scope.engine().network().round_trip(&self.caller))?;
         self.sent += message.len() as u64;
-        self.scope.wait(self.sender.feed(&message))?.map_err(from_network)
+        Ok(message)
+    }
+
+    /// Queues a frame, to go out with the next one that is sent.
+    pub fn feed(&mut self, frame: &Frame) -> Result<()> {
+        let message = self.encode(frame)?;
+        self.feed_encoded(&message)
+    }
+
+    pub fn feed_encoded(&mut self, message: &[u8]) -> Result<()> {
+        self.scope.wait(self.sender.feed(message))?.map_err(from_network)
     }
 
     pub fn send(&mut self, frame: &Frame) -> Result<()> {

@@ -154,6 +154,11 @@ impl Network {
         &self.shared.name
     }
 
+    /// The folder in which this peer keeps everything.
+    pub fn dir(&self) -> &std::path::Path {
+        &self.shared.dir
+    }
+
     pub fn identity(&self) -> &Identity {
         &self.shared.identity
     }

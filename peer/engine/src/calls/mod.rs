@@ -28,6 +28,8 @@ pub struct State {
     memory: Arc<Memory>,
     /// What each name has been taken to mean.
     names: Mutex<HashMap<Written, Result<Stored>>>,
+    /// The names that other owners have given, by glob.
+    pub listings: Mutex<HashMap<String, Vec<FullName>>>,
     /// The trees that [`document`] has given, by stamp.
     given: Mutex<HashMap<u64, Traced>>,
     /// The restricted documents that have been read.

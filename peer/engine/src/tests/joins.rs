@@ -87,3 +87,15 @@ fn a_bloom_filter_ships_a_fraction_of_its_keys() {
     });
     assert!(filter * 8 < keys, "{filter} bytes against {keys}");
 }
+
+#[test]
+fn a_large_result_that_was_held_back_on_disk_arrives_whole() {
+    let cluster = Cluster::new(3);
+    cluster.put(1, "x", &format!("<r>{}</r>", (0..300).map(|n| format!("<e k='{n}'/>")).collect::<String>()));
+    cluster.put(2, "y", "<r><e k='7' n='1'/><e k='8' n='0'/></r>");
+    let query = "for $x in doc('x@p1')//e where not($x/@k = doc('y@p2')//e[@n = 1]/@k)
+        return <o>{$x/@k, 1 to 300}</o>";
+    agrees(&cluster, 3, query);
+    let nodes = cluster.at(3).explain(&Request::new(query), true, Default::default()).unwrap().plan.nodes;
+    assert!(nodes.iter().any(|node| node.peer == "p1" && node.tentative && node.query.contains("300")));
+}

@@ -35,6 +35,7 @@ pub const EAGER: Tuning = Tuning {
     bloom_keys: 3.0,
     far: Duration::MAX,
     nearer: 0,
+    spill_bytes: 64,
 };
 
 /// Every other member counts as nearer than the owner.
