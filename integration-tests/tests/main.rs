@@ -1,5 +1,7 @@
 //! One test binary, with a module for each subject.
 
+mod access;
+mod artifacts;
 mod casting;
 mod changes;
 mod commands;
@@ -11,6 +13,7 @@ mod live;
 mod manual;
 mod membership;
 mod operations;
+mod outside;
 mod plans;
 mod shell;
 mod watches;

@@ -7,6 +7,7 @@
 //! - A [`Session`] reads each database in one read-only transaction.
 
 mod backend;
+mod index;
 mod postgres;
 mod push;
 mod request;

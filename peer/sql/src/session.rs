@@ -11,15 +11,18 @@ use parking_lot::Mutex;
 use tokio::runtime::Handle;
 
 use crate::backend::{Backend, Cells, Statement, Table};
-use crate::request::Request;
+use crate::index::{Index, equalities};
+use crate::request::{Request, Rows};
 use crate::statement::{Writer, aggregated, finds_only_rows};
 use crate::{SCHEME, failure, postgres, sqlite};
 
 /// Connections to one database that are kept between queries.
 const IDLE: usize = 8;
-/// A request in a loop that has run so often, and this slowly on average, gets the whole table instead.
-const PATIENCE: u32 = 64;
-const SLOW: Duration = Duration::from_millis(10);
+/// A loop whose statements have taken so long in all, and so much more than a round trip each, scans
+/// the table every turn. It gets the table once instead.
+const PATIENCE: Duration = Duration::from_secs(1);
+const SLOW: Duration = Duration::from_millis(5);
+const MIN_TURNS: u32 = 8;
 
 struct Database {
     address: String,
@@ -48,7 +51,7 @@ impl Databases {
 
     /// Unless it `pushes`, the session answers every request with the whole table.
     pub fn session(&self, pushes: bool) -> Session {
-        Session { databases: self.clone(), pushes, links: Mutex::default() }
+        Session { databases: self.clone(), pushes, impatient: false, links: Mutex::default() }
     }
 
     fn begin(&self, name: &str) -> Result<Box<dyn Backend>> {
@@ -90,6 +93,10 @@ pub(crate) struct Link {
     tables: HashMap<String, Arc<Table>>,
     wholes: HashMap<String, Node>,
     requests: HashMap<String, Runs>,
+    /// By table and column.
+    indexes: HashMap<(String, String), Index>,
+    /// The longest that the catalog has taken to answer.
+    round_trip: Duration,
     /// Each statement, with how often it ran and the rows that it gave.
     log: BTreeMap<String, (usize, usize)>,
 }
@@ -100,7 +107,9 @@ impl Link {
             return Ok(table.clone());
         }
         let (database, name) = split(uri)?;
+        let started = Instant::now();
         let found = if database == self.database { self.backend.table(name)? } else { None };
+        self.round_trip = self.round_trip.max(started.elapsed());
         let table = found
             .ok_or_else(|| Error::new("FODC0002", format!("{database} has no table or view {name:?}")))?;
         Ok(self.tables.entry(uri.into()).or_insert(Arc::new(table)).clone())
@@ -162,6 +171,28 @@ impl Link {
         Ok(self.wholes.entry(uri.into()).or_insert(whole).clone())
     }
 
+    fn is_slow(&self, request: &str) -> bool {
+        self.requests.get(request).is_some_and(|runs| {
+            runs.count >= MIN_TURNS && runs.time > PATIENCE.max((SLOW + self.round_trip) * runs.count)
+        })
+    }
+
+    /// The rows that meet the narrowest equality, if there is one, found without the database.
+    fn indexed(&mut self, rows: &Rows, operands: &[Vec<Atomic>], control: &Control) -> Result<Option<Node>> {
+        let wanted = equalities(&rows.conditions, operands);
+        if wanted.is_empty() {
+            return Ok(None);
+        }
+        let (whole, key) =
+            (self.whole(&rows.table, control)?, |column: &str| (rows.table.clone(), column.to_owned()));
+        for (column, _) in &wanted {
+            self.indexes.entry(key(column)).or_insert_with(|| Index::new(&whole, column));
+        }
+        let choices = wanted.iter().map(|(column, keys)| (&self.indexes[&key(column)], keys));
+        let narrowest = choices.min_by_key(|(index, keys)| index.find(keys).map(<[_]>::len).sum::<usize>());
+        narrowest.map(|(index, keys)| index.select(&whole, keys)).transpose()
+    }
+
     fn pushed(&mut self, request: &Request, operands: &[Vec<Atomic>], control: &Control) -> Result<Sequence> {
         let Some(aggregate) = &request.aggregate else {
             return self.rows(request, operands, control).map(Into::into);
@@ -185,6 +216,8 @@ impl Link {
 pub struct Session {
     databases: Databases,
     pushes: bool,
+    /// Takes every request for a slow one, so that tests need no clock.
+    pub(crate) impatient: bool,
     links: Mutex<BTreeMap<String, Link>>,
 }
 
@@ -200,6 +233,8 @@ impl Session {
             tables: HashMap::new(),
             wholes: HashMap::new(),
             requests: HashMap::new(),
+            indexes: HashMap::new(),
+            round_trip: Duration::ZERO,
             log: BTreeMap::new(),
         }))
     }
@@ -215,7 +250,7 @@ impl Session {
         let atoms = |value: &Sequence| {
             Ok(value.atomize()?.iter().filter_map(|item| item.as_atomic().cloned()).collect())
         };
-        let operands = match params.get_str("values").and_then(Sequence::single) {
+        let operands: Vec<_> = match params.get_str("values").and_then(Sequence::single) {
             Some(Item::Array(values)) => values.iter().map(atoms).collect::<Result<_>>()?,
             _ => Vec::new(),
         };
@@ -223,12 +258,13 @@ impl Session {
         let is_plain =
             rows.conditions.is_empty() && columns.is_none() && limit.is_none() && aggregate.is_none();
         self.with_link(&rows.table, |link| {
-            let is_slow = link
-                .requests
-                .get(text)
-                .is_some_and(|runs| runs.count >= PATIENCE && runs.time > SLOW * runs.count);
-            if !self.pushes || is_plain || is_slow || !finds_only_rows(rows, &*link.table(&rows.table)?) {
+            if !self.pushes || is_plain || !finds_only_rows(rows, &*link.table(&rows.table)?) {
                 return Ok(aggregate.is_none().then(|| link.whole(&rows.table, control)).transpose()?.into());
+            }
+            if link.is_slow(text) || self.impatient {
+                if let Some(found) = link.indexed(rows, &operands, control)? {
+                    return Ok(aggregate.is_none().then_some(found).into());
+                }
             }
             let (started, answer) = (Instant::now(), link.pushed(&request, &operands, control));
             let runs = link.requests.entry(text.into()).or_default();

@@ -28,6 +28,7 @@ struct Bench {
     databases: Databases,
     /// What the tables' names start with.
     prefix: String,
+    impatient: bool,
     _keep: (Runtime, TempDir),
 }
 
@@ -61,7 +62,7 @@ fn script(text_type: &str, odd: [&[&str]; 2]) -> String {
 impl Bench {
     fn new(address: String, prefix: &str, runtime: Runtime, home: TempDir) -> Self {
         let databases = Databases::new([("db".into(), address)].into(), runtime.handle().clone());
-        Self { databases, prefix: prefix.into(), _keep: (runtime, home) }
+        Self { databases, prefix: prefix.into(), impatient: false, _keep: (runtime, home) }
     }
 
     fn sqlite(odd: [&[&str]; 2]) -> Self {
@@ -82,7 +83,9 @@ impl Bench {
         if pushed {
             push_down(&mut module);
         }
-        let host = Arc::new(Tables(self.databases.session(true)));
+        let mut session = self.databases.session(true);
+        session.impatient = self.impatient;
+        let host = Arc::new(Tables(session));
         let items =
             Query::compile(&module).unwrap().evaluate(Inputs { host: host.clone(), ..Inputs::default() });
         let shown = |items: Sequence| {
@@ -194,6 +197,15 @@ fn sqlite_gets_what_it_can_do_and_agrees() {
 #[test]
 fn sqlite_agrees_when_columns_hold_other_types() {
     Bench::sqlite([&["1.5", "9007199254740993"], &["'NaN'", "x'12'", "9e999"]]).check_at_random();
+}
+
+#[test]
+fn a_slow_loop_reads_the_table_once_and_agrees() {
+    let bench = Bench { impatient: true, ..Bench::sqlite([&["1.5"], &["'NaN'"]]) };
+    let sql = bench
+        .agrees("for $n in (7, '7', 0e0, -0e0, 1.5) return (#a//row[n = $n]/id, count(#a//row[n = $n]))");
+    assert!(sql.ends_with("[runs: 1, rows: 39]") && sql.lines().count() == 1, "{sql}");
+    bench.check_at_random();
 }
 
 #[test]

@@ -7,9 +7,7 @@ declare namespace atom = "http://www.w3.org/2005/Atom";
 declare namespace rss = "http://purl.org/rss/1.0/";
 declare namespace rdf = "http://www.w3.org/1999/02/22-rdf-syntax-ns#";
 
-declare %private function harvest:fail($message as xs:string) {
-  error(xs:QName("axml:harvest"), $message)
-};
+declare %private variable $harvest:failed := xs:QName("axml:harvest");
 
 declare %private function harvest:get($source as element(source), $params as map(*)) as element()? {
   let $options := ($source/@secret ! map { "axml:secret": string() }, map { "axml:format": "xml" })
@@ -47,17 +45,15 @@ declare %updating function harvest:oai($home as element(harvest), $may-restart a
   (: Every repository accepts whole days. The server's clock is the one that dates its records. :)
   let $started := string(($progress/@started, substring(normalize-space($reply/oai:responseDate), 1, 10))[1])
   return
-    if ($may-restart and $progress and $errors/@code = "badResumptionToken") then $progress ! (
-      insert node <restart/> after $source, delete node .
-    )
+    if ($may-restart and $progress and $errors/@code = "badResumptionToken") then replace node $progress with <restart/>
     else if ($errors) then
-      harvest:fail("the repository says " || string-join($errors ! (@code || ": " || normalize-space()), "; "))
+      error($harvest:failed, "the repository says " || string-join($errors ! (@code || ": " || normalize-space()), "; "))
     else if (not($reply/self::oai:OAI-PMH/(oai:ListRecords | oai:error)) or not($started castable as xs:date)) then
-      harvest:fail("the reply is not an OAI-PMH list of records")
+      error($harvest:failed, "the reply is not an OAI-PMH list of records")
     else if ($list/oai:record[not(normalize-space(oai:header/oai:identifier))]) then
-      harvest:fail("a record has no identifier")
+      error($harvest:failed, "a record has no identifier")
     else if ($token and $progress/page[@seen = $page]) then
-      harvest:fail("the resumption tokens go round in a loop, at " || $token)
+      error($harvest:failed, "the resumption tokens go round in a loop, at " || $token)
     else (
       harvest:merge($home, for $record in $list/oai:record, $header in $record/oai:header return
         <record id="{ normalize-space($header/oai:identifier) }" date="{ normalize-space($header/oai:datestamp) }">{
@@ -81,7 +77,7 @@ declare %updating function harvest:feeds($home as element(harvest)) {
     let $feed := harvest:get($source, map {})
     return
       if (not($feed/(self::rss | self::atom:feed | self::rdf:RDF))) then
-        harvest:fail($source/@url || " is neither RSS nor Atom")
+        error($harvest:failed, $source/@url || " is neither RSS nor Atom")
       else
         (: Feeds list their newest entries first. :)
         for $entry in reverse($feed/(channel/item | atom:entry | rss:item))

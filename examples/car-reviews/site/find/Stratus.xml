@@ -1,0 +1,1 @@
+<hit href="/summary/Stratus.xml"/>

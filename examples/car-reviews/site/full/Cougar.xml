@@ -1,0 +1,1 @@
+<review>Sharp in corners.</review>

@@ -1,0 +1,1 @@
+<review>Loves to rev.</review>

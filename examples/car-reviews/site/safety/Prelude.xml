@@ -1,0 +1,1 @@
+<safety stars="5"/>

@@ -1,0 +1,1 @@
+<summary href="/full/Prelude.xml"/>

@@ -1,0 +1,1 @@
+<summary href="/full/Stratus.xml"/>
