@@ -267,7 +267,7 @@ impl Documents {
     /// The document that a change is to, if the change may apply.
     fn admit(&self, draft: &Draft, change: &Change) -> Result<DocumentId> {
         let name = FullName::new(&change.name, self.name());
-        let id = change.revives.unwrap_or_else(|| DocumentId::of(change.space, self.key(), &change.name));
+        let id = self.fresh_id(&self.rights(), change.space, &name, change.revives);
         let by_id = || draft.listing.get(&id).filter(|listed| !listed.is_deleted());
         let live = draft.listing.find(change.space, &name).or_else(by_id).map(|listed| listed.entry());
         let found = live.map(|entry| entry.version);
@@ -286,7 +286,12 @@ impl Documents {
             None if change.tree.is_none() && change.resolves.is_empty() => {
                 Err(Error::NotFound { space: change.space, name: name.to_string() })
             }
-            _ => Ok(live.map_or(id, |entry| entry.id)),
+            _ => {
+                let present = live.and_then(|entry| draft.listing.get(&entry.id));
+                let mut trees = change.tree.iter().filter(|_| change.space == Space::Document);
+                trees.try_for_each(|tree| self.check_constraint(&name, present, tree))?;
+                Ok(live.map_or(id, |entry| entry.id))
+            }
         }
     }
 

@@ -59,7 +59,10 @@ impl Documents {
         let listing = self.listing();
         let mut due = false;
         while let Some(id) = ids.pop() {
-            let Some(listed) = listing.get(&id) else { continue };
+            let Some(listed) = listing.get(&id) else {
+                state.pending.remove(&id);
+                continue;
+            };
             let (entry, wanted) = (listed.entry(), self.wants(&state, listed.entry()));
             if let Some(content) = entry.content.as_ref().filter(|_| wanted && !self.owns(entry)) {
                 let new = content.services.iter().filter(|name| state.used.insert(FullName::clone(name)));
@@ -224,7 +227,12 @@ impl Documents {
         })
     }
 
-    pub(crate) async fn answer_holdings(&self, ids: &[DocumentId], settle: bool) -> Result<Vec<Holding>> {
+    pub(crate) async fn answer_holdings(
+        &self,
+        from: &PeerName,
+        ids: &[DocumentId],
+        settle: bool,
+    ) -> Result<Vec<Holding>> {
         if settle {
             self.catch_up().await;
             // A deletion counts as copied only once it would survive a power cut.
@@ -235,6 +243,9 @@ impl Documents {
         let kept = ids
             .iter()
             .filter_map(|id| listing.get(id))
+            .filter(|listed| {
+                !listed.entry().is_restricted() || listed.name().owner == *from || from == self.name()
+            })
             .filter(|listed| listed.held.is_some() || self.wants(&state, listed.entry()));
         let holding = |listed: &Listed| Holding {
             id: listed.entry().id,

@@ -48,6 +48,8 @@ pub(crate) struct Shared {
     pub heap: Heap,
     pub links: Mutex<Links>,
     pub copies: Copies,
+    pub constraint: std::sync::OnceLock<crate::Constraint>,
+    pub rights: RwLock<Arc<crate::Rights>>,
 }
 
 impl Documents {
@@ -71,6 +73,9 @@ impl Documents {
         }
         let documents = Self(Arc::new(Shared {
             copies: Copies::load(&store)?,
+            rights: RwLock::new(
+                crate::records::read(&store, table::PEER, crate::restricted::RIGHTS)?.unwrap_or_default(),
+            ),
             store: Arc::new(store),
             me: peers.me(),
             run: peers.run(),
@@ -85,6 +90,7 @@ impl Documents {
             queue: Queue::default(),
             moving: Mutex::default(),
             heap: Heap::default(),
+            constraint: Default::default(),
             links: Mutex::default(),
         }));
         documents.review_all();
@@ -106,7 +112,7 @@ impl Documents {
     }
 
     pub fn snapshot(&self) -> Snapshot {
-        Snapshot { documents: self.clone(), listing: self.listing() }
+        Snapshot { documents: self.clone(), listing: self.listing(), viewer: crate::Viewer::Me }
     }
 
     /// Counts up whenever a snapshot would differ: by a commit, news from a member, or a replica.

@@ -33,6 +33,12 @@ impl Draft<'_> {
         self.listing.set(listed);
     }
 
+    /// Drops all that is known of a document.
+    pub fn forget(&mut self, id: DocumentId) {
+        self.changed.insert(id);
+        self.listing.remove(&id);
+    }
+
     /// Says whether the entry was news.
     pub fn merge(&mut self, entry: &Arc<Entry>) -> bool {
         let Some(mut listed) = Listed::merged(self.listing.get(&entry.id), entry) else { return false };
@@ -63,10 +69,11 @@ impl Draft<'_> {
         let peers = self.documents.peers();
         let sign = |statement: &[u8]| peers.sign(statement);
         let (key, run) = (self.documents.key(), self.documents.0.run);
+        let is_restricted = successor.id == self.documents.restricted_id(successor.space, &successor.name);
         let entry = Arc::new(successor.sign(&Pen {
             key,
             run,
-            step: self.step.unwrap_or(1),
+            step: if is_restricted { 0 } else { self.step.unwrap_or(1) },
             time: peers.now(),
             sign: &sign,
         }));
@@ -110,8 +117,10 @@ impl Documents {
         let value = change(&mut draft)?;
         let Draft { mut writer, listing, mut records, changed, step, flushes, .. } = draft;
         let mut unsaved = self.0.unsaved.lock();
-        let listed = changed.union(&unsaved).filter_map(|id| listing.get(id));
-        records.extend(listed.map(|listed| Record::set(table::LISTED, &listed.entry().id.0, listed)));
+        records.extend(changed.union(&unsaved).map(|id| match listing.get(id) {
+            Some(listed) => Record::set(table::LISTED, &id.0, listed),
+            None => Record::remove(table::LISTED, &id.0),
+        }));
         records
             .extend(step.filter(|_| !changed.is_empty()).map(|step| Record::set(table::PEER, STEP, &step)));
         if records.is_empty() && !flushes {

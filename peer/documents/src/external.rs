@@ -91,6 +91,7 @@ impl Documents {
         }
         self.confirm(to).await?;
         let entry = self.snapshot().stored_as(tree)?.clone();
+        self.check_public(&entry, &entry.name)?;
         let here = FullName::new(part, self.name());
         let names = [here.clone(), FullName::new(part, &crate::names::peer_name(to)?)];
         if let Some(taken) = names.iter().find(|name| self.listing().find(Space::Document, name).is_some()) {

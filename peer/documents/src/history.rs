@@ -37,7 +37,13 @@ impl Snapshot {
     pub fn find_even_deleted(&self, space: Space, name: &FullName) -> Result<&Listed> {
         let had_it =
             |listed: &&Listed| listed.entry().space == space && listed.entry().names().any(|had| had == name);
-        let deleted = || self.listing.all().filter(had_it).max_by_key(|listed| listed.entry().time);
+        let deleted = || {
+            self.listing
+                .all()
+                .filter(had_it)
+                .filter(|listed| self.shows(listed))
+                .max_by_key(|listed| listed.entry().time)
+        };
         self.find(space, name)
             .or_else(deleted)
             .ok_or_else(|| Error::NotFound { space, name: name.to_string() })

@@ -122,16 +122,7 @@ impl Listing {
 
     pub fn set(&mut self, listed: Listed) {
         let (listed, entry) = (Arc::new(listed.clone()), listed.entry());
-        if let Some(old) = self.documents.get(&entry.id).cloned() {
-            self.names.remove_mut(&name_key(old.entry()));
-            for name in &old.entry().former {
-                self.former.remove_mut(&(old.entry().space, name.clone(), entry.id));
-            }
-            for head in &old.heads {
-                self.steps.remove_mut(&step_key(head));
-                self.toggle(head);
-            }
-        }
+        self.unindex(&entry.id);
         for head in &listed.heads {
             self.steps.insert_mut(step_key(head), head.clone());
             self.toggle(head);
@@ -145,7 +136,33 @@ impl Listing {
         self.documents.insert_mut(entry.id, listed);
     }
 
+    pub fn remove(&mut self, id: &DocumentId) {
+        self.unindex(id);
+        self.documents.remove_mut(id);
+    }
+
+    fn unindex(&mut self, id: &DocumentId) {
+        let Some(old) = self.documents.get(id).cloned() else { return };
+        self.names.remove_mut(&name_key(old.entry()));
+        for name in &old.entry().former {
+            self.former.remove_mut(&(old.entry().space, name.clone(), *id));
+        }
+        for head in &old.heads {
+            self.steps.remove_mut(&step_key(head));
+            self.toggle(head);
+        }
+    }
+
+    /// The restricted heads that a key has signed.
+    pub fn restricted(&self, key: KeyId) -> impl Iterator<Item = &Arc<Entry>> {
+        let first = (key, 0, FIRST_ID, Version { number: 0, tag: 0 });
+        self.steps.range(first..=after_step(key, 0)).map(|(_, entry)| entry)
+    }
+
     fn toggle(&mut self, head: &Entry) {
+        if head.is_restricted() {
+            return;
+        }
         let digest = self.digests.get(&head.epoch.key).copied().unwrap_or(0);
         self.digests.insert_mut(head.epoch.key, digest ^ head.version.tag);
     }

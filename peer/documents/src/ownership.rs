@@ -53,6 +53,7 @@ impl Documents {
         let (entry, _freeze) = blocking(|| {
             let turn = self.transaction();
             let entry = turn.snapshot().get(space, &name)?.entry().clone();
+            self.check_public(&entry, &name)?;
             match self.owns(&entry) {
                 false => Err(Error::Moved { name: name.to_string(), to: entry.name.clone() }),
                 true if !self.0.moving.lock().insert(entry.id) => Err(Error::Moving { name: name.clone() }),
@@ -121,12 +122,14 @@ impl Documents {
             }
             _ => Ok(()),
         };
+        self.check_public(base, &name)?;
         is_free(&self.listing())?;
         let (mut transfer, root) = (Transfer::default(), base.root()?);
         transfer.add(root, listed.held().and_then(|held| held.root().ok()));
         self.pull(transfer, self.sources(source), &mut Shelf::stored(self)).await?;
         blocking(|| {
             self.amend(Durability::Now, |draft| {
+                self.check_public(base, &name)?;
                 is_free(&draft.listing)?;
                 let unchanged =
                     draft.listing.get(&base.id).filter(|now| now.entry() == listed.entry()).cloned();

@@ -1,6 +1,6 @@
 //! The rest of the world as this crate needs it: over libp2p in a peer, in memory in a simulation.
 
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use axml_net::{Event, Network, PeerName, PublicKey, Signature};
 use axml_store::Hash;
@@ -10,6 +10,7 @@ use tokio::sync::broadcast::error::RecvError;
 
 use crate::{Documents, Error, KeyId, Result};
 
+const AWAIT_NEWCOMER: Duration = Duration::from_secs(3);
 const PROTOCOL: &str = "documents/1";
 
 #[derive(Clone, Debug)]
@@ -100,6 +101,14 @@ pub(crate) fn attach(documents: &Documents, network: &Network) {
         loop {
             match events.recv().await {
                 Ok(Event::Connected(peer)) => documents.reconcile(Some(&peer)),
+                // A newcomer that connects brings its own listing. Only for one that does not are
+                // all the others asked, or each join would cost an exchange between every pair.
+                Ok(Event::Joined(peer)) => documents.spawn(|documents| async move {
+                    tokio::time::sleep(AWAIT_NEWCOMER).await;
+                    if documents.peers().others().iter().any(|other| other.name == peer && !other.connected) {
+                        documents.reconcile(None);
+                    }
+                }),
                 Ok(_) | Err(RecvError::Lagged(_)) => documents.reconcile(None),
                 Err(RecvError::Closed) => break,
             }

@@ -41,6 +41,10 @@ pub(crate) struct Exchange {
     pub summaries: Vec<Summary>,
     pub entries: Vec<Arc<Entry>>,
     pub thorough: bool,
+    /// Digests of the restricted entries that the sender has of the receiver's, and shares with it.
+    pub restricted: (u64, u64),
+    /// In a reply, all that is shared with the asker, if that is not what it has.
+    pub shared: Option<Vec<Arc<Entry>>>,
 }
 
 /// A copy that a peer has, or means to have.
@@ -82,8 +86,8 @@ impl Documents {
             Ok(Request::Blocks(wants)) if wants.len() <= BATCH_BLOCKS => {
                 blocking(|| reply(Ok(wants.iter().map(|want| want.pack(self.store())).collect::<Vec<_>>())))
             }
-            Ok(Request::Holdings { ids, settle }) => reply(self.answer_holdings(&ids, settle).await),
-            Ok(Request::History { id }) => reply(self.own_history(&id)),
+            Ok(Request::Holdings { ids, settle }) => reply(self.answer_holdings(from, &ids, settle).await),
+            Ok(Request::History { id }) => reply(self.history_for(from, &id)),
             Ok(Request::Replicate { pattern }) => reply(self.add_rule(&pattern, from).await),
             Ok(Request::Unreplicate { pattern }) => reply(self.remove_rule(&pattern, from).await),
             Ok(Request::Take { id, version, name }) => reply(self.take(from, id, version, &name).await),

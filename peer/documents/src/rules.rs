@@ -93,10 +93,15 @@ impl Documents {
     }
 
     /// A rule covers the documents and the services that it matches, so either will do.
-    async fn check_exists(&self, name: &FullName) -> Result<()> {
-        match self.locate(Space::Document, name, false).await {
-            Err(absent) => self.locate(Space::Service, name, false).await.map(drop).or(Err(absent)),
-            Ok(_) => Ok(()),
+    async fn check_exists(&self, name: &FullName, asker: &PeerName) -> Result<()> {
+        let locate = async |space| {
+            let entry = self.locate(space, name, false).await?.entry;
+            let is_hidden = entry.is_restricted() && asker != self.name() && *asker != entry.name.owner;
+            if is_hidden { Err(Error::NotFound { space, name: name.to_string() }) } else { Ok(()) }
+        };
+        match locate(Space::Document).await {
+            Err(absent) => locate(Space::Service).await.or(Err(absent)),
+            Ok(()) => Ok(()),
         }
     }
 
@@ -133,7 +138,7 @@ impl Documents {
             )));
         }
         match (pattern.literal(), pattern.literal_owner()) {
-            (Some(name), _) => self.check_exists(&name).await?,
+            (Some(name), _) => self.check_exists(&name, asker).await?,
             (None, Some(owner)) if self.peers().others().iter().all(|other| other.name.as_str() != owner) => {
                 return Err(Error::Invalid(format!("no member is named {owner}; `axml members` lists them")));
             }
@@ -151,7 +156,11 @@ impl Documents {
         let failure = {
             let (state, listing) = (self.0.copies.state.lock(), self.listing());
             let covered = |id| {
-                listing.get(id).is_some_and(|listed| listed.entry().names().any(|name| pattern.matches(name)))
+                let shown = |listed: &&crate::Listed| !listed.entry().is_restricted() || asker == self.name();
+                listing
+                    .get(id)
+                    .filter(shown)
+                    .is_some_and(|listed| listed.entry().names().any(|name| pattern.matches(name)))
             };
             state.pending.iter().find_map(|(id, error)| error.clone().filter(|_| covered(id)))
         };
@@ -196,7 +205,7 @@ impl Documents {
             ));
         }
         if let Some(name) = pattern.literal() {
-            self.check_exists(&name).await?;
+            self.check_exists(&name, self.name()).await?;
         }
         Ok(self.resize_placement(&pattern.to_string(), copies).await?.unwrap_or_default())
     }

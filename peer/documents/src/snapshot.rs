@@ -13,12 +13,13 @@ use crate::{DocumentId, Documents, Entry, Error, FullName, Listed, Pattern, Resu
 pub struct Snapshot {
     pub(crate) documents: Documents,
     pub(crate) listing: Listing,
+    pub(crate) viewer: crate::Viewer,
 }
 
 impl Snapshot {
     /// The live document with this name, or that had it before a move.
     pub fn find(&self, space: Space, name: &FullName) -> Option<&Listed> {
-        self.listing.find(space, name)
+        self.listing.find(space, name).filter(|listed| self.shows(listed))
     }
 
     /// [`Self::find`], where absence is an error.
@@ -39,7 +40,7 @@ impl Snapshot {
 
     /// The document with this id, live or deleted.
     pub fn by_id(&self, id: &DocumentId) -> Option<&Listed> {
-        self.listing.get(id)
+        self.listing.get(id).filter(|listed| self.shows(listed))
     }
 
     /// The live documents that match, by owner and then name. A wildcard covers present members.
@@ -48,6 +49,7 @@ impl Snapshot {
             .owners(pattern)
             .iter()
             .flat_map(|owner| self.listing.list(space, owner, pattern))
+            .filter(|listed| self.shows(listed))
             .collect()
     }
 

@@ -42,7 +42,7 @@ impl Documents {
         let others = live().filter(|listed| !self.owns(listed.entry()) || !listed.is_current());
         let others: Vec<_> = others.map(|listed| listed.entry().id).collect();
         let mut answers = self.holdings(&self.sources(self.name()), own).await;
-        answers.push((self.name().clone(), self.answer_holdings(&others, false).await));
+        answers.push((self.name().clone(), self.answer_holdings(self.name(), &others, false).await));
         let mut found = Vec::new();
         for (holder, holdings) in answers {
             let row = |holding: Holding| Some(replica(listing.get(&holding.id)?.entry(), &holder, holding));

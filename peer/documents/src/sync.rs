@@ -13,6 +13,7 @@ use crate::documents::{Backoff, blocking};
 use crate::listing::{Listing, Summary};
 use crate::names::peer_name;
 use crate::protocol::{Exchange, Request};
+use crate::restricted::digest;
 use crate::{Documents, Entry, Error, KeyId, Pattern, Result};
 
 /// Commits within this time of an announcement travel together in the next.
@@ -55,7 +56,7 @@ impl Documents {
         join_all(self.owners(pattern).into_iter().map(confirm)).await.into_iter().flatten().collect()
     }
 
-    fn keys(&self) -> BTreeMap<KeyId, PeerName> {
+    pub(crate) fn keys(&self) -> BTreeMap<KeyId, PeerName> {
         self.peers()
             .others()
             .into_iter()
@@ -73,8 +74,12 @@ impl Documents {
         for round in 1..=ROUNDS {
             let listing = self.listing();
             let summaries: Vec<_> = keys.keys().map(|key| listing.summary(*key)).collect();
-            let request = Request::Exchange(Exchange { summaries, entries, thorough });
+            let known = self.shared_by(&listing, peer);
+            let restricted = (digest(&known), digest(&self.shared_with(&listing, peer)));
+            let request =
+                Request::Exchange(Exchange { summaries, entries, thorough, restricted, shared: None });
             let mut reply: Exchange = self.call(peer, &request).await?;
+            reply.shared.into_iter().for_each(|shared| self.learn_shared(peer, &known, shared));
             self.learn(peer, reply.entries);
             self.0.links.lock().entry(peer.clone()).or_default().heard =
                 reply.summaries.iter().find(|theirs| theirs.key == self.key()).copied();
@@ -101,7 +106,13 @@ impl Documents {
         let (listing, keys) = (self.listing(), self.keys());
         let shared: Vec<_> =
             request.summaries.into_iter().filter(|theirs| keys.contains_key(&theirs.key)).collect();
+        let ((has, offers), allowed) = (request.restricted, self.shared_with(&listing, from));
+        if offers != digest(&self.shared_by(&listing, from)) {
+            self.schedule_exchange(from.clone());
+        }
         Exchange {
+            restricted: (0, 0),
+            shared: (has != digest(&allowed)).then_some(allowed),
             summaries: shared.iter().map(|theirs| listing.summary(theirs.key)).collect(),
             entries: offer(&listing, &shared, request.thorough),
             thorough: request.thorough,
@@ -114,7 +125,7 @@ impl Documents {
         let known = |entry: &Entry| {
             listing.get(&entry.id).is_some_and(|old| old.heads.iter().any(|head| head.includes(entry)))
         };
-        entries.retain(|entry| !known(entry));
+        entries.retain(|entry| !known(entry) && !entry.is_restricted());
         if entries.is_empty() {
             return;
         }

@@ -41,14 +41,16 @@ pub struct Delivery {
     author: PeerName,
 }
 
-/// Moves every `call` element of one namespace to another, and counts them.
+/// Moves every `call` and `process` element of one namespace to another, and counts them.
 pub(crate) fn rename_calls(
     doc: &Document,
     from: &str,
     (prefix, to): (&str, &str),
 ) -> Result<(Document, usize)> {
-    let rename = |target| Edit::Rename { target, name: Name::new(prefix, to, "call") };
-    let edits: Vec<_> = doc.descendants(doc.root(), &Test::element(from, "call")).map(rename).collect();
+    let rename = |target| Edit::Rename { target, name: Name::new(prefix, to, doc.local_name(target)) };
+    let is_active = |&id: &axml_tree::NodeId| matches!(doc.local_name(id), "call" | "process");
+    let test = Test::new(axml_tree::Kind::Element, Some(from), None);
+    let edits: Vec<_> = doc.descendants(doc.root(), &test).filter(is_active).map(rename).collect();
     Ok((doc.edit(&edits).map_err(malformed)?, edits.len()))
 }
 
@@ -88,13 +90,11 @@ impl Engine {
         Delivery { name, xml, author }: Delivery,
     ) -> Result<Arc<Entry>> {
         check_name(&name).map_err(from_documents)?;
-        let doc =
-            axml_formats::parse_xml(&xml, false, &axml_formats::Options::named(&name)).map_err(malformed)?;
-        self.check_type(&name, &doc)?;
-        let (documents, (doc, _)) = (self.documents(), rename_calls(&doc, ns::AXML, ("inert", INERT))?);
-        let full = FullName::new(&name, documents.name());
-        documents.check_room(&full, doc.byte_size() as u64).map_err(from_documents)?;
-        tracing::debug!(%from, name, "a document arrived");
+        let (documents, full) = (self.documents(), FullName::new(&name, self.documents().name()));
+        if from != documents.name() && documents.rights().restricts(Space::Document, &full) {
+            self.check_writer(from, &name)?;
+        }
+        let doc = self.arrival(&name, &xml)?;
         match documents.commit(vec![Change::put(&name, doc).written_by(author).expecting(Expect::Absent)]) {
             Err(axml_documents::Error::Precondition { .. }) => {
                 Err(Error::axml("refused", format!("{full} exists already"))

@@ -5,7 +5,6 @@ use axml_tree::Document;
 use axml_xdm::Result;
 
 use crate::errors::from_documents;
-use crate::prepare::home_of;
 use crate::scope::Scope;
 
 /// The name and the version in a URI that asks for one. No stored name has a `?`.
@@ -16,9 +15,15 @@ pub fn split(uri: &str) -> Option<(&str, &str)> {
 /// A bare name is its writer's own document even if that is deleted, and otherwise means what it always does.
 pub fn document(scope: &Scope, (text, version): (&str, &str), base: Option<&str>) -> Result<Document> {
     let documents = scope.engine().documents();
-    let own = FullName::parse(text, home_of(base).as_ref().unwrap_or(scope.me())).ok();
-    let own = own.filter(|name| scope.session().own.find_even_deleted(Space::Document, name).is_ok());
+    let own = FullName::parse(text, scope.home(base).as_ref().unwrap_or(scope.me())).ok();
+    let own = own.filter(|name| scope.listing().find_even_deleted(Space::Document, name).is_ok());
     let name = own.map_or_else(|| scope.resolve(Space::Document, text, base), Ok)?;
+    if *scope.viewer() != axml_documents::Viewer::Me {
+        return Err(axml_xdm::Error::axml(
+            "unsupported",
+            "an earlier version is read only by the peer that asks",
+        ));
+    }
     let fetch =
         async { documents.fetch_entry(documents.version(Space::Document, &name, version).await?).await };
     let fetched = scope.wait(fetch)?.map_err(from_documents)?;

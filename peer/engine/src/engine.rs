@@ -31,6 +31,7 @@ pub(crate) struct Shared {
     documents: Documents,
     network: Network,
     pub tuning: Tuning,
+    pub artifacts: crate::artifacts::Artifacts,
     pub results: calls::Results,
     pub sources: crate::outside::Sources,
     pub live: crate::live::Live,
@@ -54,6 +55,7 @@ impl Engine {
         let engine = Self(Arc::new(Shared {
             documents,
             results: Default::default(),
+            artifacts: Default::default(),
             sources: crate::outside::Sources::new(&network),
             live: Default::default(),
             network,
@@ -65,6 +67,7 @@ impl Engine {
         }));
         serve::listen(engine.clone());
         crate::errands::listen(engine.clone());
+        crate::artifacts::start(&engine);
         crate::live::start(&engine);
         engine
     }

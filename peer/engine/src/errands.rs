@@ -18,6 +18,10 @@ pub enum Errand {
     Type { name: String },
     /// `Arc<Entry>`
     Deliver(Delivery),
+    /// `()`
+    Effect(crate::artifacts::Effect),
+    /// The entries written, and whether that was done before.
+    Write(crate::grants::Write),
 }
 
 type Reply = std::result::Result<Vec<u8>, Fault>;
@@ -43,6 +47,8 @@ impl Engine {
     fn run_errand(&self, from: &PeerName, errand: Errand) -> Result<Vec<u8>> {
         match errand {
             Errand::Type { name } => encoded(self.required_type(&name)),
+            Errand::Write(write) => encoded(self.take_write(from, write)),
+            Errand::Effect(effect) => encoded(self.apply_effect(from, effect)),
             Errand::Deliver(delivery) => encoded(self.take_delivery(from, delivery)),
         }
     }

@@ -129,7 +129,7 @@ impl Scope {
     /// An owner's listing, confirmed by it during this query.
     pub fn view_of(&self, owner: &PeerName) -> Result<Snapshot> {
         self.wait(self.confirm(owner))??;
-        Ok(self.engine().documents().snapshot())
+        Ok(self.listing())
     }
 
     pub async fn confirm(&self, owner: &PeerName) -> Result<()> {

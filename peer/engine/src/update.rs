@@ -104,7 +104,7 @@ pub fn evaluation(scope: &Scope, request: &Request) -> Result<Arc<Evaluation>> {
 }
 
 /// A change to a tree that the query built is no change to anything stored.
-fn change(
+pub fn change(
     scope: &Scope,
     Updated { before, mut after, mut splices, edits }: Updated,
 ) -> Result<Option<Change>> {

@@ -1,5 +1,6 @@
 //! The command line. Each command is a module with a clap `Args` struct and its `run`.
 
+mod artifacts;
 mod casting;
 mod console;
 pub mod defaults;
@@ -87,6 +88,8 @@ commands! {
     Allow(rights::Allow),
     Group(rights::Group),
     Token(rights::Token),
+    Host(artifacts::Host),
+    Trace(artifacts::Trace),
     Activate(live::Activate),
     Append(live::Append),
     Subscribe(live::Subscribe),

@@ -88,6 +88,8 @@ fn serve(socket: TcpStream, peer: &Peer) -> io::Result<()> {
         let route = exchange.route;
         exchange.finish(outcome);
         *running.control.lock() = None;
+        // A stopping peer exits once its tasks have ended, so the answer goes out first.
+        driver.wait(async {});
         peer.activity.end(&task, route, status);
     }
     Ok(())

@@ -5,6 +5,7 @@ mod local;
 mod operations;
 mod ownership;
 mod replication;
+mod restricted;
 mod simulation;
 mod world;
 

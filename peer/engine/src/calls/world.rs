@@ -104,7 +104,11 @@ impl World for Scope {
     }
 
     fn collection(&self, glob: &str, base: Option<&str>) -> Result<Vec<Stored>> {
-        Ok(Scope::collection(self, &self.pattern(glob, base))?.iter().map(stored).collect())
+        let (names, listing) = (Scope::collection(self, &self.pattern(glob, base))?, self.listing());
+        let is_restricted =
+            |name| listing.find(Space::Document, name).is_some_and(|listed| listed.entry().is_restricted());
+        names.iter().for_each(|name| self.note_restricted(name, is_restricted(name)));
+        Ok(names.iter().map(stored).collect())
     }
 
     fn may_cover(&self, glob: &str, document: &Stored) -> bool {

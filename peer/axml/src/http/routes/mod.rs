@@ -1,5 +1,6 @@
 //! The table of routes.
 
+pub mod artifacts;
 pub mod casting;
 pub mod console;
 pub mod documents;
@@ -63,6 +64,10 @@ const ROUTES: &[(&str, &str, Handler)] = &[
     ("GET", "/types", casting::list_types),
     ("PUT", "/types/", casting::put_type),
     ("DELETE", "/types/", casting::delete_type),
+    ("GET", "/artifacts/", artifacts::get),
+    ("GET", "/hosted", artifacts::hosted),
+    ("PUT", "/hosted/", artifacts::host),
+    ("DELETE", "/hosted/", artifacts::stop),
     ("GET", "/rights", rights::list),
     ("PUT", "/rights/", rights::put),
     ("DELETE", "/rights/", rights::delete),

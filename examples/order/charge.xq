@@ -1,0 +1,3 @@
+declare variable $order external;
+declare variable $amount as xs:decimal external;
+insert node <charge order="{ $order }">{ $amount }</charge> into doc("ledger.xml")/ledger
