@@ -87,13 +87,15 @@ pub(crate) async fn join(shared: &Arc<Shared>, ticket: &Ticket) -> Result<()> {
     let joined = in_time(async {
         let connection = shared.dialler.dial(ticket.key, &ticket.addresses).await?;
         let link = handshake::call(shared, connection, ticket.sponsor.clone(), Purpose::Join(ticket.secret));
-        link.await.map_err(reason)?.settle().await;
-        Ok(())
+        link.await.map_err(reason)
     });
-    joined.await.map_err(|reason| {
+    let link = joined.await.map_err(|reason| {
         let addresses: Vec<String> = ticket.addresses.iter().map(ToString::to_string).collect();
         Error::Join(format!("{} at {}: {reason}", ticket.sponsor, addresses.join(", ")))
-    })
+    })?;
+    // It is a member by now, so a busy sponsor is no failure. The link gives up on a silent one.
+    link.settle().await;
+    Ok(())
 }
 
 /// Tells the other members that this peer leaves. One of them is enough to tell the rest.

@@ -9,7 +9,6 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Semaphore, mpsc, oneshot};
-use tokio::time::MissedTickBehavior;
 use tokio_util::sync::CancellationToken;
 
 use crate::behaviour::{Connection, MAX_STREAMS, Opener};
@@ -61,6 +60,14 @@ impl Drop for Waiting {
     fn drop(&mut self) {
         self.0.waiters.fetch_sub(1, Relaxed);
     }
+}
+
+/// All links tick together, so that an idle peer wakes as seldom with fifty members as with one.
+async fn next_tick() {
+    static ORIGIN: OnceLock<tokio::time::Instant> = OnceLock::new();
+    let origin = *ORIGIN.get_or_init(tokio::time::Instant::now);
+    let ticks = origin.elapsed().as_millis() / TICK.as_millis() + 1;
+    tokio::time::sleep_until(origin + Duration::from_millis((ticks * TICK.as_millis()) as u64)).await;
 }
 
 impl Link {
@@ -199,11 +206,11 @@ impl Link {
     async fn monitor(&self, pings: mpsc::Sender<Settled>) {
         let probe = || drop(pings.try_send(oneshot::channel().0));
         let mut age = 0u32;
-        let mut ticks = tokio::time::interval(TICK);
-        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let (mut silent, mut probed_at) = (0, None);
         while probed_at.is_none_or(|at| silent < at + GIVE_UP_AFTER_PROBE) {
-            ticks.tick().await;
+            if age > 0 {
+                next_tick().await;
+            }
             if MEASURE_AT.contains(&age) {
                 probe();
             }

@@ -98,6 +98,11 @@ impl Roster {
         self.entries.iter().filter(|(id, _)| known.insert(*id)).map(|(_, entry)| entry.clone()).collect()
     }
 
+    /// Whether merging these would add nothing.
+    pub fn has_all(&self, entries: &[Entry]) -> bool {
+        entries.iter().map(Entry::id).all(|id| self.entries.iter().rev().any(|(known, _)| *known == id))
+    }
+
     /// Takes in what a member sent, leaving out whatever is not properly signed.
     pub fn merge(&mut self, entries: impl IntoIterator<Item = Entry>) {
         let mut known: HashMap<EntryId, Option<PublicKey>> =

@@ -105,6 +105,12 @@ impl Shared {
 
     /// Takes in entries from another peer, and says whether it had the standing to send them.
     pub fn learn(self: &Arc<Self>, from: &PublicKey, entries: Vec<Entry>) -> Result<bool> {
+        // Every member passes on every entry, so most of what arrives is known.
+        if let Some(standing) =
+            self.read(|saved| saved.roster.has_all(&entries).then(|| saved.roster.contains(from)))
+        {
+            return Ok(standing);
+        }
         self.change(|saved| Ok(saved.roster.merge_from(from, entries)))
     }
 
