@@ -60,7 +60,7 @@ fn services_are_stored_called_and_removed() {
     assert_eq!(first_column(&p2.cli(&["service", "ls"]).success()), ["lib/one@p1", "twice@p1"]);
     assert_eq!(p2.values("axml:call('twice@p1', map {'n': 21})"), ["42"]);
     p1.cli(&["service", "rm", "twice"]).success();
-    assert_contains(&p2.cli(&["service", "get", "twice@p1"]).failure(), "no service named twice@p1");
+    assert_contains(&p2.cli(&["service", "get", "twice@p1"]).failure(), "the service twice@p1 was deleted");
 }
 
 #[test]

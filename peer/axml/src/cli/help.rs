@@ -40,7 +40,7 @@ impl Completions {
 #[test]
 fn every_example_is_understood() {
     for line in EXAMPLES.lines() {
-        let words = shlex::split(line).unwrap().into_iter().take_while(|word| word != ">" && word != "|");
+        let words = shlex::split(line).unwrap().into_iter().take_while(|word| word != ">" && word != "<");
         Cli::command().try_get_matches_from(words).unwrap_or_else(|error| panic!("{line}\n{error}"));
     }
 }

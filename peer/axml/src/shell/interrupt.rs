@@ -6,6 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
+use futures::FutureExt;
 use parking_lot::Mutex;
 
 use crate::http::client::Client;
@@ -19,6 +20,9 @@ impl Interrupt {
         let this = Self::default();
         let (current, runtime) =
             (this.0.clone(), tokio::runtime::Builder::new_current_thread().enable_io().build()?);
+        // The first poll installs the handler. That must come before the line editor's first prompt,
+        // which afterwards puts back whatever handler it found.
+        runtime.block_on(async { tokio::signal::ctrl_c().now_or_never() }).transpose()?;
         std::thread::spawn(move || {
             while runtime.block_on(tokio::signal::ctrl_c()).is_ok() {
                 if let Some(socket) = current.lock().take() {

@@ -77,7 +77,7 @@ fn operation(method: &str, prefix: &str) -> Value {
         media_type => Some(json!({media_type: {}})),
     };
     if let Some(content) = content {
-        operation["requestBody"] = json!({"required": true, "content": content});
+        operation["requestBody"] = json!({"required": body.starts_with("quer"), "content": content});
     }
     if OPEN.iter().any(|route| (route.0, route.1) == (method, prefix)) {
         operation["security"] = json!([]);
