@@ -50,7 +50,7 @@ afterEach(async () => {
 });
 
 const click = (name, role = "button") => page.getByRole(role, { name, exact: true }).first().click();
-const see = (text, within = "main") => page.locator(within).getByText(text).first().waitFor();
+const see = (text, within = "main") => page.locator(within).getByText(text).filter({ visible: true }).first().waitFor();
 
 async function run(query) {
   await page.getByRole("textbox", { name: "Query" }).fill(query);
@@ -67,7 +67,7 @@ test("a query across peers shows as a tree, a table and a plan", async () => {
   await run(JOIN);
   await see(/^27 items · .* from brest, lyon/);
   await page.locator("summary").first().press("Enter");
-  await see("Customer 937");
+  await see("Customer 937", "details[open] .leaf");
   await picture(page, "tree");
   await click("Table");
   await page.getByRole("cell").first().waitFor();
@@ -138,12 +138,19 @@ test("a document is browsed by pages, with its calls", async () => {
   assert.equal(await page.locator("#detail summary").count(), 201);
   await click("Show more");
   await page.locator("summary", { hasText: '"o399"' }).click();
-  await see(/^399$/);
+  await see(/^399$/, "details[open] .leaf");
   await openDocument("shop.xml@paris");
   await see("lazy call, kept 10m");
   await picture(page, "documents");
   await click("Expanded");
   await see('"o0"');
+  network.put("paris", "sum", '<a xmlns:axml="urn:axml:1"><axml:call query="&lt;n>{ 40 + 2 }&lt;/n>" mode="manual"/></a>');
+  await click("Query", "link");
+  await openDocument("sum@paris");
+  await see("manual call, no results yet");
+  await click("Activate");
+  await see(/^manual call$/);
+  await see(/^42$/);
 });
 
 test("files are uploaded, compared, restored and deleted", async () => {

@@ -58,6 +58,7 @@ export function documentsView(me, startQuery) {
     if (conflicts.has(name)) tabs.choose("History");
     const copy = (method) => () => request(method, "/replicas/", { name }).then(refresh);
     const remove = () => confirm(`Delete ${name}? Its history is kept.`) && request("DELETE", "/docs/", { name }).then(refresh);
+    const activate = () => request("POST", "/activate/", { name }).then(refresh);
     const action = { own: button("Delete", remove), remote: button("Replicate here", copy("PUT")) }[row.copy];
     const facts = [size(row.bytes), row.calls > 0 && count(row.calls, "call"), `version ${row.version}`];
     show(
@@ -69,6 +70,7 @@ export function documentsView(me, startQuery) {
         { class: "bar" },
         tabs.element,
         button("Query", () => void startQuery(`doc(${literal(name)})/*/*[position() <= 100]`)),
+        row.copy === "own" && row.calls > 0 && button("Activate", activate, { title: "Make the calls that store their results" }),
         action ?? button("Stop replicating", copy("DELETE")),
       ),
       body,
@@ -84,7 +86,7 @@ export function documentsView(me, startQuery) {
       if (exists && !confirm(`Replace ${file.name}? The present version stays in its history.`)) continue;
       progress.textContent = `Uploading ${file.name} (${size(file.size)})…`;
       // The peer tells the format by the name. A browser's guess depends on what is installed.
-      await request("PUT", "/docs/", { name: file.name, body: file.slice() }).then(
+      await request("PUT", "/docs/", { name: `${file.name}@${me}`, parameters: { file: file.name }, body: file.slice() }).then(
         () => (chosen = `${file.name}@${me}`),
         (error) => refusals.push(error.message),
       );

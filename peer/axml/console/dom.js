@@ -86,7 +86,7 @@ export const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${
 export function size(bytes) {
   const scale = Math.min(4, Math.floor(Math.log10(bytes || 1) / 3));
   const value = bytes / 1000 ** scale;
-  return `${value.toFixed(scale && value < 100 ? 1 : 0)} ${["B", "KB", "MB", "GB", "TB"][scale]}`;
+  return `${value.toFixed(scale && value < 100 ? 1 : 0)}\u00a0${["B", "KB", "MB", "GB", "TB"][scale]}`;
 }
 
 export const duration = (ms) => (ms < 1000 ? `${ms.toFixed(ms < 10 ? 1 : 0)} ms` : `${(ms / 1000).toFixed(1)} s`);

@@ -32,13 +32,13 @@ function map({ name, members, replicas }) {
       "g",
       { transform: `translate(${x} ${y})`, class: member.state },
       svg("circle", { r: radius }),
-      svg("text", { y: radius + 16, class: crowded ? "small" : "strong" }, abridge(member.name, 16)),
-      !crowded && Boolean(note) && svg("text", { y: radius + 32, class: "small" }, note),
+      svg("text", { y: radius + 19, class: crowded ? "small" : "strong" }, abridge(member.name, 16)),
+      !crowded && Boolean(note) && svg("text", { y: radius + 37, class: "small" }, note),
     );
   };
   return svg(
     "svg",
-    { class: "map", viewBox: "-280 -150 560 330", role: "img", "aria-label": "The members around this peer" },
+    { class: "map", viewBox: others.length > 2 ? "-280 -150 560 340" : "-280 -100 560 230", role: "img", "aria-label": "The members around this peer" },
     others.map(spoke),
     others.map((member, index) => peer(member, place(index))),
     peer({ name, state: "self" }, { x: 0, y: 0 }),

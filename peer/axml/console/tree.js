@@ -1,12 +1,13 @@
 // An XML tree whose branches are read when they are opened, from the peer or from a parsed item.
 //
-// A node is {name, attributes: [[name, value]], text, elements, call, page}. `name` is empty for
-// text, and `page(from)` gives {nodes, next}: some children, and where the rest start.
+// A node is {name, attributes: [[name, value]], text, elements, glimpse, call, page}. `name` is empty for
+// text. `glimpse` is the text of its first few children. `page(from)` gives {nodes, next}: some children, and where the rest start.
 import { batches, literal } from "./api.js";
 import { abridge, badge, button, count, h } from "./dom.js";
 
 const PAGE = 200;
 const TEXT = 400;
+const GLIMPSE = 70;
 const CALLS = "urn:axml:1";
 
 function callState({ attributes, elements }) {
@@ -40,7 +41,8 @@ export function branch(node, depth = 0) {
       throw error;
     });
   };
-  const summary = h("summary", null, line(node), h("span", { class: "hint" }, count(node.elements, "element")));
+  const glimpse = h("span", { class: "hint glimpse" }, abridge(node.glimpse, GLIMPSE));
+  const summary = h("summary", null, line(node), h("span", { class: "hint" }, count(node.elements, "element")), glimpse);
   return h("details", { open: depth > 0 && "", ontoggle }, summary, children);
 }
 
@@ -64,6 +66,11 @@ export function parsed(node) {
     attributes: [...node.attributes].map(({ name, value }) => [name, value]),
     elements: node.childElementCount,
     text: node.childElementCount ? "" : node.textContent,
+    glimpse: Array.prototype.slice
+      .call(node.children, 0, 4)
+      .filter((child) => !child.childElementCount && child.textContent.trim())
+      .map((child) => child.textContent.trim().slice(0, GLIMPSE))
+      .join(" · "),
     call: node.namespaceURI === CALLS && node.localName === "call",
     page: (from) => ({
       nodes: Array.prototype.slice.call(node.childNodes, from - 1, from - 1 + PAGE).map(parsed),
@@ -80,6 +87,7 @@ export function stored(name, raw, path = "") {
         "name": name($n[self::*]),
         "attributes": array { $n/@* ! [name(), substring(., 1, ${TEXT + 1})] },
         "elements": count($n/*),
+        "glimpse": string-join($n/*[position() le 4][not(*)] ! normalize-space(substring(., 1, ${GLIMPSE}))[.], " · "),
         "call": exists($n/self::axml:call),
         "text": if ($n/*) then "" else substring(
           if ($n/(self::* | self::text())) then string($n) else serialize($n), 1, ${TEXT + 1})
