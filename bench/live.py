@@ -135,20 +135,26 @@ def many_watches(axml: str, count: int) -> None:
         print(f"{count} watches: a change and its event take {watched:.2f} ms, and {busy:.2f} ms of processor time")
 
 
+def load(axml: str, method: str, path: str, bodies: list[bytes]) -> None:
+    with pair(axml) as (p1, _):
+        peaks, start, before = [], time.perf_counter(), p1.busy_seconds()
+        for body in bodies:
+            p1.send(method, path, body)
+            peaks.append(p1.peak_megabytes())
+        size = sum(map(len, bodies)) / 1e6
+        print(
+            f"{method} {path}: {size / (time.perf_counter() - start):.0f} MB/s, "
+            f"{size / (p1.busy_seconds() - before):.0f} MB a second of processor time; "
+            f"peak {peaks[len(peaks) // 2]:.0f} MB halfway and {peaks[-1]:.0f} MB at the end"
+        )
+
+
 def channel(axml: str, document: bytes) -> None:
     batch = orders(30_000)
-    with pair(axml) as (p1, _):
-        start = time.perf_counter()
-        p1.send("PUT", "/docs/orders", document)
-        print(f"bulk load: {len(document) / 1e6 / (time.perf_counter() - start):.0f} MB/s")
-    for window in ("", "?keep=100000"):
-        with pair(axml) as (p1, _):
-            peaks, start, batches = [], time.perf_counter(), len(document) // len(batch)
-            for number in range(2 * batches):
-                p1.send("POST", f"/events/orders{window}", batch.replace(b'"o', f'"o{number}-'.encode()))
-                peaks.append(p1.peak_megabytes())
-            rate = 2 * batches * len(batch) / 1e6 / (time.perf_counter() - start)
-            print(f"events{window}: {rate:.0f} MB/s, peak {peaks[batches]:.0f} MB halfway and {peaks[-1]:.0f} MB after")
+    batches = [batch.replace(b'"o', f'"o{n}-'.encode()) for n in range(2 * len(document) // len(batch))]
+    load(axml, "PUT", "/docs/orders", [document])
+    load(axml, "POST", "/events/orders", batches)
+    load(axml, "POST", "/events/orders?keep=100000", batches)
 
 
 def main() -> None:
