@@ -261,10 +261,10 @@ impl Session {
             if !self.pushes || is_plain || !finds_only_rows(rows, &*link.table(&rows.table)?) {
                 return Ok(aggregate.is_none().then(|| link.whole(&rows.table, control)).transpose()?.into());
             }
-            if link.is_slow(text) || self.impatient {
-                if let Some(found) = link.indexed(rows, &operands, control)? {
-                    return Ok(aggregate.is_none().then_some(found).into());
-                }
+            if (link.is_slow(text) || self.impatient)
+                && let Some(found) = link.indexed(rows, &operands, control)?
+            {
+                return Ok(aggregate.is_none().then_some(found).into());
             }
             let (started, answer) = (Instant::now(), link.pushed(&request, &operands, control));
             let runs = link.requests.entry(text.into()).or_default();
