@@ -191,6 +191,20 @@ fn a_view_shows_its_part_and_no_call_borrows_a_readers_rights() {
 }
 
 #[test]
+fn an_open_journal_tells_nothing_of_a_restricted_document() {
+    let site = Site::new();
+    let [p1, _p2, p3] = vault(&site);
+    p1.put("axml/events", "<events/>");
+    p1.put("vault/job", &format!("<j {NS}><axml:call mode='manual' query=\"error((), '{SECRET}')\"/></j>"));
+    p1.cli(&["activate", "vault/job"]);
+    eventually("the failure was recorded", || {
+        p3.values("count(doc('axml/events@p1')//*:call-failed)") == ["1"]
+    });
+    let journal = p3.cli(&["get", "axml/events@p1"]).success();
+    assert!(!journal.contains(SECRET) && !journal.contains("vault"), "{journal}");
+}
+
+#[test]
 fn a_watch_shows_only_what_its_peer_may_read() {
     let site = Site::new();
     let [p1, _p2, _p3] = vault(&site);

@@ -58,11 +58,11 @@ impl Trace {
         if self.dot {
             print!("{}", found.diagram);
         } else if self.guards {
-            table::print(["WHEN", "DO"], found.guards.into_iter())?;
+            table::print(["WHEN", "DO"], found.guards)?;
         } else {
             println!("{} is in the state {}", found.name, found.state);
             found.error.iter().for_each(|error| println!("it is held up: {error}"));
-            table::print(["TIME", "PEER", "STEP"], found.log.into_iter())?;
+            table::print(["TIME", "PEER", "STEP"], found.log)?;
         }
         Ok(ExitCode::SUCCESS)
     }

@@ -31,7 +31,7 @@ impl Judge {
             .into_iter()
             .filter(|(prefix, _)| !prefix.is_empty() && text.contains(prefix));
         let namespaces: Vec<_> = bound.map(|(prefix, uri)| (prefix.to_owned(), uri.to_owned())).collect();
-        let key = fingerprint(&(text, &namespaces));
+        let key = fingerprint((text, &namespaces));
         if let Some(query) = self.compiled.get(&key) {
             return Ok(query);
         }

@@ -40,6 +40,13 @@ impl Engine {
         attributes: impl IntoIterator<Item = (&'static str, String)>,
     ) {
         if self.keeps_journal() {
+            // A name or an error could show a restricted document to the journal's readers.
+            let (documents, own) = (self.documents(), FullName::new(DOCUMENT, self.network().name()));
+            let is_discreet = !documents.rights().restricts(Space::Document, &own)
+                && documents.snapshot().restricted().any(|entry| entry.name.name != axml_documents::AUDIT);
+            let attributes = attributes
+                .into_iter()
+                .filter(|(key, _)| !is_discreet || !["document", "error"].contains(key));
             let attributes = [("at", format!("{:.3}", Timestamp::now()))].into_iter().chain(attributes);
             self.live().journal.unwritten.lock().push((name, attributes.collect()));
             self.live().journal.bell.notify_one();

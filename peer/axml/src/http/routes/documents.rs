@@ -150,9 +150,16 @@ fn fetch(space: Space, peer: &Peer, exchange: &mut Exchange) -> Result<Option<Fe
     Ok(Some(peer.block_on(peer.documents.fetch_located(located))?))
 }
 
+/// What a write is aimed at: a name of this peer's, or of another member's.
+fn written_name(peer: &Peer, exchange: &Exchange) -> Result<FullName, Failure> {
+    match peer.documents.own_name(&exchange.name()) {
+        Err(axml_documents::Error::NotOwner { name }) => Ok(name),
+        own => Ok(FullName::new(&own?, peer.documents.name())),
+    }
+}
+
 pub fn put_document(peer: &Peer, exchange: &mut Exchange) -> Result<(), Failure> {
-    let (target, expect) =
-        (FullName::parse(&exchange.name(), peer.documents.name())?, expectation(exchange)?);
+    let (target, expect) = (written_name(peer, exchange)?, expectation(exchange)?);
     let name = target.name.to_string();
     let (options, wait) = (read_options(exchange)?, Wait::of(exchange)?);
     let declared = exchange.header("content-type").and_then(Format::of_media_type);
@@ -204,7 +211,7 @@ pub fn delete_service(peer: &Peer, exchange: &mut Exchange) -> Result<(), Failur
 }
 
 fn delete(space: Space, peer: &Peer, exchange: &mut Exchange) -> Result<(), Failure> {
-    let (target, wait) = (FullName::parse(&exchange.name(), peer.documents.name())?, Wait::of(exchange)?);
+    let (target, wait) = (written_name(peer, exchange)?, Wait::of(exchange)?);
     let entry = match space == Space::Document && target.owner != *peer.documents.name() {
         true => peer.engine.write_through(&target, None, expectation(exchange)?)?,
         false => peer.documents.remove(
