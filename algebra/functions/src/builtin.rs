@@ -170,6 +170,7 @@ impl Builtin {
         };
         match args {
             [] => body(context, &[item]),
+            [first] => body(context, &[first.clone(), item]),
             _ => body(context, &[args, &[item]].concat()),
         }
     }

@@ -92,8 +92,10 @@ fn base_uri(node: &Node) -> Option<Str> {
 
 fn lang(_: &mut dyn Context, args: &[Sequence]) -> Result<Sequence> {
     let Some(language) = inherited(args.node(1), "lang").next() else { return Ok(false.into()) };
-    let (language, wanted) = (language.to_lowercase(), args.str(0).to_lowercase());
-    Ok(language.strip_prefix(&wanted).is_some_and(|rest| rest.is_empty() || rest.starts_with('-')).into())
+    let mut language = language.chars().flat_map(char::to_lowercase);
+    let starts =
+        args.str(0).chars().flat_map(char::to_lowercase).all(|wanted| language.next() == Some(wanted));
+    Ok((starts && language.next().is_none_or(|next| next == '-')).into())
 }
 
 /// By document, parent and kind of step, the child that `fn:path` last counted and its position.
