@@ -125,3 +125,23 @@ fn hanging_up_cancels_the_query() {
     drop(socket);
     eventually("the query ended", || running() == 0);
 }
+
+#[test]
+fn a_json_number_is_a_decimal_where_one_is_declared() {
+    let site = Site::new();
+    let [p1, p2] = site.network();
+    p2.put("d", "<d><e>0.1</e><e>0.2</e></d>");
+    let ask = |declared: &str, body: &str, value: serde_json::Value| {
+        let query = format!("declare variable $x {declared} external; {body}");
+        p1.ask(json!({"query": query, "vars": {"x": value}})).map(|(values, _)| values.concat())
+    };
+    assert_eq!(ask("as xs:decimal", "$x * 3", json!(0.1)).unwrap(), "0.3");
+    assert_eq!(ask("as xs:decimal?", "$x", json!(-1e-7)).unwrap(), "-0.0000001");
+    assert_eq!(ask("as xs:decimal", "$x", json!(u64::MAX)).unwrap(), u64::MAX.to_string());
+    assert_eq!(ask("as xs:int", "$x", json!(7)).unwrap(), "7");
+    let remote = "doc('d@p2')//e[xs:decimal(.) = $x * 2]/string()";
+    assert_eq!(ask("as xs:decimal", remote, json!(0.1)).unwrap(), "0.2");
+    assert_eq!(ask("", "$x instance of xs:double", json!(0.1)).unwrap(), "true");
+    assert_contains(&ask("as xs:integer", "$x", json!(0.5)).unwrap_err(), "FORG0001");
+    assert_contains(&ask("as xs:decimal", "$x", json!(1.0 / 3.0)).unwrap_err(), "more than 15 digits");
+}

@@ -69,12 +69,9 @@ impl Engine {
             // Other peers get a text that declares its namespaces and variables, and imports nothing.
             node.query = print(&prepare(&node.query)?.module);
         }
-        let run = Run {
-            scope: scope.clone(),
-            plan: Arc::new(plan),
-            attempt: 0,
-            variables: request.variables()?.into(),
-        };
+        let parts = plan.nodes.iter().map(|node| prepare(&node.query)).collect::<Result<Vec<_>>>()?;
+        let variables = request.variables_for(&Vec::from_iter(parts.iter().map(|part| &part.module)))?.into();
+        let run = Run { scope: scope.clone(), plan: Arc::new(plan), attempt: 0, variables };
         let node = run.plan.root()?;
         let mut root = Evaluation::new(&scope, prepare(&node.query)?, &run.variables);
         root.context =

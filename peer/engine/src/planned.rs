@@ -46,7 +46,7 @@ impl Request {
 /// With `start`, every sender of the plan is running when this returns.
 pub fn plan(scope: &Scope, request: &Request, start: bool) -> Result<Planned> {
     let prepared = scope.prepare(request.text()?)?;
-    let variables: Arc<[_]> = request.variables()?.into();
+    let variables: Arc<[_]> = request.variables_for(&[&prepared.module])?.into();
     let context =
         request.context.as_ref().map(|name| scope.resolve(Space::Document, name, None)).transpose()?;
     let is_local = context.as_ref().is_none_or(|name| name.owner == *scope.me())

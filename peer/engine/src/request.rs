@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use axml_syntax::Module;
 use axml_tree::Name;
-use axml_xdm::{Array, Atomic, Error, Item, MapBuilder, Result, Sequence};
+use axml_xdm::{Array, Atomic, AtomicType, Error, Item, ItemType, MapBuilder, Result, Sequence};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -71,8 +72,38 @@ impl Request {
     }
 
     pub(crate) fn variables(&self) -> Result<Vec<(Name, Sequence)>> {
-        self.vars.iter().map(|(name, value)| Ok((variable_name(name), from_json(value)?))).collect()
+        self.variables_for(&[])
     }
+
+    /// A number goes as text to a variable that is declared to be a decimal, which no double is.
+    pub(crate) fn variables_for(&self, modules: &[&Module]) -> Result<Vec<(Name, Sequence)>> {
+        let variable = |(name, value): (&String, &Value)| {
+            let name = variable_name(name);
+            let globals = modules.iter().flat_map(|module| &module.globals);
+            let is_decimal = globals.filter(|global| global.name == name).flat_map(|global| &global.ty).any(
+                |ty| matches!(ty.item, ItemType::Atomic(kind) if kind.is_subtype_of(AtomicType::Decimal)),
+            );
+            let value = match value {
+                Value::Number(number) if is_decimal => {
+                    Atomic::untyped(digits(number, &name)?.as_str()).into()
+                }
+                _ => from_json(value)?,
+            };
+            Ok((name, value))
+        };
+        self.vars.iter().map(variable).collect()
+    }
+}
+
+/// The number with no exponent, unless reading it as a double may have changed its digits.
+fn digits(number: &serde_json::Number, variable: &Name) -> Result<String> {
+    let Some(real) = number.as_f64().filter(|_| number.is_f64()) else { return Ok(number.to_string()) };
+    let text = real.to_string();
+    if text.replace(['-', '.'], "").trim_matches('0').len() > f64::DIGITS as usize {
+        let message = format!("the JSON number for ${variable} has more than {} digits", f64::DIGITS);
+        return Err(Error::new("FOCA0006", message).with_hint("send it as a string"));
+    }
+    Ok(text)
 }
 
 /// Reads `name` or `Q{uri}name`.

@@ -97,7 +97,9 @@ impl Engine {
 }
 
 pub fn evaluation(scope: &Scope, request: &Request) -> Result<Arc<Evaluation>> {
-    let mut evaluation = Evaluation::new(scope, scope.prepare(request.text()?)?, &request.variables()?);
+    let prepared = scope.prepare(request.text()?)?;
+    let variables = request.variables_for(&[&prepared.module])?;
+    let mut evaluation = Evaluation::new(scope, prepared, &variables);
     evaluation.context =
         request.context.as_ref().map(|name| scope.resolve(Space::Document, name, None)).transpose()?;
     Ok(Arc::new(evaluation))

@@ -187,7 +187,8 @@ impl Maintainer {
         if self.flowing.as_ref().is_some_and(|flowing| flowing.placement == placement) {
             return Ok(());
         }
-        let (variables, now, raw) = (self.request.variables()?, scope.now(), self.request.raw);
+        let variables = self.request.variables_for(&[&scope.prepare(self.request.text()?)?.module])?;
+        let (now, raw) = (scope.now(), self.request.raw);
         let inbox = Arc::new(Inbox { updates: Mutex::default(), bell: self.waker.bell.clone() });
         // It stands for this peer's own share, which matters if there is no other.
         inbox.push(Update::First(Rows::new()));

@@ -41,7 +41,7 @@ fn analysed(scope: &Scope, request: &Request) -> Result<Maintained> {
     }
     let mut module = prepared.module.clone();
     request.context.iter().for_each(|name| axml_plan::bind_context(&mut module, name));
-    analyse(&module, &request.variables()?)
+    analyse(&module, &request.variables_for(&[&module])?)
 }
 
 /// The error says what stands in the way.
