@@ -163,6 +163,75 @@ fn the_monitoring_example_publishes_each_alert_once() {
 }
 
 #[test]
+fn a_subscription_publishes_rss() {
+    let site = Site::new();
+    let [p1] = site.network();
+    p1.put("d", "<d><e>one</e></d>");
+    assert_contains(&p1.cli(&["subscribe", "s", "1", "--rss", "d"]).failure(), "not an RSS feed");
+    p1.cli(&["subscribe", "s", "doc('d')/d/e", "--rss", "news"]).success();
+    let titles = "doc('news')/rss[@version = '2.0']/channel[title][link][description]/item/string(title)";
+    becomes(&p1, titles, &["one"]);
+    p1.update("insert node <e>a &amp; b</e> into doc('d')/d");
+    becomes(&p1, titles, &["a & b", "one"]);
+    let facts = "doc('news')/rss/channel ! (string(item[1]/description),
+        count(distinct-values(item/guid[@isPermaLink = 'false'])), count(item/parse-ietf-date(pubDate)))";
+    assert_eq!(p1.values(facts), ["&lt;e>a &amp;amp; b&lt;/e>", "2", "2"]);
+    assert_contains(p1.request("GET", "/feeds/news", &[], "").header("content-type"), "application/rss+xml");
+    assert_contains(&p1.cli(&["subscribe", "t", "1", "--feed", "news"]).failure(), "not an Atom feed");
+}
+
+#[test]
+fn a_subscription_that_feeds_itself_settles_or_is_stopped() {
+    let site = Site::new();
+    let [p1] = site.network();
+    let subscribe = |name, query, outlet, to| p1.cli(&["subscribe", name, query, outlet, to]).success();
+    let stopped = |count| {
+        eventually("the loop was stopped", || {
+            p1.cli(&["subscriptions"]).success().matches("stopped as endless").count() == count
+        })
+    };
+    for name in ["settles", "direct", "served", "ping", "pong"] {
+        p1.put(name, "<r><item>1</item></r>");
+    }
+    subscribe("settles", "doc('settles')/r/item[. < 5] ! (. + 1)", "--document", "settles");
+    becomes(&p1, "string(doc('settles'))", &["12345"]);
+
+    let length = || p1.values("count(doc('direct')/r/item)").concat().parse::<u32>().unwrap();
+    subscribe("direct", "doc('direct')/r/item", "--document", "direct");
+    stopped(1);
+    let first = length();
+    subscribe("direct", "doc('direct')/r/item", "--document", "direct");
+    stopped(1);
+    assert!(first > 200 && length() > first + 100);
+
+    p1.service("grow", "insert node <item/> into doc('served')/r");
+    subscribe("served", "count(doc('serv' || 'ed')/r/item)", "--service", "grow");
+    stopped(2);
+
+    p1.put("doubles", &format!("<r>{}</r>", "x".repeat(100_000)));
+    subscribe("doubles", "string(doc('doubles'))", "--document", "doubles");
+    stopped(3);
+
+    subscribe("ping", "doc('ping')/r/item", "--document", "pong");
+    subscribe("pong", "doc('pong')/r/item", "--document", "ping");
+    eventually("the pair was stopped", || {
+        let table = p1.cli(&["subscriptions"]).success();
+        table.lines().any(|line| line.starts_with('p') && line.contains("stopped as endless"))
+    });
+}
+
+#[test]
+fn a_busy_subscription_that_does_not_feed_itself_goes_on() {
+    let site = Site::new();
+    let [p1] = site.network();
+    p1.put("in", "<r/>");
+    p1.cli(&["subscribe", "copy", "doc('in')/r/e", "--document", "out"]).success();
+    becomes(&p1, "count(doc('out')/*/e)", &["0"]);
+    (0..250).for_each(|number| p1.update(&format!("insert node <e>{number}</e> into doc('in')/r")));
+    becomes(&p1, "count(doc('out')/*/e)", &["250"]);
+}
+
+#[test]
 fn a_folder_and_the_peer_itself_are_sources() {
     let site = Site::new();
     let [p1, mut p2] = site.network();

@@ -131,6 +131,9 @@ struct To {
     /// Make each item that comes an entry of this Atom feed
     #[arg(long, value_name = "NAME")]
     feed: Option<String>,
+    /// Make each item that comes an item of this RSS feed
+    #[arg(long, value_name = "NAME")]
+    rss: Option<String>,
     /// Run this service, which may be an update, with $added and $removed
     #[arg(long, value_name = "NAME")]
     service: Option<String>,
@@ -141,10 +144,11 @@ struct To {
 
 impl Subscribe {
     pub fn run(self, target: &Target) -> Outcome {
-        let To { document, feed, service, webhook } = self.to;
+        let To { document, feed, rss, service, webhook } = self.to;
         let outlets = [
             document.map(Outlet::Document),
             feed.map(Outlet::Feed),
+            rss.map(Outlet::Rss),
             service.map(Outlet::Service),
             webhook.map(Outlet::Webhook),
         ];
@@ -167,6 +171,7 @@ impl Subscriptions {
             let to = match to {
                 Outlet::Document(name) => format!("document {name}"),
                 Outlet::Feed(name) => format!("feed {name}"),
+                Outlet::Rss(name) => format!("rss {name}"),
                 Outlet::Service(name) => format!("service {name}"),
                 Outlet::Webhook(url) => format!("webhook {url}"),
             };

@@ -12,6 +12,7 @@
 mod activation;
 mod answer;
 mod events;
+mod feedback;
 mod hub;
 mod journal;
 mod link;
@@ -21,6 +22,7 @@ mod placement;
 mod schedule;
 mod stored_call;
 mod subscription;
+mod syndication;
 mod views;
 mod wakers;
 mod watcher;

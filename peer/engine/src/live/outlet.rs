@@ -1,24 +1,23 @@
 //! Where a subscription's changes go.
 
-use axml_documents::{Change, FullName, Record, Snapshot, Space};
+use std::sync::Arc;
+
+use axml_documents::{Change, Entry, FullName, Record, Space};
 use axml_formats::{Options, parse_xml};
 use axml_live::{Bag, Cell};
-use axml_tree::{Builder, Document, Name, Sink, Test};
+use axml_tree::{Builder, Document, Name, Sink};
 use axml_xdm::{Error, MapBuilder, Result, Sequence};
 use axml_xquery::Control;
-use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::events::{Window, appending, own, top};
+use super::syndication::Dialect;
 use crate::errors::from_documents;
 use crate::outside::Posts;
 use crate::scope::Scope;
 use crate::{Engine, Request, update};
 
-const ATOM: &str = "http://www.w3.org/2005/Atom";
-const MAX_ENTRIES: usize = 1000;
-const MAX_TITLE: usize = 200;
 const POST: &str = r#"axml:http($url, map { "axml:method": "POST", 
     "axml:body": map { "added": $added, "removed": $removed, "batch": $batch } })"#;
 
@@ -30,23 +29,25 @@ pub enum Outlet {
     Document(String),
     /// Each item that comes is an entry of an Atom feed, which is a document.
     Feed(String),
+    /// The same, in RSS 2.0.
+    Rss(String),
     /// A service, which may be an update, is run on each batch.
     Service(String),
     /// Each batch is posted to a URL.
     Webhook(String),
 }
 
-fn unfit(cause: impl ToString) -> Error {
+pub fn unfit(cause: impl ToString) -> Error {
     Error::axml("invalid", cause.to_string())
 }
 
 /// The item as a tree, if it is an element or a document.
-fn tree(cell: &Cell) -> Result<Option<Document>> {
+pub fn tree(cell: &Cell) -> Result<Option<Document>> {
     let is_xml = ["element()", "document-node()"].contains(&&*cell.type_name());
     is_xml.then(|| parse_xml(cell.text(), true, &Options::default())).transpose().map_err(unfit)
 }
 
-fn leaf(builder: &mut Builder, name: &Name, text: &str) {
+pub fn leaf(builder: &mut Builder, name: &Name, text: &str) {
     builder.start_element(name);
     builder.text(text);
     builder.end_element();
@@ -63,56 +64,6 @@ fn events(change: &Bag) -> Result<Document> {
     builder.finish().map_err(unfit)
 }
 
-/// The feed as it is stored, if it is.
-fn stored_feed(engine: &Engine, state: &Snapshot, name: &str) -> Result<Option<Document>> {
-    match own(engine, state, name)? {
-        Some((_, tree)) if !tree.name_ref(top(&tree)).is(ATOM, "feed") => {
-            Err(unfit(format!("the document {name} is there already, and is not an Atom feed")))
-        }
-        found => Ok(found.map(|(_, tree)| tree)),
-    }
-}
-
-/// The feed with a new entry for each item that came, newest first.
-fn feed(
-    engine: &Engine,
-    name: &str,
-    before: Option<&Document>,
-    change: &Bag,
-    cursor: &str,
-) -> Result<Document> {
-    let (atom, now) = (|local| Name::new("", ATOM, local), format!("{:.3}", Timestamp::now()));
-    let (peer, mut builder) = (engine.network().name(), Builder::document());
-    let escaped: String = name.bytes().map(|byte| format!("{byte:02x}")).collect();
-    builder.start_element(&atom("feed"));
-    builder.namespace("", ATOM);
-    leaf(&mut builder, &atom("id"), &format!("urn:axml:feed:{peer}:{escaped}"));
-    leaf(&mut builder, &atom("title"), name);
-    leaf(&mut builder, &atom("updated"), &now);
-    builder.start_element(&atom("author"));
-    leaf(&mut builder, &atom("name"), peer);
-    builder.end_element();
-    let came: Vec<_> = change.cells(1).collect();
-    for (number, cell) in came.iter().enumerate().rev().take(MAX_ENTRIES) {
-        let words = tree(cell)?.map(|tree| tree.string_pieces(tree.root()).collect::<String>());
-        let words = words.filter(|words| !words.trim().is_empty()).unwrap_or_else(|| cell.text().to_string());
-        builder.start_element(&atom("entry"));
-        leaf(&mut builder, &atom("id"), &format!("urn:axml:entry:{cursor}-{number}"));
-        leaf(&mut builder, &atom("title"), &words.trim().chars().take(MAX_TITLE).collect::<String>());
-        leaf(&mut builder, &atom("updated"), &now);
-        leaf(&mut builder, &atom("content"), cell.text());
-        builder.end_element();
-    }
-    if let Some(before) = before {
-        let (test, mut sink) =
-            (Test::element(ATOM, "entry"), axml_tree::Fixup::within(&mut builder, &[("", ATOM)]));
-        let kept = before.children(top(before), &test).take(MAX_ENTRIES.saturating_sub(came.len()));
-        kept.for_each(|entry| sink.copy(before, entry));
-    }
-    builder.end_element();
-    builder.finish().map_err(unfit)
-}
-
 /// A request with `$added` and `$removed`, which are arrays of text, and `$batch`.
 fn with_change(query: &str, change: &Bag, cursor: &str) -> Request {
     let texts = |sign| change.cells(sign).map(|cell| cell.text().as_str()).collect::<Value>();
@@ -123,31 +74,39 @@ fn with_change(query: &str, change: &Bag, cursor: &str) -> Request {
     }
 }
 
-fn service(engine: &Engine, name: &str) -> Result<std::sync::Arc<str>> {
+fn service(engine: &Engine, name: &str) -> Result<Arc<str>> {
     let (documents, state) = (engine.documents(), engine.documents().snapshot());
     let name = FullName::new(&documents.own_name(name).map_err(from_documents)?, documents.name());
     state.get(Space::Service, &name).and_then(|listed| state.service(listed)).map_err(from_documents)
 }
 
-/// Runs a query for its effects, which may be a POST.
-fn perform(engine: &Engine, request: &Request, control: &Control) -> Result<()> {
+/// Runs a query for its effects, which may be a POST. Gives the documents that it changed.
+fn perform(engine: &Engine, request: &Request, control: &Control) -> Result<Vec<FullName>> {
     let (scope, _finish) = Scope::begin(engine, request.flags(), control.clone());
     let evaluation = update::evaluation(&scope, request)?;
     if evaluation.prepared.module.updating {
-        return engine.update(request, None, control.clone()).map(drop);
+        return Ok(names(&engine.update(request, None, control.clone())?.entries));
     }
     scope.outside().permit(Posts::ByQuery);
-    evaluation.run(&mut Sequence::empty())
+    evaluation.run(&mut Sequence::empty()).map(|()| Vec::new())
+}
+
+fn names(entries: &[Arc<Entry>]) -> Vec<FullName> {
+    entries.iter().map(|entry| entry.name.clone()).collect()
 }
 
 impl Outlet {
+    fn dialect(&self) -> Dialect {
+        if matches!(self, Self::Rss(_)) { Dialect::Rss } else { Dialect::Atom }
+    }
+
     /// Refuses what could never be delivered to.
     pub(super) fn check(&self, engine: &Engine) -> Result<()> {
         let own_name = |name| engine.documents().own_name(name).map_err(from_documents);
         match self {
             Self::Document(name) => own_name(name).map(drop),
-            Self::Feed(name) => {
-                stored_feed(engine, &engine.documents().snapshot(), &own_name(name)?).map(drop)
+            Self::Feed(name) | Self::Rss(name) => {
+                self.dialect().stored(engine, &engine.documents().snapshot(), &own_name(name)?).map(drop)
             }
             Self::Service(name) => service(engine, name).map(drop),
             Self::Webhook(url) => {
@@ -157,6 +116,7 @@ impl Outlet {
     }
 
     /// Delivers a change and commits `records`: together for a document or a feed, and else afterwards.
+    /// Gives the documents that it changed.
     pub(super) fn send(
         &self,
         engine: &Engine,
@@ -164,18 +124,18 @@ impl Outlet {
         cursor: &str,
         records: Vec<Record>,
         control: &Control,
-    ) -> Result<()> {
-        match self {
-            Self::Document(name) | Self::Feed(name) => {
+    ) -> Result<Vec<FullName>> {
+        let written = match self {
+            Self::Document(name) | Self::Feed(name) | Self::Rss(name) => {
                 let name = engine.documents().own_name(name).map_err(from_documents)?;
                 let transaction = engine.documents().transaction();
                 let state = transaction.snapshot();
                 let written = match self {
                     _ if change.cells(1).next().is_none() && own(engine, &state, &name)?.is_some() => None,
-                    Self::Feed(_) => {
-                        let before = stored_feed(engine, &state, &name)?;
-                        Some(Change::put(&name, feed(engine, &name, before.as_ref(), change, cursor)?))
-                    }
+                    Self::Feed(_) | Self::Rss(_) => Some(Change::put(
+                        &name,
+                        self.dialect().extended(engine, &state, &name, change, cursor)?,
+                    )),
                     _ => Some(appending(
                         engine,
                         &state,
@@ -186,19 +146,20 @@ impl Outlet {
                 };
                 return transaction
                     .commit(Vec::from_iter(written), records)
-                    .map(drop)
+                    .map(|entries| names(&entries))
                     .map_err(from_documents);
             }
-            _ if change.is_empty() => return Ok(()),
+            _ if change.is_empty() => return Ok(Vec::new()),
             Self::Service(name) => {
                 perform(engine, &with_change(&service(engine, name)?, change, cursor), control)?
             }
             Self::Webhook(url) => {
                 let mut request = with_change(POST, change, cursor);
                 request.vars.insert("url".into(), url.as_str().into());
-                perform(engine, &request, control)?;
+                perform(engine, &request, control)?
             }
-        }
-        engine.documents().set_records(records).map_err(from_documents)
+        };
+        engine.documents().set_records(records).map_err(from_documents)?;
+        Ok(written)
     }
 }

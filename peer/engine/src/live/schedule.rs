@@ -19,9 +19,9 @@ use crate::{Engine, Request};
 
 /// For each timer, when it last ran and when it last succeeded, in milliseconds.
 const TIMERS: &str = "timers";
-/// A pushed call that reads its own results is stopped after so many changes with no pause between them.
-const MAX_ROUNDS: u32 = 200;
-const PAUSE: Duration = Duration::from_secs(2);
+/// What reads its own results is stopped after so many changes with no pause between them.
+pub const MAX_ROUNDS: u32 = 200;
+pub const PAUSE: Duration = Duration::from_secs(2);
 
 type Tasks = HashMap<CallKey, (Task, Cancel)>;
 
@@ -154,7 +154,7 @@ async fn pushed(engine: Engine, site: Site, control: Control) {
 }
 
 /// Whether a document is among what is read, or among what the pushed calls in that read, and so on.
-fn feeds_itself(engine: &Engine, document: &FullName, reads: &BTreeSet<String>) -> Result<bool> {
+pub fn feeds_itself(engine: &Engine, document: &FullName, reads: &BTreeSet<String>) -> Result<bool> {
     const NEXT: &str = "collection($glob)//axml:call[@mode = 'push']/tokenize(@axml:reads, '\\n')";
     let (mut seen, mut pending) = (reads.clone(), Vec::from_iter(reads.iter().cloned()));
     while let Some(name) = pending.pop() {

@@ -4,9 +4,10 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::time::{Duration, Instant};
 
-use axml_documents::Record;
+use axml_documents::{FullName, Record};
 use axml_live::{Bag, Row};
 use axml_tree::Hash;
 use axml_xdm::{Error, Result};
@@ -14,6 +15,7 @@ use axml_xquery::Control;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
+use super::feedback::{Stage, Streak, closing_document};
 use super::outlet::Outlet;
 use super::{Cancel, Event, Task, Trouble};
 use crate::errors::{from_documents, malformed};
@@ -51,6 +53,9 @@ struct Publisher {
     trouble: Mutex<Option<String>>,
     /// Held during a delivery, so that a subscription that is removed writes no more.
     delivered: Mutex<Bag>,
+    /// The documents that the latest delivery to change any changed.
+    written: Mutex<Vec<FullName>>,
+    is_stopped: AtomicBool,
 }
 
 type Running = (Arc<Publisher>, Task, Cancel);
@@ -60,6 +65,7 @@ pub struct Subscriptions(Mutex<BTreeMap<String, Running>>);
 
 impl Engine {
     /// Stores and starts a subscription. One that differs from its namesake replaces it, and begins anew.
+    /// The same one goes on, even if it had been stopped as endless.
     pub fn subscribe(&self, name: &str, subscription: Subscription) -> Result<()> {
         axml_documents::check_name(name).map_err(from_documents)?;
         self.check_watchable(&subscription.watch)?;
@@ -67,7 +73,10 @@ impl Engine {
         let text = serde_json::to_string(&subscription).map_err(malformed)?;
         let mut running = self.live().subscriptions.0.lock();
         let saved = self.documents().record::<(String, String, u64)>(SUBSCRIPTIONS, name.as_bytes());
-        if saved.map_err(from_documents)?.is_some_and(|(_, saved, _)| saved == text) {
+        if let Some((.., number)) = saved.map_err(from_documents)?.filter(|(_, saved, _)| *saved == text) {
+            if running.get(name).is_some_and(|(publisher, ..)| publisher.is_stopped.load(SeqCst)) {
+                running.insert(name.into(), self.publish(name, subscription, number));
+            }
             return Ok(());
         }
         let number = fastrand::u64(..);
@@ -112,6 +121,8 @@ impl Engine {
             control: cancel.0.clone(),
             trouble,
             delivered,
+            written: Mutex::default(),
+            is_stopped: AtomicBool::new(false),
         });
         (publisher.clone(), self.spawn(publisher.run()), cancel)
     }
@@ -150,20 +161,48 @@ impl Publisher {
                 watcher.add(&this.subscription.watch, None).map(|()| watcher)
             })
             .await;
-        let mut is_whole = true;
+        let (mut is_whole, mut streak) = (true, Streak::default());
         loop {
-            for (_, event) in watcher.next().await {
+            let waiting = Instant::now();
+            let events = watcher.next().await;
+            let mut waited = waiting.elapsed();
+            for (_, event) in events {
                 match event {
                     Event::Reset => is_whole = true,
                     Event::Trouble(Trouble::Away(peer)) => self.complain(format!("{peer} is away")),
                     Event::Trouble(Trouble::Failed(error)) => self.complain(error.message().into()),
                     Event::Batch(rows, cursor) => {
+                        if streak.is_suspect(&rows, std::mem::take(&mut waited))
+                            && let Some(document) = self.own_input().await
+                        {
+                            self.is_stopped.store(true, SeqCst);
+                            return self.complain(format!(
+                                "stopped as endless: it reads {document}, which it writes, and its answer keeps changing; `axml subscribe` starts it again"
+                            ));
+                        }
                         self.persist(move |this| this.deliver(&rows, is_whole, &cursor)).await;
                         is_whole = false;
                     }
                 }
             }
         }
+    }
+
+    fn stage(&self) -> Stage {
+        Stage { watch: self.subscription.watch.clone(), written: self.written.lock().clone() }
+    }
+
+    /// A document through which its deliveries come back to it.
+    async fn own_input(self: &Arc<Self>) -> Option<FullName> {
+        let this = self.clone();
+        let look = move || {
+            let running = this.engine.live().subscriptions.0.lock();
+            let others = running.values().filter(|(other, ..)| other.name != this.name);
+            let others = others.map(|(other, ..)| other.stage()).collect();
+            drop(running);
+            closing_document(&this.engine, &this.stage(), others, &this.control).ok()?
+        };
+        self.engine.live().outward.run(look).await?
     }
 
     /// Tries until it succeeds, with longer and longer pauses.
@@ -210,7 +249,10 @@ impl Publisher {
             })
         };
         let records = change.iter().map(record).collect::<Result<_>>()?;
-        self.subscription.to.send(&self.engine, &change, cursor, records, &self.control)?;
+        let written = self.subscription.to.send(&self.engine, &change, cursor, records, &self.control)?;
+        if !written.is_empty() {
+            *self.written.lock() = written;
+        }
         delivered.absorb(change);
         Ok(())
     }

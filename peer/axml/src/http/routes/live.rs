@@ -56,6 +56,8 @@ pub fn unsubscribe(peer: &Peer, exchange: &mut Exchange) -> Result<(), Failure> 
 /// A document under the media type that feed readers look for.
 pub fn feed(peer: &Peer, exchange: &mut Exchange) -> Result<(), Failure> {
     let (feed, _) = peer.engine.document(&exchange.name(), false, exchange.control())?;
-    exchange.set_header("content-type", "application/atom+xml; charset=utf-8");
+    let is_rss = feed.children(feed.root(), &ELEMENTS).any(|top| feed.name_ref(top).is("", "rss"));
+    let dialect = if is_rss { "rss" } else { "atom" };
+    exchange.set_header("content-type", &format!("application/{dialect}+xml; charset=utf-8"));
     Ok(exchange.write_all(feed.to_xml().as_bytes())?)
 }
