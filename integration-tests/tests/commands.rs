@@ -41,6 +41,29 @@ fn a_bad_file_is_reported_and_costs_no_other() {
 }
 
 #[test]
+fn files_of_no_known_format_in_a_folder_are_skipped_with_a_note() {
+    let site = Site::new();
+    let [p1] = site.network();
+    site.write("in/README.txt", "a,b\n1,2\n");
+    site.write("in/README.md", "<p>Hello</p> there");
+    site.write("in/photo.jpg", b"\xFF\xD8\xFF\xE0");
+    site.write("in/a.xml", "<a/>");
+    site.write("in/b.svg", "\u{feff}\r\n<b/>");
+    site.write("in/c", b"\xFE\xFF\0<\0c\0/\0>");
+    let ran = p1.cli(&["put", "in"]);
+    for name in ["README.txt", "README.md", "photo.jpg"] {
+        assert_contains(&ran.stderr, &format!("skipped in/{name}"));
+    }
+    ran.success();
+    assert_eq!(p1.values("collection('in/*')"), ["<a/>", "<b/>", "<c/>"]);
+    assert_contains(&p1.cli(&["put", "in/README.txt"]).failure(), "README.txt");
+    site.write("tables/t.txt", "a,b\n1,2\n");
+    assert_contains(&p1.cli(&["put", "tables"]).failure(), "no files to store");
+    p1.cli(&["put", "tables", "--format", "csv"]).success();
+    assert_eq!(p1.values("string(doc('tables/t.txt')//b)"), ["2"]);
+}
+
+#[test]
 fn the_options_for_reading_a_file_reach_the_peer() {
     let site = Site::new();
     let [p1] = site.network();
@@ -92,4 +115,14 @@ fn a_peer_is_found_without_its_folder() {
     assert_contains(&site.cli(&["--at", "p3", "ls"]).failure(), "only p1, p2");
     p2.kill();
     assert_eq!(site.cli(&["get", "d"]).success(), "<one/>\n");
+}
+
+#[test]
+fn the_quota_is_shown_in_the_units_that_it_was_given_in() {
+    let site = Site::new();
+    let [p1] = site.network();
+    assert_contains(&p1.cli(&["config"]).success(), " 10 GiB\n");
+    for (given, shown) in [("512MiB", " 512 MiB\n"), ("50GB", " 50.0 GB\n"), ("0", " 0 B\n")] {
+        assert_contains(&p1.cli(&["config", "--quota", given]).success(), shown);
+    }
 }

@@ -143,7 +143,7 @@ enum Action {
 impl Service {
     pub fn run(self, target: &Target) -> Outcome {
         match self.action {
-            Action::Put(files) => files.store(|_| Kind::Service, target, |call| call),
+            Action::Put(files) => files.store(|_| Kind::Service, false, target, |call| call),
             Action::Get { name, version } => target
                 .client()?
                 .print(Call::get(&format!("/services/{name}")).parameter("version", version))

@@ -28,7 +28,7 @@ pub struct Put {
 impl Put {
     pub fn run(self, target: &Target) -> Outcome {
         let options = self.read.options("");
-        self.files.store(Kind::of, target, |call| {
+        self.files.store(Kind::of, self.read.format.is_some(), target, |call| {
             call.parameter("format", self.read.format)
                 .parameter("encoding", options.encoding.map(|encoding| encoding.name()))
                 .parameter("delimiter", options.delimiter.map(char::from))
@@ -59,6 +59,7 @@ impl Files {
     pub fn store(
         &self,
         kind_of: fn(&str) -> Kind,
+        has_format: bool,
         target: &Target,
         adjust: impl Fn(Call) -> Call + Sync,
     ) -> Outcome {
@@ -76,6 +77,7 @@ impl Files {
             for path in &self.paths {
                 sources.extend(load::find(path, self.alias.as_deref(), kind_of)?);
             }
+            sources.iter_mut().for_each(|source| source.is_doubtful &= !has_format);
             Ok(sources)
         };
         if self.follow {
@@ -84,9 +86,10 @@ impl Files {
             }
             follow(&target.folder()?, find, &|call| adjust(self.wait.apply(call)))?;
         }
-        let sources = find()?;
+        let mut sources = find()?;
+        load::skip_unknown(&mut sources);
         if sources.is_empty() {
-            bail!("there are no files in {}", self.paths[0].display());
+            bail!("there are no files to store in {}", self.paths[0].display());
         }
         load::send(&target.folder()?, &sources, &|call| {
             adjust(self.wait.apply(call).header("if-match", self.if_match.as_ref()))

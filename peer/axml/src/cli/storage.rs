@@ -8,7 +8,7 @@ use anyhow::{Context, bail};
 use axml_documents::{Checked, Settings};
 use hyper::Method;
 
-use super::table::{count, size};
+use super::table::{count, setting, size};
 use super::{Outcome, Target, Usage};
 use crate::http::client::Call;
 use crate::http::routes::storage::{Patch, Reclaimed};
@@ -133,7 +133,7 @@ impl Config {
         writeln!(
             io::stdout(),
             "keep-days      {keep_days}\nkeep-versions  {keep_versions}\nquota          {}",
-            size(quota)
+            setting(quota)
         )?;
         Ok(ExitCode::SUCCESS)
     }

@@ -26,6 +26,15 @@ pub fn size(bytes: u64) -> String {
     format!("{value:.decimals$} {}", ["B", "KB", "MB", "GB", "TB"][scale as usize])
 }
 
+/// A size that someone chose, in binary units if it was given in them.
+pub fn setting(bytes: u64) -> String {
+    let units = [(40, "TiB"), (30, "GiB"), (20, "MiB")];
+    match units.into_iter().find(|(bits, _)| bytes.trailing_zeros() >= *bits) {
+        Some((bits, unit)) if !bytes.is_multiple_of(1_000_000) => format!("{} {unit}", bytes >> bits),
+        _ => size(bytes),
+    }
+}
+
 /// "1 document", "2 documents".
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })

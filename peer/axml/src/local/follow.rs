@@ -36,6 +36,7 @@ pub fn follow(
                 seen.get(path) == Some(stamp) && sent.insert(path.clone(), *stamp) != Some(*stamp)
             })
         });
+        load::skip_unknown(&mut sources);
         if !sources.is_empty() {
             match load::send(dir, &sources, adjust) {
                 Ok(()) => sources.iter().for_each(|source| eprintln!("stored {}", source.name)),

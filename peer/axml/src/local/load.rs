@@ -2,12 +2,13 @@
 
 use std::collections::HashMap;
 use std::fs::File;
-use std::io;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::{Context, Result, bail};
+use axml_formats::Format;
 use indicatif::ProgressBar;
 use walkdir::WalkDir;
 
@@ -22,6 +23,10 @@ const CONNECTIONS: usize = 8;
 const CONNECTIONS_FOR_SMALL_FILES: usize = 64;
 const SMALL_FILE: u64 = 1 << 20;
 const QUERY_EXTENSIONS: [&str; 4] = [".xq", ".xqm", ".xqy", ".xquery"];
+/// These are not XML, even if they start as XML or gzipped XML does.
+const OTHER_EXTENSIONS: [&str; 3] = [".md", ".tar.gz", ".tgz"];
+/// How much of a file is read to see whether it starts with a tag.
+const HEAD: u64 = 4096;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Kind {
@@ -52,6 +57,33 @@ pub struct Source {
     pub path: PathBuf,
     pub name: String,
     pub kind: Kind,
+    /// It was found in a folder, and nothing says what format it has.
+    pub is_doubtful: bool,
+}
+
+/// XML has too many extensions to list. A file that cannot be read is left for [`send`] to report.
+fn may_be_xml(path: &Path) -> bool {
+    let mut head = Vec::new();
+    if OTHER_EXTENSIONS.iter().any(|extension| path.to_string_lossy().ends_with(extension)) {
+        return false;
+    }
+    if File::open(path).and_then(|file| file.take(HEAD).read_to_end(&mut head)).is_err() {
+        return true;
+    }
+    // Byte order marks, the zeros of UTF-16, and white space.
+    let first = head.iter().find(|byte| !b"\xEF\xBB\xBF\xFE\xFF\0 \t\r\n".contains(byte));
+    first == Some(&b'<') || head.starts_with(b"\x1F\x8B")
+}
+
+/// Leaves out, with a note, the files of a folder that have no known format.
+pub fn skip_unknown(sources: &mut Vec<Source>) {
+    sources.retain(|source| {
+        let is_kept = !source.is_doubtful || may_be_xml(&source.path);
+        if !is_kept {
+            eprintln!("skipped {}: it is of no known format", source.path.display());
+        }
+        is_kept
+    });
 }
 
 /// A file under its own name, or the files below a folder under their paths from the folder's
@@ -65,7 +97,8 @@ pub fn find(path: &Path, alias: Option<&str>, kind_of: impl Fn(&str) -> Kind) ->
     let source = |path: PathBuf, name: String| {
         let kind = kind_of(&path.to_string_lossy());
         let bare = without_query_extension(&name).filter(|_| kind == Kind::Service).map(str::to_owned);
-        Source { path, name: own(bare.unwrap_or(name)), kind }
+        let is_doubtful = kind == Kind::Document && Format::of_name(&name).is_none();
+        Source { path, name: own(bare.unwrap_or(name)), kind, is_doubtful }
     };
     let base = match alias {
         Some(alias) => alias.to_owned(),
@@ -73,7 +106,7 @@ pub fn find(path: &Path, alias: Option<&str>, kind_of: impl Fn(&str) -> Kind) ->
     };
     if !path.is_dir() {
         let only = source(path.to_owned(), base);
-        return Ok(vec![Source { name: alias.map_or(only.name, str::to_owned), ..only }]);
+        return Ok(vec![Source { name: alias.map_or(only.name, str::to_owned), is_doubtful: false, ..only }]);
     }
     let walk = WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter();
     let mut sources = Vec::new();

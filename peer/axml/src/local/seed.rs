@@ -22,7 +22,8 @@ pub fn load_changed(folder: &Path, dir: &Path) -> Result<String> {
             serde_json::from_slice(&read?).with_context(|| format!("cannot read {}", record.display()))?
         }
     };
-    let files = if folder.is_dir() { load::find(folder, Some(""), Kind::of)? } else { Vec::new() };
+    let mut files = if folder.is_dir() { load::find(folder, Some(""), Kind::of)? } else { Vec::new() };
+    load::skip_unknown(&mut files);
     let (mut changed, mut unchanged) = (Vec::new(), 0);
     for file in files {
         let hash = hash(&file).with_context(|| format!("cannot read {}", file.path.display()))?;

@@ -74,6 +74,7 @@ impl Shell {
         for path in &self.files {
             sources.extend(load::find(path, None, Kind::of)?);
         }
+        load::skip_unknown(&mut sources);
         let folder = tempfile::Builder::new().prefix("axml-shell-").tempdir()?;
         let peer = LocalPeer::private(folder.path(), "shell")?;
         load::send(&peer.dir, &sources, &|call| call)?;
