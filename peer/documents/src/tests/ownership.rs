@@ -86,6 +86,28 @@ fn a_document_of_a_removed_member_is_stale_until_it_is_promoted() {
 }
 
 #[test]
+fn a_promotion_reaches_a_peer_that_missed_a_move_and_the_new_owners_removal() {
+    World::run(4, 0, async |world| {
+        world.put(1, "d", "<old/>");
+        for peer in [3, 4] {
+            world.replicate(peer, "d@p1").await;
+        }
+        world.set_links(3, false);
+        world.at(1).move_to(Space::Document, "d", "p2", None).await.unwrap();
+        world.put(2, "d", "<new/>");
+        world.settle().await;
+        world.remove(2);
+        world.set_links(3, true);
+        world.settle().await;
+        assert_eq!(world.read(4, "d@p1").await, "<new/> (stale)");
+        world.at(4).promote(Space::Document, &name("d@p1"), None).await.unwrap();
+        world.settle().await;
+        assert_eq!(world.read(3, "d@p1").await, "<new/>");
+        assert!(conflicts(world, 3).await.is_empty());
+    });
+}
+
+#[test]
 fn of_two_promotions_the_greater_key_wins_and_the_other_is_kept() {
     World::run(3, 0, async |world| {
         world.put(1, "d", "<d/>");
