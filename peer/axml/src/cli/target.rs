@@ -1,6 +1,6 @@
 //! Which peer a command talks to.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 
@@ -39,8 +39,8 @@ impl Target {
             return Ok(dir.clone());
         }
         let running = registry::running();
-        let chosen: Vec<&Running> =
-            running.iter().filter(|peer| self.at.as_ref().is_none_or(|at| *at == peer.name)).collect();
+        let local = crate::local::home().and_then(|home| Ok(home.join("local").canonicalize()?)).ok();
+        let chosen = candidates(&running, self.at.as_deref(), local.as_deref());
         let names = || running.iter().map(|peer| peer.name.as_str()).collect::<Vec<_>>().join(", ");
         match (&chosen[..], &self.at) {
             ([only], _) => Ok(only.dir.clone()),
@@ -63,4 +63,21 @@ impl Target {
             }
         }
     }
+}
+
+/// The peers that may be meant. Of those that share a name, it is the one in the folder of `axml up`.
+fn candidates<'a>(running: &'a [Running], at: Option<&str>, local: Option<&Path>) -> Vec<&'a Running> {
+    let named: Vec<_> = running.iter().filter(|peer| at.is_none_or(|at| at == peer.name)).collect();
+    let is_local = |peer: &&Running| at.is_some() && local.is_some_and(|local| peer.dir.starts_with(local));
+    named.iter().copied().find(is_local).map_or(named, |peer| vec![peer])
+}
+
+#[cfg(test)]
+#[test]
+fn a_shared_name_means_the_peer_of_the_local_network() {
+    let running = ["/other/p1", "/local/p1"].map(|dir| Running { name: "p1".into(), dir: dir.into() });
+    let chosen =
+        |at| Vec::from_iter(candidates(&running, at, Some(Path::new("/local"))).iter().map(|peer| &peer.dir));
+    assert_eq!(chosen(Some("p1")), [Path::new("/local/p1")]);
+    assert_eq!(chosen(None).len(), 2);
 }
