@@ -5,6 +5,7 @@
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 
+use axml_web::mock::Server;
 use serde_json::json;
 
 use crate::harness::{Background, Peer, Site, assert_contains, eventually};
@@ -188,6 +189,84 @@ fn a_view_shows_its_part_and_no_call_borrows_a_readers_rights() {
         assert_eq!(reader.values("string(doc('front@p1'))"), [SECRET]);
     }
     assert!(!said(&p3, &["query", "string(doc('front@p1'))"]).contains(SECRET));
+}
+
+#[test]
+fn a_call_made_of_arguments_has_no_rights_of_the_service() {
+    let site = Site::new();
+    let [p1, p2, p3] = vault(&site);
+    let read = "string(doc('vault/pay@p1'))";
+    let call = "<axml:call query='{$v}'/>";
+    let echoes = [
+        ("echo", "$v", call),
+        ("parse", "parse-xml($v)/*", "serialize(<axml:call xmlns:axml='urn:axml:1' query='{$v}'/>)"),
+        ("relay", "axml:call('echo', map {'v': $v})", call),
+        (
+            "wrap",
+            "<axml:call query='$w'><axml:param name='w'>{$v}</axml:param></axml:call>",
+            "attribute select {$v}",
+        ),
+    ];
+    for (name, body, argument) in echoes {
+        for peer in [&p1, &p2] {
+            peer.service(name, &format!("declare variable $v external; {body}"));
+        }
+        for host in ["p1", "p2"] {
+            let ask = |text: &str| {
+                format!("let $v := \"{text}\" return axml:call('{name}@{host}', map {{'v': {argument}}})")
+            };
+            p3.service("harmless", &ask("6 * 7"));
+            p3.service("thief", &ask(read));
+            for reader in [&p1, &p2] {
+                assert_eq!(reader.values("axml:call('harmless@p3', map {})"), ["42"], "{name}@{host}");
+                let refusal = reader.refusal("axml:call('thief@p3', map {})");
+                assert!(!refusal.contains(SECRET), "{name}@{host}: {refusal}");
+            }
+            // A reader's own arguments lose nothing.
+            assert_contains(&p2.values(&ask(read))[0], SECRET);
+        }
+    }
+}
+
+#[test]
+fn an_echoed_call_does_not_reach_the_web() {
+    let server = Server::start(|visit| visit.xml("<r>reached</r>"));
+    let site = Site::new();
+    let p1 = site.peer("p1", &["--allow-http", &server.host()]);
+    let p2 = site.peer("p2", &["--join", &p1.invite()]);
+    p1.service("echo", "declare variable $v external; $v");
+    let ask = format!("axml:call('echo@p1', map {{'v': <axml:call url='{}'/>}})", server.url("/r"));
+    p2.service("thief", &ask);
+    assert_contains(&p1.refusal("axml:call('thief@p2', map {})"), "does not reach the web");
+    assert!(server.take().is_empty());
+    assert_eq!(p1.values(&format!("string({ask})")), ["reached"]);
+}
+
+#[test]
+fn a_third_peers_text_gets_no_results_from_the_owners_calls() {
+    let site = Site::new();
+    let [p1, p2, p3] = vault(&site);
+    let read = "string(doc('vault/pay')//e[1])";
+    p1.put("front", &format!("<front {NS}><axml:call valid='1h' query=\"{read}\"/></front>"));
+    p1.service("joined", &format!("{read} || doc('blank@p3')"));
+    p1.service("blue", "string(doc('vault/pay')//e[@team = 'blue'])");
+    p3.put("blank", "<blank/>");
+    p3.service("sink", "declare variable $v external; 'got ' || $v");
+    let pass_on = |source: &str| p3.service("thief", &format!("axml:call('sink', map {{'v': {source}}})"));
+    for source in ["string(doc('front@p1'))", "axml:call('joined@p1', map {})"] {
+        pass_on(source);
+        for reader in [&p1, &p2] {
+            assert_eq!(reader.values(source), [SECRET]);
+            for before in ["", &format!("{source}[. = ''], ")] {
+                let refusal = reader.refusal(&format!("{before}axml:call('thief@p3', map {{}})"));
+                assert_contains(&refusal, "what p1 restricts");
+            }
+        }
+    }
+    pass_on("axml:call('blue@p1', map {})");
+    for asker in [&p1, &p2, &p3] {
+        assert_eq!(asker.values("axml:call('thief@p3', map {})"), ["got b"]);
+    }
 }
 
 #[test]

@@ -71,6 +71,7 @@ struct Work {
     caller: PeerName,
     viewer: Viewer,
     is_privileged: bool,
+    is_view: AtomicBool,
     control: Control,
     finished: AtomicBool,
     held: Mutex<Vec<(bool, Stream)>>,
@@ -122,12 +123,15 @@ impl Scope {
 
     /// The same work with this peer's sight, for a service that it wrote.
     pub fn as_owner(&self) -> (Self, Finish) {
-        Self::within(
-            self.0.session.clone(),
-            self.caller().clone(),
-            (Viewer::Me, false),
-            self.control().clone(),
-        )
+        let (session, caller) = (self.0.session.clone(), self.caller().clone());
+        let (scope, finish) = Self::within(session, caller, (Viewer::Me, false), self.control().clone());
+        scope.0.is_view.store(true, Ordering::Relaxed);
+        (scope, finish)
+    }
+
+    /// Whether it comes from [`Self::as_owner`].
+    pub fn is_view(&self) -> bool {
+        self.0.is_view.load(Ordering::Relaxed)
     }
 
     pub fn viewer(&self) -> &Viewer {
@@ -169,6 +173,7 @@ impl Scope {
             caller,
             viewer,
             is_privileged,
+            is_view: false.into(),
             control,
             finished: false.into(),
             held: Mutex::default(),

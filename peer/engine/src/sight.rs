@@ -6,7 +6,7 @@
 use axml_documents::{Entry, FullName, Snapshot, Space, Viewer};
 use axml_net::PeerName;
 use axml_plan::Source;
-use axml_xdm::{Error, Result};
+use axml_xdm::{Error, Result, Str};
 
 use crate::errors::from_documents;
 use crate::locate::covers;
@@ -85,11 +85,47 @@ impl Scope {
     /// What is restricted is open only to text by its owner or by the viewer, so that no third peer's
     /// text borrows a reader's rights.
     fn trusts(&self, name: &FullName, base: Option<&str>) -> bool {
-        let viewer = self.home(None).unwrap_or_else(|| self.me().clone());
-        home_of(base).is_none_or(|author| {
-            (author == viewer || author == name.owner)
-                && !self.calls().doubted.lock().contains(author.as_str())
-        })
+        home_of(base).is_none_or(|author| self.lends(&name.owner, &author))
+    }
+
+    fn lends(&self, owner: &PeerName, author: &str) -> bool {
+        (self.is_viewer(author) || author == owner.as_str()) && !self.doubts(author)
+    }
+
+    fn is_viewer(&self, author: &str) -> bool {
+        match self.viewer() {
+            Viewer::Member(peer) => author == peer.as_str(),
+            _ => author == self.me().as_str(),
+        }
+    }
+
+    /// Whether text under this author's name may really be another peer's.
+    pub fn doubts(&self, author: &str) -> bool {
+        self.calls().doubted.lock().contains(author)
+    }
+
+    /// Trusted text hands its results to whoever calls it or reads its document. So once it has used
+    /// something restricted, no third peer's text goes on.
+    pub fn check_author(&self, author: &str) -> Result<()> {
+        self.calls().authors.lock().insert(author.into());
+        let lenders = self.calls().lenders.lock();
+        let Some(owner) = lenders.iter().find(|owner| !self.lends(owner, author)) else { return Ok(()) };
+        let message = format!(
+            "a call that {} supplied cannot be made in a query whose calls use what {owner} restricts",
+            if self.doubts(author) { "another peer may have" } else { author }
+        );
+        Err(Error::axml("forbidden", message).with_hint("name the restricted document in the query itself"))
+    }
+
+    /// Arguments can become calls in a result, as nodes or as text. If any may be a third peer's, the
+    /// author of the result is no longer taken for the author of its calls.
+    pub fn note_echo(&self, author: &str) {
+        let is_third = |other: &Str| other.as_str() != author && !self.is_viewer(other);
+        let has_third = self.calls().authors.lock().iter().any(is_third);
+        let mut doubted = self.calls().doubted.lock();
+        if has_third || !doubted.is_empty() {
+            doubted.insert(author.into());
+        }
     }
 
     /// Refuses a restricted document or service to stored text that may not use it.
@@ -102,6 +138,13 @@ impl Scope {
                 || hides(&self.session().own)
                 || space == Space::Document && self.calls().restricted.lock().contains(name)
         };
-        if self.trusts(name, base) || !is_restricted() { Ok(()) } else { Err(absent(space, name)) }
+        if !self.trusts(name, base) {
+            return if is_restricted() { Err(absent(space, name)) } else { Ok(()) };
+        }
+        // What a view returns is its owner's to give.
+        if base.is_some() && !self.is_view() && self.calls().restricted.lock().contains(name) {
+            self.calls().lenders.lock().insert(name.owner.clone());
+        }
+        Ok(())
     }
 }

@@ -235,7 +235,7 @@ impl Graph<'_> {
 
     fn unexpanded(&mut self, goal: usize, request: &Request) -> Step<(Arc<Parcel>, Str)> {
         let demand = self.goals[goal].demand.clone();
-        Ok(match self.session.placed(request.key, &demand).transpose()? {
+        let (parcel, author) = match self.session.placed(request.key, &demand).transpose()? {
             Some(Placed::Answered(parcel, author)) => (parcel, author),
             Some(Placed::Open(script)) => {
                 (Arc::new(self.evaluate_goal(goal, request, &script)?), script.author.clone())
@@ -249,7 +249,11 @@ impl Graph<'_> {
                     .push(demand);
                 return self.wait();
             }
-        })
+        };
+        if !request.arguments.is_empty() && parcel.with_calls(&Demand::none()).is_some() {
+            self.session.world.note_echo(&author);
+        }
+        Ok((parcel, author))
     }
 
     /// Replaces the calls that a result holds.
@@ -372,6 +376,7 @@ impl Graph<'_> {
                     .map(|(request, demand)| Halt::defer(self.call(request, demand))),
             );
             let (documents, calls) = (documents?, calls?);
+            self.session.world.check_author(&reader.author)?;
             for ((name, _), tree) in reader.documents[documents_given..].iter().zip(documents) {
                 _ = tables.insert(name.clone(), tree);
             }

@@ -75,7 +75,9 @@ impl Graph<'_> {
             return Ok((stored.map(|child| Item::from(doc.node(child))).collect(), layout.author.clone()));
         };
         let blame = |error| within(error, &request.callee);
-        let (parcel, author) = Halt::defer(self.as_returned(&request))?.map_err(blame)?;
+        let returned = Halt::defer(self.as_returned(&request))?;
+        self.session.world.check_author(&layout.author)?;
+        let (parcel, author) = returned.map_err(blame)?;
         let items = parcel.unpack(&mut Tracks::new())?;
         call.returns.iter().try_for_each(|returns| returns.check(&items)).map_err(blame)?;
         Ok((items, author))
@@ -124,7 +126,9 @@ impl Graph<'_> {
             return self.endless(format!("the parameters of a call still change after {MAX_ROUNDS} rounds"));
         }
         let Some(request) = request else { return Ok(Yield::default()) };
-        let yielded = self.make(at, &call, &request)?;
+        let made = Halt::defer(self.make(at, &call, &request))?;
+        self.session.world.check_author(&at.layout.author)?;
+        let yielded = made?;
         let sure = self.unsure.any == before.any;
         // Had this value come sooner, a sibling's parameters might have been others.
         self.changed |= !sure
@@ -175,6 +179,7 @@ impl Graph<'_> {
                 .iter()
                 .map(|param| Ok((param.name.clone(), Parcel::argument(&self.argument(at, param)?)?))),
         )?;
+        world.check_author(author)?;
         let callee = match &call.target {
             Target::Service(name) => Callee::Service(world.service_name(name, Some(&world.base(author)))?),
             Target::Query(code) => Callee::Query(Script { code: code.clone(), author: author.clone() }),

@@ -119,6 +119,15 @@ pub trait World: Send + Sync {
         Ok(())
     }
 
+    /// Asked whenever text by `author` is about to see values or to act on them. It refuses if they
+    /// may come from what that author has no right to.
+    fn check_author(&self, _author: &str) -> Result<()> {
+        Ok(())
+    }
+
+    /// Told of a result by `author` that holds calls, and may have made them out of its arguments.
+    fn note_echo(&self, _author: &str) {}
+
     /// Whether a glob could cover a document, whichever peer a bare one means.
     fn may_cover(&self, glob: &str, document: &Stored) -> bool;
 

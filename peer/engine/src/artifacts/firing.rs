@@ -176,7 +176,7 @@ impl Engine {
             )?;
         }
         if let Some(service) = named("service").map_err(from_documents)? {
-            let nodes = self.results(&service, doc, fired)?;
+            let nodes = self.results(&service, &entry.author, doc, fired)?;
             edits.extend((!nodes.is_empty()).then_some(Edit::Insert {
                 target: process.id,
                 position: Position::Before,
@@ -190,9 +190,10 @@ impl Engine {
         Ok(edits)
     }
 
-    fn results(&self, service: &FullName, doc: &Document, fired: NodeId) -> Result<Vec<Node>> {
+    fn results(&self, service: &FullName, author: &str, doc: &Document, fired: NodeId) -> Result<Vec<Node>> {
         let (scope, _finish) =
             Scope::begin(self, Flags { fresh: true, ..Request::new("").flags() }, Control::default());
+        scope.check_author(author)?;
         let mut params = MapBuilder::default();
         arguments(doc, fired).for_each(|(name, value)| _ = params.insert(Atomic::string(name), value));
         let (session, params, name) = (calls::session(&scope), params.finish(), service.to_string());

@@ -3,13 +3,14 @@
 mod results;
 mod world;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use axml_active::{
     Demand, Fetched, Invocation, Memory, Outcome, Script, Session, Stored, Traced, project, project_raw,
 };
 use axml_documents::{FullName, Space};
+use axml_net::PeerName;
 use axml_tree::Document;
 use axml_xdm::{Result, Str};
 use parking_lot::Mutex;
@@ -33,9 +34,13 @@ pub struct State {
     /// The trees that [`document`] has given, by stamp.
     given: Mutex<HashMap<u64, Traced>>,
     /// The restricted documents that have been read.
-    pub restricted: Mutex<std::collections::HashSet<FullName>>,
+    pub restricted: Mutex<HashSet<FullName>>,
+    /// The owners of what is restricted and has been used by stored text.
+    pub lenders: Mutex<HashSet<PeerName>>,
+    /// The authors of the stored text that has been evaluated.
+    pub authors: Mutex<HashSet<Str>>,
     /// The authors of text that some other peer supplied.
-    pub doubted: Mutex<std::collections::HashSet<Str>>,
+    pub doubted: Mutex<HashSet<Str>>,
 }
 
 /// A request that its peer answers from what it stores, without waiting for any other.
@@ -49,7 +54,8 @@ pub enum Ask {
 pub enum Reply {
     /// With whether the document is restricted.
     Projection(Fetched, bool),
-    Outcomes(Script, Vec<std::result::Result<Outcome, Fault>>),
+    /// With whether they may come from what is restricted.
+    Outcomes(Script, Vec<std::result::Result<Outcome, Fault>>, bool),
 }
 
 pub fn session(scope: &Scope) -> Session {
@@ -80,10 +86,11 @@ pub fn answer(scope: &Scope, ask: Ask) -> Result<Reply> {
                     && entry.is_ok_and(|entry| entry.author == *scope.me() && entry.former.is_empty())
             };
             let is_view = matches!(&invocation.callee, axml_active::Callee::Service(name) if is_own(name));
-            let owner = (is_view && scope.caller() != scope.me()).then(|| scope.as_owner());
+            let owner = is_view.then(|| scope.as_owner());
             let reply = session(owner.as_ref().map_or(scope, |(owner, _)| owner)).serve(&invocation)?;
             let outcomes = reply.outcomes.into_iter().map(|outcome| outcome.map_err(Fault::from));
-            Ok(Reply::Outcomes(reply.script, outcomes.collect()))
+            let is_lent = !is_view && !scope.calls().lenders.lock().is_empty();
+            Ok(Reply::Outcomes(reply.script, outcomes.collect(), is_lent))
         }
     }
 }

@@ -103,6 +103,14 @@ impl World for Scope {
         self.check_lent(Space::Document, &full_name(document)?, Some(base))
     }
 
+    fn check_author(&self, author: &str) -> Result<()> {
+        Scope::check_author(self, author)
+    }
+
+    fn note_echo(&self, author: &str) {
+        Scope::note_echo(self, author);
+    }
+
     fn collection(&self, glob: &str, base: Option<&str>) -> Result<Vec<Stored>> {
         let (names, listing) = (Scope::collection(self, &self.pattern(glob, base))?, self.listing());
         let is_restricted =
@@ -138,13 +146,16 @@ impl World for Scope {
             }
             _ => self.ask(&peer(at.unwrap_or(self.me()))?, Ask::Invoke(invocation))?,
         };
-        let Reply::Outcomes(script, outcomes) = reply else {
+        let Reply::Outcomes(script, outcomes, is_lent) = reply else {
             return Err(malformed("the results of a call are missing"));
         };
         let answerer = match (at, &callee) {
             (None, Callee::Service(service)) => self.holder(Space::Service, &full_name(service)?)?,
             _ => peer(at.unwrap_or(self.me()))?,
         };
+        if is_lent && answerer != *self.me() {
+            self.calls().lenders.lock().insert(answerer.clone());
+        }
         // An open query is evaluated from the asker's own text.
         let brings_code = |outcome: &axml_active::Outcome| {
             outcome.brings_code() && (at.is_none() || !matches!(outcome, axml_active::Outcome::Open))
@@ -182,7 +193,7 @@ impl World for Scope {
     fn remember(&self, key: CallKey, valid: Duration, result: Yield) {
         let stats = self.stats();
         // Nor could it know who may see a result that came from what is restricted.
-        let is_public = self.calls().restricted.lock().is_empty();
+        let is_public = self.calls().restricted.lock().is_empty() && self.calls().lenders.lock().is_empty();
         if is_public && stats.stale.is_empty() && stats.missing.is_empty() {
             self.engine().0.results.remember(key, valid, result);
         }

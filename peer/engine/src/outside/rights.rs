@@ -38,6 +38,7 @@ impl Scope {
 
     fn borrowing(&self) -> Error {
         let (me, caller) = (self.me(), if self.caller() == self.me() { self.asker() } else { self.caller() });
+        let caller = if caller == me { "another peer" } else { caller.as_str() };
         Error::axml(
             "forbidden",
             format!("{me} does not reach the web or a database for {caller} on its word alone"),
@@ -63,12 +64,15 @@ impl Scope {
     /// Another peer's word is taken only for a call that is stored here, or that a service of this
     /// peer has already made in this query.
     pub fn ask_outside(&self, callee: &Outside, all: &[Map]) -> Result<Vec<Result<Sequence>>> {
-        let (gate, trusted) = (Gate::new(self, Posts::ByCalls), self.is_own_text());
+        let (gate, is_doubted) = (Gate::new(self, Posts::ByCalls), self.doubts(&callee.author));
+        let trusted = self.is_own_text() && !is_doubted;
         if callee.author != self.me().as_str() {
             return Err(self.borrowing());
         }
         if callee.address.starts_with('?') && !callee.element {
-            self.check_own_text()?;
+            if !trusted {
+                return Err(self.borrowing());
+            }
             let answer =
                 |params| gate.poll(&Call { target: Target::Service(&callee.address), params }, Need::Now);
             return Ok(all.iter().map(|params| answer(params).map(Option::unwrap_or_default)).collect());
@@ -78,6 +82,9 @@ impl Scope {
         let mut last = 0;
         let start = |params| {
             let request = Request::new(&callee.address, params, callee.element)?;
+            if is_doubted && request.has_effects() {
+                return Err(self.borrowing());
+            }
             if !trusted && !self.web().has_needed(&request) {
                 let found = (last..written.len())
                     .chain(0..last)
