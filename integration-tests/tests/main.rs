@@ -15,5 +15,6 @@ mod membership;
 mod operations;
 mod outside;
 mod plans;
+mod rekey;
 mod shell;
 mod watches;

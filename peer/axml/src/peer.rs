@@ -105,6 +105,15 @@ pub fn has_died(dir: &Path) -> bool {
     File::open(dir.join(LOCK_FILE)).is_ok_and(|lock| lock.try_lock_shared().is_ok())
 }
 
+/// Gives the peer in a folder a new key, unless it is running.
+pub fn replace_key(dir: &Path) -> Result<axml_net::PublicKey> {
+    if !dir.is_dir() {
+        bail!("{} is not the folder of a peer", dir.display());
+    }
+    let _lock = claim(dir).context("only a stopped peer can replace its key")?;
+    Ok(axml_net::replace_key(dir)?)
+}
+
 /// Makes the folder, and locks it for as long as the file stays open.
 fn claim(dir: &Path) -> Result<File> {
     let mut folder = DirBuilder::new();

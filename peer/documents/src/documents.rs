@@ -60,6 +60,10 @@ impl Documents {
             error => Error::Store(error),
         })?;
         let documents = Self::over(store, Arc::new(network.clone()), network.runtime().clone())?;
+        let identity = network.identity();
+        if identity.origin() != identity.key() {
+            blocking(|| documents.sign_again(identity.key()))?;
+        }
         crate::peers::attach(&documents, &network);
         documents.spawn(|documents| async move { documents.maintain().await });
         Ok(documents)

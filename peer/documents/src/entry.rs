@@ -26,7 +26,7 @@ impl DocumentId {
     }
 }
 
-/// The fingerprint of a member's key.
+/// The fingerprint of a member's first key, which outlasts a change of key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct KeyId(pub u64);
 

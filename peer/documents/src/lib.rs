@@ -33,6 +33,7 @@ mod peers;
 mod protocol;
 mod pull;
 mod records;
+mod rekey;
 mod requests;
 mod restricted;
 mod rights;

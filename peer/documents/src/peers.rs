@@ -43,14 +43,14 @@ fn fingerprint(key: &PublicKey) -> KeyId {
 
 impl Peers for Network {
     fn me(&self) -> Member {
-        Member { name: self.name().clone(), key: fingerprint(&self.identity().key()), connected: true }
+        Member { name: self.name().clone(), key: fingerprint(&self.identity().origin()), connected: true }
     }
 
     fn others(&self) -> Vec<Member> {
         let others = self.members().into_iter().filter(|member| member.name != *self.name());
         others
             .map(|member| Member {
-                key: fingerprint(&member.key),
+                key: fingerprint(&member.origin),
                 name: member.name,
                 connected: member.connected,
             })

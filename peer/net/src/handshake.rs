@@ -154,6 +154,9 @@ fn admit(shared: &Arc<Shared>, key: PublicKey, name: PeerName, secret: &Secret) 
             let renamed = Error::Refused(format!("this key is already a member, named {}", seat.name));
             return if seat.name == name { Ok(()) } else { Err(renamed) };
         }
+        if saved.roster.has_replaced(&key) {
+            return Err(Error::Refused("this key has been replaced, and cannot be used again".into()));
+        }
         if !saved.invitations.redeem(secret, now()) {
             return Err(Error::Refused(
                 "the ticket is used up or has expired; `axml invite` makes another".into(),

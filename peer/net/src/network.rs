@@ -62,6 +62,8 @@ pub struct Traffic {
 pub struct Member {
     pub name: PeerName,
     pub key: PublicKey,
+    /// The first key that it had.
+    pub origin: PublicKey,
     pub addresses: Vec<SocketAddr>,
     /// True of this peer itself.
     pub connected: bool,
@@ -100,6 +102,7 @@ impl Network {
         saved.listen = listening.bound;
         let addresses =
             if saved.advertise.is_empty() { listening.addresses } else { saved.advertise.clone() };
+        saved.roster.inherit(&identity);
         saved.roster.locate(&identity, &addresses);
         // A newcomer that is turned away stays free to try again under another name.
         if config.join.as_ref().is_none_or(|ticket| saved.roster.contains(&ticket.key)) {
@@ -185,6 +188,7 @@ impl Network {
                     sent: counters.sent.load(Relaxed),
                     received: counters.received.load(Relaxed),
                 },
+                origin: seat.origin,
                 name: seat.name,
                 addresses: seat.addresses,
                 key,
@@ -340,14 +344,10 @@ fn recall(config: &Config, identity: &Identity) -> Result<Saved> {
                 saved.name
             )));
         }
-        (Some(saved), _) if !saved.roster.contains(&identity.key()) => {
-            return Err(Error::Refused(format!(
-                "{} is not the key of peer {}",
-                config.dir.join("key").display(),
-                saved.name
-            )));
+        (Some(mut saved), _) => {
+            saved.seat(identity, &config.dir)?;
+            saved
         }
-        (Some(saved), _) => saved,
         (None, Some(name)) => Saved {
             name: name.clone(),
             listen: (Ipv4Addr::LOCALHOST, 0).into(),

@@ -9,6 +9,7 @@ use std::net::SocketAddr;
 
 use serde::{Deserialize, Serialize};
 
+use crate::rekey::{Lineage, Successions};
 use crate::{Identity, PeerName, PublicKey, Signature};
 
 /// The hash of an entry.
@@ -31,6 +32,8 @@ enum Change {
         serial: u64,
         addresses: Vec<SocketAddr>,
     },
+    /// The keys that the signer had before. None of them can be a member again.
+    Inherit(Lineage),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -52,6 +55,11 @@ impl Entry {
         postcard::to_stdvec(&("axml roster 1", &self.by, &self.change)).expect("an entry is plain data")
     }
 
+    fn is_signed_by(&self, key: PublicKey) -> bool {
+        key.verify(&self.signed_bytes(), &self.signature)
+            && !matches!(&self.change, Change::Inherit(lineage) if !lineage.leads_to(key))
+    }
+
     pub fn id(&self) -> EntryId {
         blake3::hash(&self.signed_bytes()).into()
     }
@@ -61,6 +69,8 @@ impl Entry {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Seat {
     pub name: PeerName,
+    /// The first key that it had.
+    pub origin: PublicKey,
     pub addresses: Vec<SocketAddr>,
     /// More than one only when two members admitted the key at once.
     admissions: Vec<EntryId>,
@@ -72,6 +82,7 @@ pub struct Roster {
     /// Each entry follows the admission that it is signed under.
     entries: Vec<(EntryId, Entry)>,
     seats: BTreeMap<PublicKey, Seat>,
+    successions: Successions,
 }
 
 impl Roster {
@@ -113,9 +124,7 @@ impl Roster {
                 Some(by) => known.get(&by).copied().flatten(),
                 None => admitted_key(&entry).filter(|_| self.entries.is_empty()),
             };
-            if !known.contains_key(&id)
-                && signer.is_some_and(|key| key.verify(&entry.signed_bytes(), &entry.signature))
-            {
+            if !known.contains_key(&id) && signer.is_some_and(|key| entry.is_signed_by(key)) {
                 known.insert(id, admitted_key(&entry));
                 self.entries.push((id, entry));
             }
@@ -164,6 +173,17 @@ impl Roster {
         );
     }
 
+    /// States which keys a member had before, unless that is known already.
+    pub fn inherit(&mut self, member: &Identity) {
+        if self.seats.get(&member.key()).is_some_and(|seat| seat.origin != member.origin()) {
+            self.sign(member, vec![Change::Inherit(member.past().lineage.clone())]);
+        }
+    }
+
+    pub fn has_replaced(&self, key: &PublicKey) -> bool {
+        self.successions.has_replaced(key)
+    }
+
     /// What proves to a former member that it was removed, and no more. Empty for a stranger.
     pub fn farewell(&self, key: &PublicKey) -> Vec<Entry> {
         let admissions: HashSet<EntryId> = self
@@ -209,27 +229,49 @@ impl Roster {
                 removals.entry(*admission).or_default().push(upheld);
             }
         }
-        let mut valid = HashSet::new();
+        let mut valid: HashMap<EntryId, PublicKey> = HashMap::new();
+        let mut successions = Successions::default();
         let mut standing = BTreeMap::new();
         for (id, entry) in &self.entries {
             let Change::Admit { name, key, .. } = &entry.change else { continue };
             let upheld = |by: &EntryId| removals.get(by).into_iter().flatten().all(|list| list.contains(id));
-            if entry.by.is_none_or(|by| valid.contains(&by) && upheld(&by)) {
-                valid.insert(*id);
+            if entry.by.is_none_or(|by| valid.contains_key(&by) && upheld(&by)) {
+                successions.admitted.extend(entry.by.map(|by| (valid[&by], *key)));
+                valid.insert(*id, *key);
                 if !removals.contains_key(id) {
                     standing.insert(*id, (name, *key));
                 }
             }
         }
-        let mut seats = BTreeMap::new();
+        let mut claims = Vec::new();
+        for (id, entry) in &self.entries {
+            if let (Change::Inherit(lineage), Some(key)) =
+                (&entry.change, entry.by.and_then(|by| valid.get(&by)))
+            {
+                let steps = lineage.steps(*key);
+                steps.iter().for_each(|step| successions.add(*step));
+                claims.push((*id, *key, steps));
+            }
+        }
+        claims.sort();
+        standing.retain(|_, (_, key)| !successions.has_replaced(key));
+        let mut seats: BTreeMap<PublicKey, Seat> = BTreeMap::new();
         for (id, (name, key)) in standing {
-            let vacant = || Seat { name: name.clone(), addresses: Vec::new(), admissions: Vec::new() };
+            let vacant =
+                || Seat { name: name.clone(), origin: key, addresses: Vec::new(), admissions: Vec::new() };
             seats.entry(key).or_insert_with(vacant).admissions.push(id);
         }
         for seat in seats.values_mut() {
             seat.addresses = self.location(seat).map(|(_, addresses)| addresses.clone()).unwrap_or_default();
         }
-        self.seats = seats;
+        for (_, key, steps) in claims {
+            if let (Some(seat), Some((first, _))) = (seats.get_mut(&key), steps.first())
+                && steps.iter().all(|step| successions.upholds(*step))
+            {
+                seat.origin = *first;
+            }
+        }
+        (self.seats, self.successions) = (seats, successions);
     }
 }
 

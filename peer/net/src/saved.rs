@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::roster::Roster;
 use crate::ticket::Invitations;
-use crate::{Error, PeerName, Result};
+use crate::{Error, Identity, PeerName, Result};
 
 const FILE: &str = "network";
 const MAGIC: &[u8] = b"axml network 1\n";
@@ -42,6 +42,15 @@ impl Saved {
     fn decode(bytes: &[u8]) -> Option<Self> {
         let (sum, body) = bytes.strip_prefix(MAGIC)?.split_first_chunk::<32>()?;
         postcard::from_bytes(body).ok().filter(|_| blake3::hash(body) == *sum)
+    }
+
+    /// Takes in the last change of key, and refuses a key that is not this peer's.
+    pub fn seat(&mut self, identity: &Identity, dir: &Path) -> Result<()> {
+        self.roster.merge(identity.past().entries.iter().cloned());
+        if self.roster.contains(&identity.key()) {
+            return Ok(());
+        }
+        Err(Error::Refused(format!("{} is not the key of peer {}", dir.join("key").display(), self.name)))
     }
 
     pub fn encode(&self) -> Vec<u8> {

@@ -80,6 +80,7 @@ impl Shared {
             draft.roster = Roster::found(&self.identity, self.name.clone(), random());
             draft.invitations = Invitations::default();
         }
+        draft.roster.inherit(&self.identity);
         draft.roster.locate(&self.identity, &self.addresses);
         if draft.encode() == saved.encode() {
             return Ok(outcome);

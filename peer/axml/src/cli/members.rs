@@ -1,10 +1,10 @@
-//! `axml invite`, `axml members` and `axml leave`.
+//! `axml invite`, `axml members`, `axml leave` and `axml rekey`.
 
 use std::io::{self, Write};
 use std::num::NonZeroU32;
 use std::process::ExitCode;
 
-use super::{Outcome, Target, table};
+use super::{Outcome, Target, Usage, table};
 use crate::http::client::Call;
 use crate::http::routes::members::{Invitation, Member, SHORT_KEY};
 
@@ -100,6 +100,23 @@ impl Leave {
     pub fn run(self, target: &Target) -> Outcome {
         target.client()?.send(Call::post("/leave"))?;
         eprintln!("this peer now stands alone; restart it with --join TICKET to join a network");
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+/// Give a stopped peer a new key, and print it; the peer keeps its name, documents and rights
+#[derive(clap::Args)]
+pub struct Rekey {}
+
+impl Rekey {
+    pub fn run(self, target: &Target) -> Outcome {
+        let (Some(dir), None) = (&target.dir, &target.at) else {
+            anyhow::bail!(Usage("stop the peer, and give its folder with --dir".into()));
+        };
+        writeln!(io::stdout(), "{}", crate::peer::replace_key(dir)?)?;
+        eprintln!(
+            "start the peer to tell the others, and then take a new backup: earlier ones hold the old key"
+        );
         Ok(ExitCode::SUCCESS)
     }
 }

@@ -101,6 +101,7 @@ commands! {
     Invite(members::Invite),
     Members(members::Members),
     Leave(members::Leave),
+    Rekey(members::Rekey),
     Status(status::Status),
     Ps(queries::Ps),
     Cancel(queries::Cancel),

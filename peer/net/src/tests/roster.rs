@@ -1,5 +1,6 @@
 use super::name;
 use crate::Identity;
+use crate::rekey::succeed;
 use crate::roster::{Entry, Roster};
 
 fn entries(roster: &Roster) -> Vec<Entry> {
@@ -36,6 +37,25 @@ fn a_farewell_proves_the_removal_and_hides_later_members() {
     theirs.merge(ours.farewell(&b.key()));
     assert_eq!(theirs.seats().keys().collect::<Vec<_>>(), [&a.key()]);
     assert!(ours.farewell(&Identity::generate().key()).is_empty());
+}
+
+#[test]
+fn a_replaced_key_cannot_name_a_second_successor() {
+    let (a, old, mut ours) = pair();
+    let mut theirs = ours.clone();
+    let [new, thief] = [(); 2].map(|()| succeed(&old, Identity::generate(), Vec::new()));
+    for (roster, heir) in [(&mut ours, &new), (&mut theirs, &thief)] {
+        roster.admit(&old, name("b"), heir.key(), [0; 16]);
+        roster.remove(heir, &old.key());
+        roster.inherit(heir);
+    }
+    assert!(!ours.merge_from(&thief.key(), entries(&theirs)));
+    assert!(!ours.merge_from(&old.key(), entries(&theirs)));
+    ours.admit(&a, name("c"), thief.key(), [1; 16]);
+    ours.admit(&a, name("d"), old.key(), [1; 16]);
+    ours.inherit(&thief);
+    assert!(!ours.contains(&old.key()));
+    assert_eq!([&new, &thief].map(|peer| ours.seats()[&peer.key()].origin), [old.key(), thief.key()]);
 }
 
 #[test]
