@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 
 use axml_tree::{Builder, ELEMENTS, Name, Node, NodeId, Sink, Test};
-use axml_xdm::{Atomic, Result, text_to_double};
+use axml_xdm::{Atomic, Comparison, Result, text_to_double};
 
 use crate::failure;
-use crate::request::{Condition, Relation};
+use crate::request::Condition;
 
 /// A cell equals a string as text, and a number as a double.
 #[derive(PartialEq, Eq, Hash)]
@@ -30,7 +30,7 @@ impl Key {
 pub fn equalities<'c>(conditions: &'c [Condition], operands: &[Vec<Atomic>]) -> Vec<(&'c str, Vec<Key>)> {
     let read = |condition: &'c Condition| match condition {
         Condition::And(parts) => equalities(parts, operands),
-        Condition::Compare { column, relation: Relation::Eq, value, .. } => {
+        Condition::Compare { column, relation: Comparison::Eq, value, .. } => {
             let keys = operands.get(*value).and_then(|values| values.iter().map(Key::of).collect());
             Vec::from_iter(keys.map(|keys| (column.as_str(), keys)))
         }

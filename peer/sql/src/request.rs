@@ -1,5 +1,6 @@
 //! What a query wants of a table, in the query's own terms. Columns go by their elements' names.
 
+use axml_xdm::Comparison;
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
@@ -38,16 +39,6 @@ pub enum Aggregate {
     Max,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Relation {
-    Eq,
-    Ne,
-    Lt,
-    Le,
-    Gt,
-    Ge,
-}
-
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Condition {
     /// Something that only the query can evaluate.
@@ -59,7 +50,7 @@ pub enum Condition {
     /// `value` indexes the request's operands. A `general` comparison is `=`, and another is `eq`.
     Compare {
         column: String,
-        relation: Relation,
+        relation: Comparison,
         value: usize,
         general: bool,
     },

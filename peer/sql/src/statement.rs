@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use axml_xdm::{Atomic, Result};
+use axml_xdm::{Atomic, Comparison, Result};
 use axml_xquery::Control;
 
 use crate::backend::{Class, Column, Statement, Table, Value};
-use crate::request::{Aggregate, Condition, Relation, Request, Rows};
+use crate::request::{Aggregate, Condition, Request, Rows};
 use crate::session::Link;
 
 /// Below this, a double and an integer compare as two doubles do.
@@ -25,7 +25,7 @@ fn exact(sql: impl Into<String>) -> Option<Filter> {
     Some(Filter { sql: sql.into(), exact: true })
 }
 
-fn symbol(relation: Relation) -> &'static str {
+fn symbol(relation: Comparison) -> &'static str {
     ["=", "<>", "<", "<=", ">", ">="][relation as usize]
 }
 
@@ -39,10 +39,10 @@ pub fn finds_only_rows(rows: &Rows, table: &Table) -> bool {
 }
 
 /// The value that stands for an operand in a comparison with the text of a column of this class.
-fn parameter(class: Class, relation: Relation, operand: &Atomic, general: bool) -> Option<Value> {
+fn parameter(class: Class, relation: Comparison, operand: &Atomic, general: bool) -> Option<Value> {
     match (class, operand.as_str()) {
         (Class::Text, Some(text)) => (!text.contains('\0')).then(|| Value::Text(text.into())),
-        (Class::Integer, Some(text)) if matches!(relation, Relation::Eq | Relation::Ne) => {
+        (Class::Integer, Some(text)) if matches!(relation, Comparison::Eq | Comparison::Ne) => {
             let canonical = |whole: &i64| whole.to_string() == text && (*whole as f64).abs() < EXACT;
             text.parse().ok().filter(canonical).map(Value::Integer)
         }
@@ -175,7 +175,7 @@ impl Writer<'_> {
     fn compare(
         &mut self,
         column: &Column,
-        relation: Relation,
+        relation: Comparison,
         value: usize,
         general: bool,
     ) -> Option<Filter> {
@@ -186,7 +186,7 @@ impl Writer<'_> {
         let numbers = self.values.len() + 1..=self.values.len() + values.len();
         let marks: Vec<_> = numbers.map(|number| format!("{}{number}", dialect.parameter)).collect();
         self.values.extend(values);
-        let is_order = !matches!(relation, Relation::Eq | Relation::Ne);
+        let is_order = !matches!(relation, Comparison::Eq | Comparison::Ne);
         match (&marks[..], column.class) {
             ([], _) => exact("FALSE"),
             ([mark], Class::Text) if is_order => {
@@ -196,7 +196,7 @@ impl Writer<'_> {
                 exact(format!("({cell} {} {mark} AND {cell} <> 'NaN')", symbol(relation)))
             }
             ([mark], _) => exact(format!("{cell} {} {mark}", symbol(relation))),
-            _ if general && relation == Relation::Eq => exact(format!("{cell} IN ({})", marks.join(", "))),
+            _ if general && relation == Comparison::Eq => exact(format!("{cell} IN ({})", marks.join(", "))),
             _ => None,
         }
     }

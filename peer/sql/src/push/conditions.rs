@@ -8,7 +8,7 @@ use axml_xquery::analysis::standard_call;
 use axml_xquery::conjuncts;
 
 use super::selection::Selection;
-use crate::request::{Condition, Relation, Request, Rows};
+use crate::request::{Condition, Request, Rows};
 
 /// The most tables of one FLWOR that are joined in the database, and how deep a condition is read.
 const MAX_JOINED: usize = 5;
@@ -37,17 +37,6 @@ pub fn column_of(expr: &Expr, row: Option<VarId>) -> Option<String> {
         _ => return None,
     };
     child_name(step).filter(|_| step.children().is_empty()).map(Into::into)
-}
-
-fn relation(comparison: Comparison) -> Relation {
-    match comparison {
-        Comparison::Eq => Relation::Eq,
-        Comparison::Ne => Relation::Ne,
-        Comparison::Lt => Relation::Lt,
-        Comparison::Le => Relation::Le,
-        Comparison::Gt => Relation::Gt,
-        Comparison::Ge => Relation::Ge,
-    }
 }
 
 pub struct Reader<'a> {
@@ -86,11 +75,7 @@ impl Reader<'_> {
                 if self.plain =>
             {
                 let read = |(cell, how, other): (&Expr, Comparison, &Expr)| {
-                    Some((
-                        column_of(cell, row).filter(|_| self.is_operand(other))?,
-                        relation(how),
-                        other.clone(),
-                    ))
+                    Some((column_of(cell, row).filter(|_| self.is_operand(other))?, how, other.clone()))
                 };
                 let sides = [(&**a, *how, &**b), (&**b, how.flip(), &**a)];
                 let Some((column, relation, operand)) = sides.into_iter().find_map(read) else {
