@@ -11,6 +11,7 @@
 mod behaviour;
 mod dial;
 mod error;
+mod gauge;
 mod handshake;
 mod identity;
 mod link;

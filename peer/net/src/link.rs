@@ -3,7 +3,7 @@
 use std::collections::{HashSet, VecDeque};
 use std::fmt::Display;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -12,6 +12,7 @@ use tokio::sync::{Semaphore, mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
 use crate::behaviour::{Connection, MAX_STREAMS, Opener};
+use crate::gauge::Gauge;
 use crate::roster::{Entry, EntryId};
 use crate::shared::{Counters, Shared};
 use crate::swarm::DIAL_TIMEOUT;
@@ -49,7 +50,7 @@ pub(crate) struct Link {
     waiters: AtomicUsize,
     heard: AtomicBool,
     frozen: AtomicBool,
-    round_trip_micros: AtomicU64,
+    pub gauge: Gauge,
     pings: OnceLock<mpsc::Sender<Settled>>,
 }
 
@@ -83,7 +84,7 @@ impl Link {
             waiters: AtomicUsize::new(0),
             heard: AtomicBool::new(true),
             frozen: AtomicBool::new(false),
-            round_trip_micros: AtomicU64::new(0),
+            gauge: Gauge::default(),
             pings: OnceLock::new(),
         })
     }
@@ -145,16 +146,6 @@ impl Link {
 
     pub fn is_frozen(&self) -> bool {
         self.frozen.load(Relaxed)
-    }
-
-    pub fn round_trip(&self) -> Option<Duration> {
-        Some(Duration::from_micros(self.round_trip_micros.load(Relaxed))).filter(|time| !time.is_zero())
-    }
-
-    /// Queueing only ever adds delay, so a lower sample is believed at once and a higher one slowly.
-    fn measure(&self, sample: Duration) {
-        let estimate = self.round_trip().map_or(sample, |old| sample.min((old * 7 + sample) / 8));
-        self.round_trip_micros.store((estimate.as_micros() as u64).max(1), Relaxed);
     }
 
     pub fn broken(&self) -> Error {
@@ -263,7 +254,7 @@ impl Link {
                     Control::Ping => next = Some(Control::Pong),
                     Control::Pong => {
                         if let Some((sent, done)) = unanswered.pop_front() {
-                            self.measure(sent.elapsed());
+                            self.gauge.note_round_trip(sent.elapsed());
                             let _ = done.send(());
                         }
                     }

@@ -183,7 +183,7 @@ impl Network {
             let (link, counters) = (self.shared.link(&key), self.shared.counters(&key));
             members.push(Member {
                 connected: link.is_some() || key == self.identity().key(),
-                round_trip: link.and_then(|link| link.round_trip()),
+                round_trip: link.and_then(|link| link.gauge.round_trip()),
                 traffic: Traffic {
                     sent: counters.sent.load(Relaxed),
                     received: counters.received.load(Relaxed),
@@ -233,7 +233,13 @@ impl Network {
 
     /// The measured delay to a connected member and back.
     pub fn round_trip(&self, peer: &PeerName) -> Option<Duration> {
-        self.shared.link(&self.key_of(peer).ok()?)?.round_trip()
+        self.shared.link(&self.key_of(peer).ok()?)?.gauge.round_trip()
+    }
+
+    /// The bytes a second that a connected member has been seen to deliver. It is known once a
+    /// stream from it has carried half a megabyte, and errs low: a slow query looks like a slow link.
+    pub fn bandwidth(&self, peer: &PeerName) -> Option<f64> {
+        self.shared.link(&self.key_of(peer).ok()?)?.gauge.bandwidth()
     }
 
     /// What happens from now on. Subscribe first, then look at [`Self::members`] for what already

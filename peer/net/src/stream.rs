@@ -3,6 +3,7 @@
 use std::future::Future;
 use std::io;
 use std::sync::Arc;
+use std::time::Instant;
 
 use bytes::{Buf, Bytes, BytesMut};
 use futures::io::{ReadHalf, WriteHalf};
@@ -11,6 +12,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::sync::OwnedSemaphorePermit;
 
+use crate::gauge::Flow;
 use crate::link::Link;
 use crate::{Error, PeerName, PublicKey, Result};
 
@@ -23,7 +25,7 @@ const FAIL: u8 = 2;
 const HEADER: usize = 5;
 const CHUNK: usize = 64 * 1024;
 /// What yamux lets a stream send before the other end has granted anything.
-const FREE_CREDIT: u64 = 256 * 1024;
+pub(crate) const FREE_CREDIT: u64 = 256 * 1024;
 
 /// Frames in both directions between two members, with back-pressure.
 ///
@@ -47,6 +49,7 @@ impl Stream {
             buffer: BytesMut::new(),
             filled: 0,
             received: 0,
+            flow: Flow::default(),
             limit: MAX_FRAME,
             ended: false,
             _permit: permit,
@@ -159,6 +162,7 @@ pub struct Receiver {
     buffer: BytesMut,
     filled: usize,
     received: u64,
+    flow: Flow,
     pub(crate) limit: usize,
     ended: bool,
     _permit: Option<Arc<OwnedSemaphorePermit>>,
@@ -248,6 +252,9 @@ impl Receiver {
         self.filled += count;
         self.received += count as u64;
         self.link.count_received(count);
+        if let Some(rate) = self.flow.sample(self.received, Instant::now) {
+            self.link.gauge.note_rate(rate);
+        }
         Ok(())
     }
 }
