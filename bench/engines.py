@@ -102,8 +102,13 @@ class Axml(Server):
         super().__init__(home, timeout)
         self.binary, self.options = binary, options or ("--name", "bench", "--listen", "127.0.0.1:0")
 
+    def folder(self) -> Path:
+        """Where the next start keeps its data."""
+        return self.home / f"peer-{time.monotonic_ns()}"
+
     def start(self) -> None:
-        folder = self.home / f"peer-{time.monotonic_ns()}"
+        folder = self.folder()
+        (folder / "api.json").unlink(missing_ok=True)
         command = [str(self.binary), "serve", "--dir", str(folder), "--http", "127.0.0.1:0", *self.options]
         api = self.launch(command, lambda: json.loads((folder / "api.json").read_text()))
         self.token = api["token"]
@@ -145,9 +150,12 @@ class BaseX(Server):
         jar = os.environ.get("BASEX_JAR", "/usr/share/java/basex.jar")
         command = ["java", "-Xmx3g", f"-Dorg.basex.path={self.home}", "-cp", jar]
         command += ["org.basex.BaseXServer", f"-n{host}", f"-p{port}", "-z"]
-        self.socket = self.launch(command, lambda: socket.create_connection((host, port), START_SECONDS))
+        self.sign_in(self.launch(command, lambda: socket.create_connection((host, port), START_SECONDS)))
+
+    def sign_in(self, connection: socket.socket) -> None:
+        """Makes a new connection the one in use, by digest login with the account that every installation has."""
+        self.socket = connection
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        # Digest login, with the account that every new installation has.
         realm, nonce = self.receive(1)[0].split(":")
         digest = f"admin:{realm}:admin"
         for suffix in ("", nonce):
