@@ -3,8 +3,9 @@
 //! Streams pass straight between a connection's task and their users, so the swarm's task is not
 //! on the path of a request.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::convert::Infallible;
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll};
@@ -21,6 +22,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::PublicKey;
+use crate::route::{Route, is_circuit, socket_of};
 
 const PROTOCOL: StreamProtocol = StreamProtocol::new("/axml/1");
 
@@ -28,19 +30,25 @@ const PROTOCOL: StreamProtocol = StreamProtocol::new("/axml/1");
 /// receive window allows.
 pub(crate) const MAX_STREAMS: usize = 4096;
 
-/// An encrypted connection to a key, which may yet turn out to be a stranger's.
+/// An encrypted connection to a key, which may yet turn out to be a stranger's. Dropping it
+/// closes it.
+#[derive(Debug)]
 pub(crate) struct Connection {
     pub id: ConnectionId,
     pub key: PublicKey,
+    pub route: Route,
+    /// This end speaks first. Of the two ends that punch a hole, only one does.
+    pub dialled: bool,
     pub opener: Opener,
     pub inbound: mpsc::Receiver<Stream>,
     /// Until this is set, only the first stream is taken, so a stranger cannot pile up unread data.
     pub trusted: Arc<AtomicBool>,
     /// Cancelled when the connection ends. Cancelling it ends the connection.
     pub closed: CancellationToken,
+    _hang_up: DropGuard,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub(crate) struct Opener(mpsc::Sender<oneshot::Sender<Stream>>);
 
 impl Opener {
@@ -53,17 +61,36 @@ impl Opener {
 
 #[derive(Default)]
 pub(crate) struct Behaviour {
-    established: VecDeque<Connection>,
+    events: VecDeque<ToSwarm<Connection, Infallible>>,
+    /// libp2p names a circuit's relay only by its address.
+    direct: HashMap<ConnectionId, (SocketAddr, PublicKey)>,
 }
 
 impl Behaviour {
+    /// Offers an address to hole punching.
+    pub fn seen_at(&mut self, address: SocketAddr) {
+        self.events.push_back(ToSwarm::NewExternalAddrCandidate(Route::direct(address).multiaddr()));
+    }
+
+    fn route(&mut self, id: ConnectionId, key: PublicKey, far_end: &Multiaddr) -> Option<Route> {
+        let address = socket_of(far_end)?;
+        if is_circuit(far_end) {
+            let (_, relay) = self.direct.values().find(|(known, _)| *known == address)?;
+            return Some(Route { address, relay: Some(*relay) });
+        }
+        self.direct.insert(id, (address, key));
+        Some(Route::direct(address))
+    }
+
     fn handler(
         &mut self,
         id: ConnectionId,
         peer: PeerId,
+        far_end: &Multiaddr,
         dialled: bool,
     ) -> Result<Handler, ConnectionDenied> {
         let key = PublicKey::of(peer).ok_or_else(|| ConnectionDenied::new("not an Ed25519 key"))?;
+        let route = self.route(id, key, far_end).ok_or_else(|| ConnectionDenied::new("its relay is gone"))?;
         let (opener, requests) = mpsc::channel(MAX_STREAMS);
         let (arrivals, inbound) = mpsc::channel(MAX_STREAMS);
         let closed = CancellationToken::new();
@@ -75,7 +102,17 @@ impl Behaviour {
             first: true,
             _closed: closed.clone().drop_guard(),
         };
-        self.established.push_back(Connection { id, key, opener: Opener(opener), inbound, trusted, closed });
+        self.events.push_back(ToSwarm::GenerateEvent(Connection {
+            id,
+            key,
+            route,
+            dialled,
+            opener: Opener(opener),
+            inbound,
+            trusted,
+            _hang_up: closed.clone().drop_guard(),
+            closed,
+        }));
         Ok(handler)
     }
 }
@@ -88,31 +125,35 @@ impl NetworkBehaviour for Behaviour {
         &mut self,
         id: ConnectionId,
         peer: PeerId,
-        _: &Multiaddr,
-        _: &Multiaddr,
+        local: &Multiaddr,
+        remote: &Multiaddr,
     ) -> Result<Handler, ConnectionDenied> {
-        self.handler(id, peer, false)
+        self.handler(id, peer, if is_circuit(local) { local } else { remote }, false)
     }
 
     fn handle_established_outbound_connection(
         &mut self,
         id: ConnectionId,
         peer: PeerId,
-        _: &Multiaddr,
-        _: Endpoint,
+        address: &Multiaddr,
+        role: Endpoint,
         _: PortUse,
     ) -> Result<Handler, ConnectionDenied> {
-        self.handler(id, peer, true)
+        self.handler(id, peer, address, role.is_dialer())
     }
 
     fn on_connection_handler_event(&mut self, _: PeerId, _: ConnectionId, event: Infallible) {
         match event {}
     }
 
-    fn on_swarm_event(&mut self, _: FromSwarm) {}
+    fn on_swarm_event(&mut self, event: FromSwarm) {
+        if let FromSwarm::ConnectionClosed(closed) = event {
+            self.direct.remove(&closed.connection_id);
+        }
+    }
 
     fn poll(&mut self, _: &mut Context<'_>) -> Poll<ToSwarm<Connection, Infallible>> {
-        self.established.pop_front().map_or(Poll::Pending, |new| Poll::Ready(ToSwarm::GenerateEvent(new)))
+        self.events.pop_front().map_or(Poll::Pending, Poll::Ready)
     }
 }
 

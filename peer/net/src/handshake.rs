@@ -1,6 +1,6 @@
 //! The first exchange on a connection, which decides whether the caller is, or becomes, a member.
 
-use std::collections::HashSet;
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -9,10 +9,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::behaviour::Connection;
 use crate::identity::random;
-use crate::link::Link;
-use crate::roster::{Entry, EntryId};
+use crate::link::{Control, Link};
+use crate::roster::{Digest, Entry, Known};
+use crate::route::Scope;
+use crate::saved::Saved;
 use crate::shared::{Shared, now};
-use crate::swarm::DIAL_TIMEOUT;
 use crate::ticket::Secret;
 use crate::{Error, MAX_FRAME, PeerName, PublicKey, Result, Stream};
 
@@ -21,6 +22,7 @@ const MAX_GREETING: usize = 1 << 20;
 
 #[derive(Serialize, Deserialize)]
 enum Greeting {
+    /// With the caller's credentials, and followed by the digest of its roster.
     Member(Vec<Entry>),
     Newcomer {
         name: PeerName,
@@ -32,10 +34,18 @@ enum Greeting {
 
 #[derive(Serialize, Deserialize)]
 enum Verdict {
-    /// With the entries that the caller lacks.
+    /// With the entries that the caller may lack, and followed by a [`Postscript`].
     Welcome(Vec<Entry>),
     /// With the proof, if the caller was once a member.
     Refused { reason: String, proof: Vec<Entry> },
+}
+
+#[derive(Serialize, Deserialize)]
+struct Postscript {
+    /// If the rosters differ, the caller sends its news next, and neither end uses the link before.
+    in_step: bool,
+    /// Where the call came from, unless it was relayed.
+    seen_at: Option<SocketAddr>,
 }
 
 /// What this peer has to say on a connection that it dialled.
@@ -50,37 +60,59 @@ pub(crate) async fn call(
     name: PeerName,
     purpose: Purpose,
 ) -> Result<Arc<Link>> {
-    let hang_up = connection.closed.clone().drop_guard();
     let link = Link::new(&connection, shared.counters(&connection.key));
     link.set_name(name);
-    let mut known = HashSet::new();
-    let greeting = match purpose {
-        Purpose::Reconnect => Greeting::Member(shared.read(|saved| saved.roster.news(&mut known))),
-        Purpose::Join(secret) => Greeting::Newcomer { name: shared.name.clone(), secret },
-    };
+    let (credentials, digest, all) = shared.read(|saved| {
+        let roster = &saved.roster;
+        (roster.credentials(&shared.identity.key()), roster.digest(), roster.all_known())
+    });
+    let mut known = Known::default();
     let mut control = link.open().await?;
-    control.sender.send_message(&greeting).await?;
-    match control.receiver.expect_message().await? {
-        Verdict::Welcome(entries) => {
-            known.extend(entries.iter().map(Entry::id));
-            match purpose {
-                Purpose::Reconnect => drop(shared.learn(&link.key, entries)?),
-                Purpose::Join(_) => shared.enter(&link.key, entries)?,
-            }
+    match purpose {
+        Purpose::Reconnect => {
+            known.extend(&credentials);
+            control.sender.send_message(&(Greeting::Member(credentials), digest)).await?;
         }
+        Purpose::Join(secret) => {
+            control.sender.send_message(&Greeting::Newcomer { name: shared.name.clone(), secret }).await?;
+        }
+    }
+    let (verdict, postscript) = control.receiver.expect_extended::<Verdict, Postscript>().await?;
+    let entries = match verdict {
+        Verdict::Welcome(entries) => entries,
         Verdict::Refused { reason, proof } => {
             shared.learn(&link.key, proof)?;
             return Err(Error::Refused(reason));
         }
+    };
+    known.extend(&entries);
+    match purpose {
+        Purpose::Join(_) => shared.enter(&link.key, entries)?,
+        Purpose::Reconnect if postscript.as_ref().is_some_and(|postscript| postscript.in_step) => known = all,
+        Purpose::Reconnect => {
+            shared.learn(&link.key, entries)?;
+            let news = shared.read(|saved| saved.roster.news(&mut known));
+            control.sender.send_message(&Control::News(news)).await?;
+        }
     }
-    link.start(shared.clone(), connection.inbound, control, known);
-    hang_up.disarm();
+    if let Some(address) = postscript.and_then(|postscript| postscript.seen_at) {
+        note_outside_address(shared, address).await;
+    }
+    link.start(shared.clone(), connection, control, known);
     Ok(link)
+}
+
+/// The call may have left from another port than the listening one, which most NATs map to itself.
+async fn note_outside_address(shared: &Shared, seen_at: SocketAddr) {
+    let listen = shared.read(|saved| saved.listen);
+    if Scope::of(&seen_at).min(Scope::of(&listen)) > Scope::Machine {
+        shared.dialler.seen_at(seen_at).await;
+        shared.dialler.seen_at(SocketAddr::new(seen_at.ip(), listen.port())).await;
+    }
 }
 
 /// Hands a member the roster in which this peer has left. It answers only once that is on its disk.
 pub(crate) async fn say_goodbye(shared: &Shared, connection: Connection, entries: Vec<Entry>) -> Result<()> {
-    let _hang_up = connection.closed.clone().drop_guard();
     let mut control = Link::new(&connection, shared.counters(&connection.key)).open().await?;
     control.sender.send_message(&Greeting::Goodbye(entries)).await?;
     match control.receiver.expect_message().await? {
@@ -89,44 +121,50 @@ pub(crate) async fn say_goodbye(shared: &Shared, connection: Connection, entries
     }
 }
 
-pub(crate) async fn answer(shared: Arc<Shared>, mut connection: Connection) {
-    let hang_up = connection.closed.clone().drop_guard();
-    let greeted = tokio::time::timeout(2 * DIAL_TIMEOUT, hear_out(&shared, &mut connection)).await;
-    if let Ok(Some((link, control, known))) = greeted {
-        link.start(shared, connection.inbound, control, known);
-        hang_up.disarm();
-    }
-}
-
-async fn hear_out(
-    shared: &Arc<Shared>,
-    connection: &mut Connection,
-) -> Option<(Arc<Link>, Stream, HashSet<EntryId>)> {
+pub(crate) async fn answer(shared: &Arc<Shared>, mut connection: Connection) -> Option<()> {
     let key = connection.key;
-    let link = Link::new(connection, shared.counters(&key));
+    let link = Link::new(&connection, shared.counters(&key));
     let mut control = Stream::new(connection.inbound.recv().await?, link.clone(), None);
     control.receiver.limit = MAX_GREETING;
-    let mut known = HashSet::new();
-    let outcome = match control.receiver.expect_message().await.ok()? {
+    let mut known = Known::default();
+    let (greeting, digest) = control.receiver.expect_extended::<Greeting, Digest>().await.ok()?;
+    let outcome = match greeting {
         Greeting::Member(entries) | Greeting::Goodbye(entries) => {
-            known.extend(entries.iter().map(Entry::id));
+            known.extend(&entries);
             shared.learn(&key, entries).map(drop)
         }
         Greeting::Newcomer { name, secret } => admit(shared, key, name, &secret),
     };
     let seated = outcome.and_then(|()| {
-        let seat = shared.read(|saved| {
-            Some((saved.roster.seats().get(&key)?.name.clone(), saved.roster.news(&mut known)))
+        let seat = shared.read(|Saved { roster, .. }| {
+            let in_step = digest == Some(roster.digest());
+            if in_step {
+                known = roster.all_known();
+            }
+            Some((roster.seats().get(&key)?.name.clone(), roster.news(&mut known), in_step))
         });
         seat.ok_or_else(|| Error::Refused("it does not count this peer as a member".into()))
     });
     match seated {
-        Ok((name, news)) => {
+        Ok((name, news, in_step)) => {
             link.set_name(name);
             control.receiver.limit = MAX_FRAME;
             connection.trusted.store(true, Ordering::Release);
-            control.sender.send_message(&Verdict::Welcome(news)).await.ok()?;
-            Some((link, control, known))
+            let seen_at = connection.route.is_direct().then_some(connection.route.address);
+            control
+                .sender
+                .send_message(&(Verdict::Welcome(news), Postscript { in_step, seen_at }))
+                .await
+                .ok()?;
+            if digest.is_some() && !in_step {
+                let Control::News(entries) = control.receiver.expect_message().await.ok()? else {
+                    return None;
+                };
+                known.extend(&entries);
+                shared.learn(&key, entries).ok()?;
+            }
+            link.start(shared.clone(), connection, control, known);
+            Some(())
         }
         Err(error) => {
             let reason = match error {

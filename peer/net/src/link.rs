@@ -1,30 +1,28 @@
-//! One connection to a member: its streams, its signs of life, and the roster kept in step over it.
+//! One connection to a member: its streams, and the roster kept in step over it.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::VecDeque;
 use std::fmt::Display;
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
-use tokio::sync::{Semaphore, mpsc, oneshot};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
 use crate::behaviour::{Connection, MAX_STREAMS, Opener};
+use crate::contact::Counters;
 use crate::gauge::Gauge;
-use crate::roster::{Entry, EntryId};
-use crate::shared::{Counters, Shared};
+use crate::pulse::Pulse;
+use crate::roster::{Entry, Known, Roster};
+use crate::route::{Route, Scope};
+use crate::shared::Shared;
 use crate::swarm::DIAL_TIMEOUT;
-use crate::{Error, PeerName, PublicKey, Receiver, Result, Sender, Stream};
+use crate::{Error, PeerName, PublicKey, Result, Stream};
 
-/// Silence is counted in ticks, so that a pause of this process is not blamed on the other.
-const TICK: Duration = Duration::from_millis(250);
-const PROBE_WHEN_AWAITED: u32 = 3;
-const PROBE_WHEN_IDLE: u32 = 120;
-const GIVE_UP_AFTER_PROBE: u32 = 12;
-/// The ticks at which a new link is timed. One sample is not enough: a peer that has just started is busy.
-const MEASURE_AT: [u32; 3] = [0, 1, 4];
+/// How often a relayed link that has a direct one beside it offers to close.
+const OFFER_TO_CLOSE: Duration = Duration::from_secs(2);
 
 /// Each side may open a little under half of what the connection can carry.
 const MAX_OPENED: usize = MAX_STREAMS / 2 - 48;
@@ -33,23 +31,26 @@ const MAX_OPENED: usize = MAX_STREAMS / 2 - 48;
 type Settled = oneshot::Sender<()>;
 
 #[derive(Serialize, Deserialize)]
-enum Control {
+pub(crate) enum Control {
     News(Vec<Entry>),
     Ping,
     Pong,
+    /// The sender has no more use for this relayed link. The receiver closes it if it has none either.
+    Spare,
 }
 
 pub(crate) struct Link {
     pub key: PublicKey,
+    pub route: Route,
     pub closed: CancellationToken,
     name: OnceLock<PeerName>,
     opener: Opener,
     permits: Arc<Semaphore>,
     pub counters: Arc<Counters>,
     born: Instant,
-    waiters: AtomicUsize,
-    heard: AtomicBool,
-    frozen: AtomicBool,
+    /// The control stream is one.
+    streams: AtomicUsize,
+    pub pulse: Pulse,
     pub gauge: Gauge,
     pings: OnceLock<mpsc::Sender<Settled>>,
 }
@@ -59,31 +60,35 @@ pub(crate) struct Waiting(Arc<Link>);
 
 impl Drop for Waiting {
     fn drop(&mut self) {
-        self.0.waiters.fetch_sub(1, Relaxed);
+        self.0.pulse.stop_waiting();
     }
 }
 
-/// All links tick together, so that an idle peer wakes as seldom with fifty members as with one.
-async fn next_tick() {
-    static ORIGIN: OnceLock<tokio::time::Instant> = OnceLock::new();
-    let origin = *ORIGIN.get_or_init(tokio::time::Instant::now);
-    let ticks = origin.elapsed().as_millis() / TICK.as_millis() + 1;
-    tokio::time::sleep_until(origin + Duration::from_millis((ticks * TICK.as_millis()) as u64)).await;
+/// Held by a stream for as long as either half lives.
+pub(crate) struct Lease {
+    link: Arc<Link>,
+    _permit: Option<OwnedSemaphorePermit>,
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        self.link.streams.fetch_sub(1, Relaxed);
+    }
 }
 
 impl Link {
     pub fn new(connection: &Connection, counters: Arc<Counters>) -> Arc<Self> {
         Arc::new(Self {
             key: connection.key,
+            route: connection.route,
             closed: connection.closed.clone(),
             name: OnceLock::new(),
             opener: connection.opener.clone(),
             permits: Arc::new(Semaphore::new(MAX_OPENED)),
             counters,
             born: Instant::now(),
-            waiters: AtomicUsize::new(0),
-            heard: AtomicBool::new(true),
-            frozen: AtomicBool::new(false),
+            streams: AtomicUsize::new(0),
+            pulse: Pulse::default(),
             gauge: Gauge::default(),
             pings: OnceLock::new(),
         })
@@ -123,12 +128,31 @@ impl Link {
     }
 
     pub fn waiting(self: &Arc<Self>) -> Waiting {
-        self.waiters.fetch_add(1, Relaxed);
+        self.pulse.start_waiting();
         Waiting(self.clone())
     }
 
-    pub fn heard(&self) {
-        self.heard.store(true, Relaxed);
+    pub fn lease(self: &Arc<Self>, permit: Option<OwnedSemaphorePermit>) -> Lease {
+        self.streams.fetch_add(1, Relaxed);
+        Lease { link: self.clone(), _permit: permit }
+    }
+
+    /// Makes the link a last resort until it answers a probe, and closes it if it does not.
+    pub fn doubt(&self) {
+        self.pulse.set_doubted(true);
+        self.probe();
+    }
+
+    fn probe(&self) {
+        if let Some(pings) = self.pings.get() {
+            let _ = pings.try_send(oneshot::channel().0);
+        }
+    }
+
+    /// The route through this member to others. One that listens only on loopback is not used so.
+    pub fn as_relay(&self, roster: &Roster) -> Option<Route> {
+        let is_outward = Scope::widest(&roster.seats().get(&self.key)?.addresses) > Scope::Machine;
+        (is_outward && self.route.is_direct()).then_some(Route { relay: Some(self.key), ..self.route })
     }
 
     pub fn count_sent(&self, bytes: usize) {
@@ -137,20 +161,16 @@ impl Link {
 
     pub fn count_received(&self, bytes: usize) {
         self.counters.received.fetch_add(bytes as u64, Relaxed);
-        self.heard();
+        self.pulse.heard();
     }
 
     pub fn is_twin_of(&self, other: &Link) -> bool {
-        self.born < other.born + DIAL_TIMEOUT
-    }
-
-    pub fn is_frozen(&self) -> bool {
-        self.frozen.load(Relaxed)
+        self.route.relay == other.route.relay && self.born < other.born + DIAL_TIMEOUT
     }
 
     pub fn broken(&self) -> Error {
         let peer = self.name().clone();
-        if self.is_frozen() {
+        if self.pulse.is_frozen() {
             Error::Unreachable { peer, reason: "it stopped answering".into() }
         } else if self.closed.is_cancelled() {
             Error::Unreachable { peer, reason: "the connection was lost".into() }
@@ -168,63 +188,46 @@ impl Link {
     pub fn start(
         self: &Arc<Self>,
         shared: Arc<Shared>,
-        mut inbound: mpsc::Receiver<libp2p::Stream>,
+        mut connection: Connection,
         control: Stream,
-        known: HashSet<EntryId>,
+        known: Known,
     ) {
         let (pings, requests) = mpsc::channel(16);
-        let _ = self.pings.set(pings.clone());
+        let _ = self.pings.set(pings);
         shared.attach(self.clone());
         let link = self.clone();
         tokio::spawn(async move {
             let dispatch = async {
-                while let Some(raw) = inbound.recv().await {
+                while let Some(raw) = connection.inbound.recv().await {
                     tokio::spawn(shared.clone().dispatch(Stream::new(raw, link.clone(), None)));
                 }
             };
-            let (sender, receiver) = control.split();
             tokio::select! {
-                _ = link.converse(&shared, sender, receiver, requests, known) => {}
-                () = link.monitor(pings) => {}
+                _ = link.converse(&shared, control, requests, known) => {}
+                () = link.pulse.watch(|| link.probe()) => {}
                 () = dispatch => {}
             }
-            link.closed.cancel();
+            drop(connection);
             shared.detach(&link);
         });
     }
 
-    /// Returns when the peer has been silent for too long.
-    async fn monitor(&self, pings: mpsc::Sender<Settled>) {
-        let probe = || drop(pings.try_send(oneshot::channel().0));
-        let mut age = 0u32;
-        let (mut silent, mut probed_at) = (0, None);
-        while probed_at.is_none_or(|at| silent < at + GIVE_UP_AFTER_PROBE) {
-            if age > 0 {
-                next_tick().await;
-            }
-            if MEASURE_AT.contains(&age) {
-                probe();
-            }
-            age = age.saturating_add(1);
-            silent += 1;
-            let patience = if self.waiters.load(Relaxed) > 0 { PROBE_WHEN_AWAITED } else { PROBE_WHEN_IDLE };
-            if self.heard.swap(false, Relaxed) {
-                (silent, probed_at) = (0, None);
-            } else if probed_at.is_none() && silent >= patience {
-                probed_at = Some(silent);
-                probe();
-            }
-        }
-        self.frozen.store(true, Relaxed);
+    /// Whether this is a relayed link that a direct one has taken over from.
+    fn is_bypassed(&self, shared: &Shared) -> bool {
+        !self.route.is_direct() && shared.direct_link(&self.key).is_some()
+    }
+
+    fn is_spare(&self, shared: &Shared) -> bool {
+        let is_unused = self.streams.load(Relaxed) == 1 && !self.pulse.is_awaited();
+        is_unused && shared.link(&self.key).is_some_and(|best| best.route.is_direct())
     }
 
     async fn converse(
         &self,
         shared: &Arc<Shared>,
-        mut sender: Sender,
-        mut receiver: Receiver,
+        Stream { mut sender, mut receiver }: Stream,
         mut requests: mpsc::Receiver<Settled>,
-        mut known: HashSet<EntryId>,
+        mut known: Known,
     ) -> Result<()> {
         let mut changes = shared.changes.subscribe();
         let mut unanswered: VecDeque<(Instant, Settled)> = VecDeque::new();
@@ -246,13 +249,19 @@ impl Link {
                     unanswered.push_back((Instant::now(), done));
                     next = Some(Control::Ping);
                 }
+                () = tokio::time::sleep(OFFER_TO_CLOSE), if self.is_bypassed(shared) => {
+                    next = self.is_spare(shared).then_some(Control::Spare);
+                }
                 frame = receiver.recv_idle() => match receiver.decode(&frame?.unwrap_or_default())? {
                     Control::News(entries) => {
-                        known.extend(entries.iter().map(Entry::id));
+                        known.extend(&entries);
                         shared.learn(&self.key, entries)?;
                     }
                     Control::Ping => next = Some(Control::Pong),
+                    Control::Spare if self.is_bypassed(shared) && self.is_spare(shared) => return Ok(()),
+                    Control::Spare => {}
                     Control::Pong => {
+                        self.pulse.set_doubted(false);
                         if let Some((sent, done)) = unanswered.pop_front() {
                             self.gauge.note_round_trip(sent.elapsed());
                             let _ = done.send(());

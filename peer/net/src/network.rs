@@ -7,23 +7,20 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use futures::future::join_all;
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::runtime::Handle;
-use tokio::sync::{Semaphore, broadcast, mpsc, watch};
+use tokio::sync::{broadcast, mpsc, watch};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use crate::behaviour::Connection;
 use crate::identity::random;
 use crate::link::Link;
-use crate::roster::Roster;
+use crate::roster::{Former, Roster};
 use crate::saved::Saved;
 use crate::shared::{Shared, now};
-use crate::{Error, Identity, PeerName, PublicKey, Result, Stream, Ticket, dial, handshake, swarm};
+use crate::{Error, Identity, PeerName, PublicKey, Result, Stream, Ticket, dial, swarm, upkeep};
 
-/// Connections that have yet to show that they are from a member.
-const MAX_UNGREETED: usize = 256;
 /// How long a starting peer waits for members that are slow to answer.
 const START_PATIENCE: Duration = Duration::from_secs(1);
 
@@ -38,6 +35,8 @@ pub struct Config {
     pub listen: Option<SocketAddr>,
     /// What members should dial, if not `listen`.
     pub advertise: Vec<SocketAddr>,
+    /// Whether to look for members on the local network, and show there. Off if never given.
+    pub mdns: Option<bool>,
     pub join: Option<Ticket>,
 }
 
@@ -67,6 +66,8 @@ pub struct Member {
     pub addresses: Vec<SocketAddr>,
     /// True of this peer itself.
     pub connected: bool,
+    /// The member that its link goes through, if that is not direct.
+    pub relay: Option<PeerName>,
     pub round_trip: Option<Duration>,
     pub traffic: Traffic,
 }
@@ -96,12 +97,14 @@ impl Network {
         let stop = CancellationToken::new();
         let guard = Arc::new(stop.clone().drop_guard());
         let address = saved.listen;
-        let listening = swarm::start(&identity, address, stop.clone())
+        let listening = swarm::start(&identity, address, saved.mdns, stop.clone())
             .await
             .map_err(|cause| Error::Listen { address, cause })?;
         saved.listen = listening.bound;
-        let addresses =
-            if saved.advertise.is_empty() { listening.addresses } else { saved.advertise.clone() };
+        let addresses = match saved.advertise.is_empty() {
+            true => listening.dialler.interfaces.borrow().iter().copied().collect(),
+            false => saved.advertise.clone(),
+        };
         saved.roster.inherit(&identity);
         saved.roster.locate(&identity, &addresses);
         // A newcomer that is turned away stays free to try again under another name.
@@ -112,22 +115,24 @@ impl Network {
             name: saved.name.clone(),
             identity,
             dir: config.dir,
-            addresses,
+            addresses: Mutex::new(addresses),
             dialler: listening.dialler,
             runtime: Handle::current(),
             stop: stop.clone(),
             saved: RwLock::new(saved),
             contacts: Default::default(),
+            keeping: false.into(),
             acceptors: watch::Sender::default(),
             changes: watch::Sender::default(),
             events: broadcast::Sender::new(1024),
         });
-        tokio::spawn(answer_callers(shared.clone(), listening.callers));
+        tokio::spawn(upkeep::heed(shared.clone(), listening.notices));
         let network = Self { shared, _stop: guard };
         if let Some(ticket) = &config.join {
             network.join(ticket).await?;
         }
         network.shared.keep_members_connected();
+        tokio::spawn(upkeep::follow_interfaces(network.shared.clone()));
         let others = network.others();
         let _ =
             tokio::time::timeout(START_PATIENCE, join_all(others.iter().map(|peer| network.connect(peer))))
@@ -179,23 +184,29 @@ impl Network {
     pub fn members(&self) -> Vec<Member> {
         let seats = self.shared.read(|saved| saved.roster.seats().clone());
         let mut members = Vec::new();
-        for (key, seat) in seats {
+        for (&key, seat) in &seats {
             let (link, counters) = (self.shared.link(&key), self.shared.counters(&key));
             members.push(Member {
                 connected: link.is_some() || key == self.identity().key(),
+                relay: link.as_ref().and_then(|link| Some(seats.get(&link.route.relay?)?.name.clone())),
                 round_trip: link.and_then(|link| link.gauge.round_trip()),
                 traffic: Traffic {
                     sent: counters.sent.load(Relaxed),
                     received: counters.received.load(Relaxed),
                 },
                 origin: seat.origin,
-                name: seat.name,
-                addresses: seat.addresses,
+                name: seat.name.clone(),
+                addresses: seat.addresses.clone(),
                 key,
             });
         }
         members.sort_by(|a, b| a.name.cmp(&b.name));
         members
+    }
+
+    /// The keys that were once admitted, and that are neither members now nor replaced.
+    pub fn former_members(&self) -> Vec<Former> {
+        self.shared.read(|saved| saved.roster.former().to_vec())
     }
 
     /// The names of the other members, in order.
@@ -261,7 +272,7 @@ impl Network {
         if key == self.identity().key() {
             return Err(Error::Refused(format!("{peer} is this peer, which does not dial itself")));
         }
-        let seat = self.shared.read(|saved| saved.roster.seats().get(&key).cloned());
+        let seat = self.shared.seat(&key);
         dial::connect(&self.shared, key, seat.ok_or_else(|| Error::UnknownPeer(peer.clone()))?).await
     }
 
@@ -302,7 +313,7 @@ impl Network {
         Ok(Ticket {
             sponsor: self.name().clone(),
             key: self.identity().key(),
-            addresses: self.shared.addresses.clone(),
+            addresses: self.shared.addresses.lock().clone(),
             secret,
         })
     }
@@ -360,6 +371,7 @@ fn recall(config: &Config, identity: &Identity) -> Result<Saved> {
             advertise: Vec::new(),
             roster: Roster::found(identity, name.clone(), random()),
             invitations: Default::default(),
+            mdns: false,
         },
         (None, None) => return Err(Error::Refused("a new peer needs a name: give --name NAME".into())),
     };
@@ -369,22 +381,6 @@ fn recall(config: &Config, identity: &Identity) -> Result<Saved> {
     if config.listen.is_some() || !config.advertise.is_empty() {
         saved.advertise.clone_from(&config.advertise);
     }
+    saved.mdns = config.mdns.unwrap_or(saved.mdns);
     Ok(saved)
-}
-
-/// Ends when the swarm's task does.
-async fn answer_callers(shared: Arc<Shared>, mut callers: mpsc::Receiver<Connection>) {
-    let room = Arc::new(Semaphore::new(MAX_UNGREETED));
-    while let Some(connection) = callers.recv().await {
-        let Ok(permit) = room.clone().try_acquire_owned() else {
-            connection.closed.cancel();
-            continue;
-        };
-        let answer = handshake::answer(shared.clone(), connection);
-        tokio::spawn(async move {
-            answer.await;
-            drop(permit);
-        });
-    }
-    shared.acceptors.send_replace(Default::default());
 }

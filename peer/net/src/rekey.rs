@@ -78,8 +78,7 @@ pub fn replace_key(dir: &Path) -> Result<PublicKey> {
     saved.seat(&old, dir)?;
     // The entries in the old key file are about to go.
     saved.write(dir)?;
-    let (new, mut known) = (Identity::generate(), HashSet::new());
-    saved.roster.news(&mut known);
+    let (new, mut known) = (Identity::generate(), saved.roster.all_known());
     saved.roster.admit(&old, saved.name.clone(), new.key(), random());
     saved.roster.remove(&new, &old.key());
     let new = succeed(&old, new, saved.roster.news(&mut known));

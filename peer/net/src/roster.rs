@@ -4,7 +4,7 @@
 //! ends one admission for good, and lists the admissions that the removed member had granted so
 //! far. Any other that it grants is void, so a removed member cannot come back under a new key.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::net::SocketAddr;
 
 use serde::{Deserialize, Serialize};
@@ -14,6 +14,8 @@ use crate::{Identity, PeerName, PublicKey, Signature};
 
 /// The hash of an entry.
 pub type EntryId = [u8; 32];
+/// The hash of a set of entries.
+pub type Digest = [u8; 32];
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 enum Change {
@@ -72,8 +74,33 @@ pub struct Seat {
     /// The first key that it had.
     pub origin: PublicKey,
     pub addresses: Vec<SocketAddr>,
+    /// Of the entry that gave the addresses.
+    serial: u64,
     /// More than one only when two members admitted the key at once.
     admissions: Vec<EntryId>,
+}
+
+/// A key that has left or been removed, or whose admission is void.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Former {
+    pub name: PeerName,
+    pub key: PublicKey,
+    /// The first key that it had.
+    pub origin: PublicKey,
+}
+
+/// What another peer has of this one's roster. It stays small, since every link keeps one.
+#[derive(Default)]
+pub struct Known {
+    /// It has the entries up to this one, which is at this index.
+    through: Option<(usize, EntryId)>,
+    besides: HashSet<EntryId>,
+}
+
+impl Known {
+    pub fn extend(&mut self, entries: &[Entry]) {
+        self.besides.extend(entries.iter().map(Entry::id));
+    }
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -82,7 +109,9 @@ pub struct Roster {
     /// Each entry follows the admission that it is signed under.
     entries: Vec<(EntryId, Entry)>,
     seats: BTreeMap<PublicKey, Seat>,
+    former: Vec<Former>,
     successions: Successions,
+    digest: Digest,
 }
 
 impl Roster {
@@ -95,6 +124,10 @@ impl Roster {
         &self.seats
     }
 
+    pub fn former(&self) -> &[Former] {
+        &self.former
+    }
+
     pub fn contains(&self, key: &PublicKey) -> bool {
         self.seats.contains_key(key)
     }
@@ -105,8 +138,51 @@ impl Roster {
     }
 
     /// The entries that are not in `known`, which then holds them.
-    pub fn news(&self, known: &mut HashSet<EntryId>) -> Vec<Entry> {
-        self.entries.iter().filter(|(id, _)| known.insert(*id)).map(|(_, entry)| entry.clone()).collect()
+    pub fn news(&self, known: &mut Known) -> Vec<Entry> {
+        let Known { through, besides } = std::mem::replace(known, self.all_known());
+        // Entries are only ever appended, unless the whole roster is replaced.
+        let through =
+            through.filter(|(index, last)| self.entries.get(*index).is_some_and(|(id, _)| id == last));
+        let later = &self.entries[through.map_or(0, |(index, _)| index + 1)..];
+        later.iter().filter(|(id, _)| !besides.contains(id)).map(|(_, entry)| entry.clone()).collect()
+    }
+
+    /// What a peer with the same digest knows.
+    pub fn all_known(&self) -> Known {
+        let through = self.entries.last().map(|(id, _)| (self.entries.len() - 1, *id));
+        Known { through, besides: HashSet::new() }
+    }
+
+    pub fn digest(&self) -> Digest {
+        self.digest
+    }
+
+    /// What shows a member's standing and address to one that has yet to hear of it.
+    pub fn credentials(&self, key: &PublicKey) -> Vec<Entry> {
+        let Some(seat) = self.seats.get(key) else { return Vec::new() };
+        let mut chain: HashSet<EntryId> = seat.admissions.iter().copied().collect();
+        for (id, entry) in self.entries.iter().rev() {
+            if chain.contains(id) {
+                chain.extend(entry.by);
+            }
+        }
+        let belongs = |(id, entry): &&(EntryId, Entry)| {
+            let by = entry.by.unwrap_or(*id);
+            match &entry.change {
+                Change::Admit { .. } => chain.contains(id),
+                Change::Locate { serial, .. } => *serial == seat.serial && seat.admissions.contains(&by),
+                Change::Remove { admission, .. } => chain.contains(admission) && chain.contains(&by),
+                Change::Inherit(_) => chain.contains(&by),
+            }
+        };
+        self.entries.iter().filter(belongs).map(|(_, entry)| entry.clone()).collect()
+    }
+
+    /// Whether this peer heard of the first member's admission after the second's.
+    pub fn is_newer(&self, first: &PublicKey, second: &PublicKey) -> bool {
+        let admitted =
+            |key| self.entries.iter().rposition(|(_, entry)| admitted_key(entry).as_ref() == Some(key));
+        admitted(first) > admitted(second)
     }
 
     /// Whether merging these would add nothing.
@@ -166,10 +242,9 @@ impl Roster {
         let Some(seat) = self.seats.get(&member.key()).filter(|seat| seat.addresses != addresses) else {
             return;
         };
-        let last = self.location(seat).map_or(0, |(serial, _)| serial);
         self.sign(
             member,
-            vec![Change::Locate { serial: last.saturating_add(1), addresses: addresses.to_vec() }],
+            vec![Change::Locate { serial: seat.serial.saturating_add(1), addresses: addresses.to_vec() }],
         );
     }
 
@@ -211,16 +286,6 @@ impl Roster {
         self.merge(changes.into_iter().map(|change| Entry::new(signer, Some(by), change)));
     }
 
-    fn location(&self, seat: &Seat) -> Option<(u64, &Vec<SocketAddr>)> {
-        let own =
-            self.entries.iter().filter(|(_, entry)| entry.by.is_some_and(|by| seat.admissions.contains(&by)));
-        own.filter_map(|(_, entry)| match &entry.change {
-            Change::Locate { serial, addresses } => Some((*serial, addresses)),
-            _ => None,
-        })
-        .max()
-    }
-
     /// Works out the seats from the entries.
     fn settle(&mut self) {
         let mut removals: HashMap<EntryId, Vec<&[EntryId]>> = HashMap::new();
@@ -256,22 +321,44 @@ impl Roster {
         claims.sort();
         standing.retain(|_, (_, key)| !successions.has_replaced(key));
         let mut seats: BTreeMap<PublicKey, Seat> = BTreeMap::new();
-        for (id, (name, key)) in standing {
-            let vacant =
-                || Seat { name: name.clone(), origin: key, addresses: Vec::new(), admissions: Vec::new() };
+        for (&id, &(name, key)) in &standing {
+            let vacant = || Seat {
+                name: name.clone(),
+                origin: key,
+                addresses: Vec::new(),
+                serial: 0,
+                admissions: Vec::new(),
+            };
             seats.entry(key).or_insert_with(vacant).admissions.push(id);
         }
-        for seat in seats.values_mut() {
-            seat.addresses = self.location(seat).map(|(_, addresses)| addresses.clone()).unwrap_or_default();
-        }
-        for (_, key, steps) in claims {
-            if let (Some(seat), Some((first, _))) = (seats.get_mut(&key), steps.first())
-                && steps.iter().all(|step| successions.upholds(*step))
+        for (_, entry) in &self.entries {
+            if let Change::Locate { serial, addresses } = &entry.change
+                && let Some(seat) = entry.by.and_then(|by| seats.get_mut(&standing.get(&by)?.1))
+                && (*serial, addresses) > (seat.serial, &seat.addresses)
             {
-                seat.origin = *first;
+                (seat.serial, seat.addresses) = (*serial, addresses.clone());
             }
         }
-        (self.seats, self.successions) = (seats, successions);
+        let upheld =
+            claims.iter().filter(|(_, _, steps)| steps.iter().all(|step| successions.upholds(*step)));
+        let origins: HashMap<_, _> =
+            upheld.filter_map(|(_, key, steps)| Some((*key, steps.first()?.0))).collect();
+        let origin = |key: &PublicKey| *origins.get(key).unwrap_or(key);
+        seats.iter_mut().for_each(|(key, seat)| seat.origin = origin(key));
+        let admitted = self.entries.iter().filter_map(|(_, entry)| match &entry.change {
+            Change::Admit { name, key, .. } => Some((*key, name)),
+            _ => None,
+        });
+        let gone: BTreeSet<_> =
+            admitted.filter(|(key, _)| !seats.contains_key(key) && !successions.has_replaced(key)).collect();
+        self.former = gone
+            .into_iter()
+            .map(|(key, name)| Former { name: name.clone(), key, origin: origin(&key) })
+            .collect();
+        let mut ids: Vec<EntryId> = self.entries.iter().map(|(id, _)| *id).collect();
+        ids.sort_unstable();
+        (self.seats, self.successions, self.digest) =
+            (seats, successions, blake3::hash(ids.as_flattened()).into());
     }
 }
 

@@ -22,6 +22,9 @@ pub(crate) struct Saved {
     pub advertise: Vec<SocketAddr>,
     pub roster: Roster,
     pub invitations: Invitations,
+    /// Stored after the rest, where the first version wrote nothing and reads nothing.
+    #[serde(skip)]
+    pub mdns: bool,
 }
 
 impl Saved {
@@ -41,7 +44,8 @@ impl Saved {
 
     fn decode(bytes: &[u8]) -> Option<Self> {
         let (sum, body) = bytes.strip_prefix(MAGIC)?.split_first_chunk::<32>()?;
-        postcard::from_bytes(body).ok().filter(|_| blake3::hash(body) == *sum)
+        let (saved, rest) = postcard::take_from_bytes(body).ok().filter(|_| blake3::hash(body) == *sum)?;
+        Some(Self { mdns: postcard::from_bytes(rest).unwrap_or(false), ..saved })
     }
 
     /// Takes in the last change of key, and refuses a key that is not this peer's.
@@ -54,7 +58,7 @@ impl Saved {
     }
 
     pub fn encode(&self) -> Vec<u8> {
-        let body = postcard::to_stdvec(self).expect("the state is plain data");
+        let body = postcard::to_stdvec(&(self, self.mdns)).expect("the state is plain data");
         [MAGIC, blake3::hash(&body).as_bytes(), &body].concat()
     }
 

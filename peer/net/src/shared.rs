@@ -4,7 +4,8 @@ use std::collections::HashMap;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, SystemTime};
 
 use parking_lot::{Mutex, RwLock};
@@ -12,48 +13,33 @@ use tokio::runtime::Handle;
 use tokio::sync::{broadcast, mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
-use crate::dial::{self, Attempt};
+use crate::contact::{Contact, Counters};
 use crate::identity::random;
 use crate::link::Link;
 use crate::roster::{Entry, Roster, Seat};
+use crate::route::Route;
 use crate::saved::Saved;
 use crate::swarm::Dialler;
 use crate::ticket::Invitations;
-use crate::{Error, Event, Identity, PeerName, PublicKey, Result, Stream};
+use crate::{Error, Event, Identity, PeerName, PublicKey, Result, Stream, upkeep};
 
 /// How long a stream waits for its protocol to be accepted, as while a peer starts.
 const AWAIT_ACCEPTOR: Duration = Duration::from_secs(5);
-
-#[derive(Default)]
-pub(crate) struct Counters {
-    pub sent: AtomicU64,
-    pub received: AtomicU64,
-}
-
-/// What is known of the way to one member.
-#[derive(Default)]
-pub(crate) struct Contact {
-    /// Two when both ends dialled at once. The newest is used.
-    links: Vec<Arc<Link>>,
-    pub counters: Arc<Counters>,
-    pub attempt: Option<Attempt>,
-    /// The last connection or dial ended by running out of time.
-    pub silent: bool,
-    /// A task redials it.
-    kept: bool,
-}
 
 /// Lock `saved` before `contacts`, and hold neither across an await.
 pub(crate) struct Shared {
     pub name: PeerName,
     pub identity: Identity,
     pub dir: PathBuf,
-    pub addresses: Vec<SocketAddr>,
+    /// What members are told to dial.
+    pub addresses: Mutex<Vec<SocketAddr>>,
     pub dialler: Dialler,
     pub runtime: Handle,
     pub stop: CancellationToken,
     pub saved: RwLock<Saved>,
     pub contacts: Mutex<HashMap<PublicKey, Contact>>,
+    /// Unset until the peer has joined, or it would dial its sponsor a second time.
+    pub keeping: AtomicBool,
     pub acceptors: watch::Sender<HashMap<String, mpsc::Sender<Stream>>>,
     /// Signalled when the roster changes or a link comes up.
     pub changes: watch::Sender<()>,
@@ -81,7 +67,7 @@ impl Shared {
             draft.invitations = Invitations::default();
         }
         draft.roster.inherit(&self.identity);
-        draft.roster.locate(&self.identity, &self.addresses);
+        draft.roster.locate(&self.identity, &self.addresses.lock());
         if draft.encode() == saved.encode() {
             return Ok(outcome);
         }
@@ -98,9 +84,16 @@ impl Shared {
         removed
             .chain(missing(&before, &saved.roster).into_iter().map(Event::Joined))
             .for_each(|event| self.emit(event));
+        for (key, seat) in before.seats().iter().filter(|(_, seat)| !seat.addresses.is_empty()) {
+            if saved.roster.seats().get(key).is_some_and(|now| now.addresses != seat.addresses) {
+                self.with_contact(*key, |contact| contact.has_moved());
+            }
+        }
         drop(saved);
+        if self.keeping.load(SeqCst) {
+            self.keep_members_connected();
+        }
         self.changes.send_replace(());
-        self.keep_members_connected();
         Ok(outcome)
     }
 
@@ -128,20 +121,24 @@ impl Shared {
         })
     }
 
+    /// After the first call, a member that joined later than this peer is given time to dial first.
     pub fn keep_members_connected(self: &Arc<Self>) {
-        let saved = self.saved.read();
-        let others = saved
-            .roster
-            .seats()
-            .iter()
-            .filter(|(key, seat)| **key != self.identity.key() && !seat.addresses.is_empty());
-        for (&key, _) in others {
+        let await_newcomers = self.keeping.swap(true, SeqCst);
+        let (roster, own) = (&self.saved.read().roster, self.identity.key());
+        *self.dialler.guests.write() = roster.seats().keys().copied().collect();
+        for (&key, _) in
+            roster.seats().iter().filter(|(key, seat)| **key != own && !seat.addresses.is_empty())
+        {
             if !self.with_contact(key, |contact| std::mem::replace(&mut contact.kept, true)) {
-                self.runtime.spawn(
-                    self.stop.clone().run_until_cancelled_owned(dial::keep_connected(self.clone(), key)),
-                );
+                let keep =
+                    upkeep::keep_connected(self.clone(), key, await_newcomers && roster.is_newer(&key, &own));
+                self.runtime.spawn(self.stop.clone().run_until_cancelled_owned(keep));
             }
         }
+    }
+
+    pub fn seat(&self, key: &PublicKey) -> Option<Seat> {
+        self.read(|saved| saved.roster.seats().get(key).cloned())
     }
 
     /// The seat of a member that is being redialled. Once there is none, redialling has ended.
@@ -162,33 +159,37 @@ impl Shared {
     }
 
     pub fn link(&self, key: &PublicKey) -> Option<Arc<Link>> {
-        self.contacts.lock().get(key)?.links.iter().rfind(|link| !link.closed.is_cancelled()).cloned()
+        self.contacts.lock().get(key)?.link().cloned()
+    }
+
+    pub fn direct_link(&self, key: &PublicKey) -> Option<Arc<Link>> {
+        self.contacts.lock().get(key)?.direct_link().cloned()
+    }
+
+    /// The routes through connected members.
+    pub fn relays(&self) -> Vec<Route> {
+        let saved = self.saved.read();
+        let contacts = self.contacts.lock();
+        contacts.values().filter_map(|contact| contact.direct_link()?.as_relay(&saved.roster)).collect()
     }
 
     pub fn attach(&self, link: Arc<Link>) {
         let name = link.name().clone();
+        let is_first_relay =
+            self.read(|saved| link.as_relay(&saved.roster)).is_some() && self.relays().is_empty();
         self.with_contact(link.key, |contact| {
-            contact.silent = false;
-            contact.counters = link.counters.clone();
-            contact.links.push(link);
+            contact.attach(link);
             self.emit(Event::Connected(name));
         });
+        if is_first_relay {
+            self.contacts.lock().values().for_each(|contact| contact.hint.notify_one());
+        }
         self.changes.send_replace(());
     }
 
     pub fn detach(&self, link: &Arc<Link>) {
         self.with_contact(link.key, |contact| {
-            contact.links.retain(|other| !Arc::ptr_eq(other, link));
-            if link.is_frozen() {
-                // Its twin from a simultaneous dial is as dead; a later link may not be.
-                contact
-                    .links
-                    .iter()
-                    .filter(|other| other.is_twin_of(link))
-                    .for_each(|twin| twin.closed.cancel());
-                contact.silent = true;
-            }
-            if contact.links.is_empty() {
+            if contact.detach(link) {
                 self.emit(Event::Disconnected(link.name().clone()));
             }
         });

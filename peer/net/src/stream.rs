@@ -13,7 +13,7 @@ use serde::de::DeserializeOwned;
 use tokio::sync::OwnedSemaphorePermit;
 
 use crate::gauge::Flow;
-use crate::link::Link;
+use crate::link::{Lease, Link};
 use crate::{Error, PeerName, PublicKey, Result};
 
 /// The largest frame. Cut long answers into frames of about 64 KB, so that they stream.
@@ -40,9 +40,9 @@ pub struct Stream {
 impl Stream {
     pub(crate) fn new(raw: libp2p::Stream, link: Arc<Link>, permit: Option<OwnedSemaphorePermit>) -> Self {
         let (reader, writer) = raw.split();
-        let permit = permit.map(Arc::new);
+        let lease = Arc::new(link.lease(permit));
         let sender =
-            Sender { writer, link: link.clone(), buffer: Vec::new(), sent: 0, _permit: permit.clone() };
+            Sender { writer, link: link.clone(), buffer: Vec::new(), sent: 0, _lease: lease.clone() };
         let receiver = Receiver {
             reader,
             link,
@@ -52,7 +52,7 @@ impl Stream {
             flow: Flow::default(),
             limit: MAX_FRAME,
             ended: false,
-            _permit: permit,
+            _lease: lease,
         };
         Self { sender, receiver }
     }
@@ -77,7 +77,7 @@ pub struct Sender {
     link: Arc<Link>,
     buffer: Vec<u8>,
     sent: u64,
-    _permit: Option<Arc<OwnedSemaphorePermit>>,
+    _lease: Arc<Lease>,
 }
 
 impl Sender {
@@ -147,7 +147,7 @@ impl Sender {
             self.sent += chunk.len() as u64;
             self.link.count_sent(chunk.len());
             if self.sent > FREE_CREDIT {
-                self.link.heard();
+                self.link.pulse.heard();
             }
         }
         Ok(())
@@ -165,7 +165,7 @@ pub struct Receiver {
     flow: Flow,
     pub(crate) limit: usize,
     ended: bool,
-    _permit: Option<Arc<OwnedSemaphorePermit>>,
+    _lease: Arc<Lease>,
 }
 
 impl Receiver {
@@ -209,6 +209,18 @@ impl Receiver {
 
     pub fn decode<T: DeserializeOwned>(&self, frame: &[u8]) -> Result<T> {
         postcard::from_bytes(frame).map_err(|error| self.link.misunderstood(error))
+    }
+
+    /// A message, and what a newer version put after it, which an older one passes over.
+    pub(crate) async fn expect_extended<T, U>(&mut self) -> Result<(T, Option<U>)>
+    where
+        T: DeserializeOwned,
+        U: DeserializeOwned,
+    {
+        let frame = self.recv().await?.unwrap_or_default();
+        let (message, rest) =
+            postcard::take_from_bytes(&frame).map_err(|error| self.link.misunderstood(error))?;
+        Ok((message, self.decode(rest).ok()))
     }
 
     /// Returns once the other end has dropped the stream or gone away, discarding what it sends.

@@ -7,7 +7,7 @@ use std::str::FromStr;
 use data_encoding::BASE32_DNSSEC;
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, PeerName, PublicKey, Result};
+use crate::{Error, PeerName, PublicKey, Result, Scope};
 
 const PREFIX: &str = "axml1";
 
@@ -26,6 +26,11 @@ impl Ticket {
     /// Where the sponsor listens.
     pub fn addresses(&self) -> &[SocketAddr] {
         &self.addresses
+    }
+
+    /// From where it can be used.
+    pub fn scope(&self) -> Scope {
+        Scope::widest(&self.addresses)
     }
 }
 

@@ -22,20 +22,31 @@ pub struct Invite {
 impl Invite {
     pub fn run(self, target: &Target) -> Outcome {
         let call = Call::post("/invite").parameter("valid", self.valid).parameter("uses", self.uses);
-        let invitation: Invitation = target.client()?.fetch(call)?;
-        writeln!(io::stdout(), "{}", invitation.ticket)?;
-        eprintln!(
-            "It admits {} until {}: axml serve --name NAME --join TICKET",
-            table::count(invitation.uses as usize, "peer"),
-            expiry(invitation.valid_seconds),
-        );
-        if invitation.loopback_only {
-            eprintln!(
-                "Only peers on this machine can use it. For others, restart this peer with --listen 0.0.0.0:PORT."
-            );
-        }
+        print_invitation(&target.client()?.fetch(call)?)?;
         Ok(ExitCode::SUCCESS)
     }
+}
+
+pub fn print_invitation(invitation: &Invitation) -> io::Result<()> {
+    writeln!(io::stdout(), "{}", invitation.ticket)?;
+    eprintln!(
+        "It admits {} until {}: axml serve --name NAME {}--join TICKET",
+        table::count(invitation.uses as usize, "peer"),
+        expiry(invitation.valid_seconds),
+        if invitation.loopback_only { "" } else { "--listen 0.0.0.0:4700 " },
+    );
+    if invitation.loopback_only {
+        eprintln!(
+            "Only peers on this machine can use it, since this peer has only loopback addresses. \
+            For others, restart it with --listen 0.0.0.0:4700."
+        );
+    } else if invitation.private_only {
+        eprintln!(
+            "Only peers on this private network can use it. For others, invite from a member with a public \
+            address, or forward a port to this peer and name it with --advertise."
+        );
+    }
+    Ok(())
 }
 
 fn expiry(valid_seconds: u64) -> String {
@@ -83,7 +94,7 @@ pub fn print(members: Vec<Member>) -> io::Result<()> {
         let round_trip = member.round_trip_ms.map_or("-".into(), |time| format!("{time:.1} ms"));
         [
             member.name,
-            member.state,
+            member.relay.map_or(member.state, |relay| format!("relayed by {relay}")),
             round_trip,
             member.key.chars().take(SHORT_KEY).collect(),
             addresses.join(" "),

@@ -2,14 +2,17 @@
 
 use std::io;
 use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use axml_net::{PeerName, Ticket};
 use tracing::Level;
 
+use super::limits::LimitArgs;
 use super::reach::ReachArgs;
-use super::{Outcome, Target, Usage, logging};
+use super::{Outcome, Target, Usage, logging, members};
+use crate::http::routes::members::Invitation;
 use crate::local::{self, registry};
 use crate::peer::Peer;
 
@@ -28,6 +31,9 @@ pub struct Serve {
     /// What other peers should dial, if not --listen (behind a port forward, say); may be repeated
     #[arg(long, value_name = "HOST:PORT", value_parser = address)]
     advertise: Vec<SocketAddr>,
+    /// Look for members on the local network by mDNS, and show there; --mdns=false ends it
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    mdns: Option<bool>,
     /// Where HTTP is served; port 0 picks a free one
     #[arg(long, value_name = "HOST:PORT", value_parser = address)]
     http: Option<SocketAddr>,
@@ -37,6 +43,9 @@ pub struct Serve {
     /// Join the network of the peer whose `axml invite` printed this ticket
     #[arg(long, value_name = "TICKET", env = "AXML_JOIN", hide_env_values = true)]
     join: Option<Ticket>,
+    /// Once ready, print a ticket as `axml invite` does
+    #[arg(long)]
+    invite: bool,
     /// The least important messages to print: error, warn, info or debug
     #[arg(long, value_name = "LEVEL", env = "AXML_LOG", default_value = "info")]
     log: Level,
@@ -48,6 +57,8 @@ pub struct Serve {
     until_stdin_closes: bool,
     #[command(flatten)]
     reach: ReachArgs,
+    #[command(flatten)]
+    limits: LimitArgs,
 }
 
 fn address(text: &str) -> Result<SocketAddr, String> {
@@ -72,45 +83,39 @@ impl Serve {
         logging::start(self.log, self.log_format);
         let runtime =
             tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(8 << 20).build()?;
-        let config = axml_net::Config {
-            dir,
-            name: self.name,
-            listen: self.listen,
-            advertise: self.advertise,
-            join: self.join,
-        };
-        let outcome = runtime.block_on(serve(config, self.reach, self.http, self.until_stdin_closes));
+        let outcome = runtime.block_on(self.serve(dir));
         runtime.shutdown_background();
         outcome.map(|()| ExitCode::SUCCESS)
     }
-}
 
-async fn serve(
-    config: axml_net::Config,
-    reach: ReachArgs,
-    http: Option<SocketAddr>,
-    until_stdin_closes: bool,
-) -> Result<()> {
-    let peer = Peer::start(config, |dir| reach.apply(dir), http).await?;
-    let interrupted = interrupted()?;
-    let name = peer.network.name();
-    let _entry = registry::register(name, &peer.dir)
-        .inspect_err(|error| tracing::warn!("commands will need --dir to find this peer: {error}"));
-    peer.announce()?;
-    tracing::info!(
-        "{name} is ready in {}: peers connect to {}, HTTP is at {}",
-        peer.dir.display(),
-        peer.network.listen_address(),
-        peer.api.url
-    );
-    let orphaned = async { tokio::io::copy(&mut tokio::io::stdin(), &mut tokio::io::sink()).await };
-    tokio::select! {
-        () = interrupted => {}
-        _ = orphaned, if until_stdin_closes => {}
+    async fn serve(self, dir: PathBuf) -> Result<()> {
+        let Self { name, listen, advertise, mdns, join, .. } = self;
+        let config = axml_net::Config { dir, name, listen, advertise, mdns, join };
+        let peer = Peer::start(config, |dir| self.reach.apply(dir), self.http).await?;
+        self.limits.apply(&peer);
+        let interrupted = interrupted()?;
+        let name = peer.network.name();
+        let _entry = registry::register(name, &peer.dir)
+            .inspect_err(|error| tracing::warn!("commands will need --dir to find this peer: {error}"));
+        peer.announce()?;
+        tracing::info!(
+            "{name} is ready in {}: peers connect to {}, HTTP is at {}",
+            peer.dir.display(),
+            peer.network.listen_address(),
+            peer.api.url
+        );
+        if self.invite {
+            members::print_invitation(&Invitation::new(&peer, None, None)?)?;
+        }
+        let orphaned = async { tokio::io::copy(&mut tokio::io::stdin(), &mut tokio::io::sink()).await };
+        tokio::select! {
+            () = interrupted => {}
+            _ = orphaned, if self.until_stdin_closes => {}
+        }
+        tokio::task::block_in_place(|| peer.stop());
+        tracing::info!("{name} has stopped");
+        Ok(())
     }
-    tokio::task::block_in_place(|| peer.stop());
-    tracing::info!("{name} has stopped");
-    Ok(())
 }
 
 /// Ctrl-C, or the request to end that service managers send. Both are caught from this call on.

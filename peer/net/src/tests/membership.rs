@@ -1,5 +1,6 @@
 use super::*;
 use crate::Error;
+use crate::saved::Saved;
 
 #[tokio::test]
 async fn members_outlive_restarts_and_the_founder() {
@@ -52,7 +53,7 @@ async fn a_stranger_reaches_no_protocol_and_learns_no_member() {
     echo(&p1);
     // The stranger counts p1 among its own members, so it dials with all the right manners.
     let stranger = site.start("stranger", None).await.unwrap();
-    let mut saved = crate::saved::Saved::read(&site.config("stranger").dir).unwrap().unwrap();
+    let mut saved = Saved::read(&site.config("stranger").dir).unwrap().unwrap();
     saved.roster.admit(stranger.identity(), name("p1"), p1.identity().key(), [0; 16]);
     saved.roster.locate(p1.identity(), &[p1.listen_address()]);
     stop(stranger).await;
@@ -86,6 +87,43 @@ async fn leaving_needs_a_witness_and_spares_those_invited() {
     until(|| p2.others() == [name("p3")] && p3.others() == [name("p2")]).await;
     stop(p3).await;
     assert!(p2.leave().await.unwrap_err().to_string().contains("no other member can be reached"));
+}
+
+#[tokio::test]
+async fn an_address_that_leads_to_another_peer_does_not_hide_the_right_one() {
+    let site = Site::new();
+    let [p1, p2] = site.network().await;
+    let listen = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let ticket = Ticket { addresses: vec![listen, p2.listen_address(), p1.listen_address()], ..invite(&p1) };
+    let config =
+        Config { name: Some(name("p3")), listen: Some(listen), join: Some(ticket), ..site.config("p3") };
+    assert_eq!(Network::start(config).await.unwrap().others(), ["p1", "p2"].map(name));
+}
+
+#[tokio::test]
+async fn a_file_without_the_later_settings_is_read() {
+    let site = Site::new();
+    let [p1, _p2] = site.network().await;
+    stop(p1).await;
+    let dir = site.config("p1").dir;
+    let saved = Saved { mdns: true, ..Saved::read(&dir).unwrap().unwrap() };
+    saved.write(&dir).unwrap();
+    assert!(Saved::read(&dir).unwrap().unwrap().mdns);
+    let body = postcard::to_stdvec(&(
+        &saved.name,
+        saved.listen,
+        &saved.advertise,
+        &saved.roster,
+        &saved.invitations,
+    ));
+    let body = body.unwrap();
+    std::fs::write(
+        dir.join("network"),
+        [&b"axml network 1\n"[..], blake3::hash(&body).as_bytes(), &body].concat(),
+    )
+    .unwrap();
+    let read = Saved::read(&dir).unwrap().unwrap();
+    assert_eq!((read.mdns, read.roster.seats()), (false, saved.roster.seats()));
 }
 
 #[tokio::test]

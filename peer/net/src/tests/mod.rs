@@ -1,6 +1,7 @@
 //! The roster alone, then real networks on loopback.
 
 mod membership;
+mod relays;
 mod roster;
 mod streams;
 

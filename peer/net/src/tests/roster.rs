@@ -1,7 +1,7 @@
 use super::name;
 use crate::Identity;
 use crate::rekey::succeed;
-use crate::roster::{Entry, Roster};
+use crate::roster::{Entry, Known, Roster};
 
 fn entries(roster: &Roster) -> Vec<Entry> {
     roster.clone().into()
@@ -36,6 +36,7 @@ fn a_farewell_proves_the_removal_and_hides_later_members() {
     ours.admit(&a, name("c"), Identity::generate().key(), [0; 16]);
     theirs.merge(ours.farewell(&b.key()));
     assert_eq!(theirs.seats().keys().collect::<Vec<_>>(), [&a.key()]);
+    assert_eq!(ours.former().iter().map(|former| former.key).collect::<Vec<_>>(), [b.key()]);
     assert!(ours.farewell(&Identity::generate().key()).is_empty());
 }
 
@@ -56,6 +57,23 @@ fn a_replaced_key_cannot_name_a_second_successor() {
     ours.inherit(&thief);
     assert!(!ours.contains(&old.key()));
     assert_eq!([&new, &thief].map(|peer| ours.seats()[&peer.key()].origin), [old.key(), thief.key()]);
+}
+
+#[test]
+fn news_is_what_the_other_end_lacks_even_after_the_roster_is_replaced() {
+    let (a, b, mut ours) = pair();
+    let (mut theirs, mut known) = (ours.clone(), Known::default());
+    assert_eq!([ours.news(&mut known).len(), ours.news(&mut known).len()], [2, 0]);
+    theirs.locate(&b, &[([127, 0, 0, 1], 2).into()]);
+    known.extend(&entries(&theirs));
+    ours.locate(&a, &[([127, 0, 0, 1], 1).into()]);
+    ours.merge(entries(&theirs));
+    assert_ne!(ours.digest(), theirs.digest());
+    let news = ours.news(&mut known);
+    assert_eq!(news.len(), 1);
+    theirs.merge(news);
+    assert_eq!(ours.digest(), theirs.digest());
+    assert_eq!(pair().2.news(&mut known).len(), 2);
 }
 
 #[test]
@@ -99,6 +117,17 @@ fn rosters_converge_whatever_the_order_of_changes_and_meetings() {
             random.shuffle(&mut all);
             roster.merge(all.concat());
         }
-        assert!(rosters.iter().all(|roster| roster.seats() == rosters[0].seats()), "seed {seed}");
+        for roster in &rosters {
+            assert_eq!(
+                (roster.seats(), roster.former()),
+                (rosters[0].seats(), rosters[0].former()),
+                "seed {seed}"
+            );
+            assert_eq!(roster.digest(), rosters[0].digest(), "seed {seed}");
+        }
+        for (key, seat) in rosters[0].seats() {
+            let shown = Roster::from(rosters[0].credentials(key));
+            assert_eq!(shown.seats().get(key), Some(seat), "seed {seed}");
+        }
     }
 }

@@ -1,9 +1,10 @@
 //! Who is in the network: listing, inviting, removing and leaving.
 
 use std::net::SocketAddr;
+use std::num::NonZeroU32;
 use std::time::Duration;
 
-use axml_net::{PeerName, PublicKey};
+use axml_net::{PeerName, PublicKey, Scope};
 use hyper::StatusCode;
 use serde::{Deserialize, Serialize};
 
@@ -21,6 +22,8 @@ pub struct Member {
     pub addresses: Vec<SocketAddr>,
     /// `self`, `connected` or `away`.
     pub state: String,
+    /// The member that passes its traffic on, if the link is not direct.
+    pub relay: Option<String>,
     pub round_trip_ms: Option<f64>,
     pub bytes_sent: u64,
     pub bytes_received: u64,
@@ -33,6 +36,23 @@ pub struct Invitation {
     pub uses: u32,
     /// Whether the ticket holds no address that another machine could reach.
     pub loopback_only: bool,
+    /// Whether it holds none that could be reached from outside a private network.
+    #[serde(default)]
+    pub private_only: bool,
+}
+
+impl Invitation {
+    pub fn new(peer: &Peer, valid: Option<Duration>, uses: Option<NonZeroU32>) -> axml_net::Result<Self> {
+        let (valid, uses) = (valid.unwrap_or(DEFAULT_VALIDITY), uses.map_or(1, Into::into));
+        let ticket = peer.network.invite(valid, uses)?;
+        Ok(Self {
+            ticket: ticket.to_string(),
+            valid_seconds: valid.as_secs(),
+            uses,
+            loopback_only: ticket.scope() == Scope::Machine,
+            private_only: ticket.scope() < Scope::Public,
+        })
+    }
 }
 
 pub fn describe(peer: &Peer) -> Vec<Member> {
@@ -47,6 +67,7 @@ pub fn describe(peer: &Peer) -> Vec<Member> {
         }
         .into(),
         addresses: member.addresses,
+        relay: member.relay.map(|relay| relay.to_string()),
         round_trip_ms: member.round_trip.map(|time| time.as_micros() as f64 / 1000.0),
         bytes_sent: member.traffic.sent,
         bytes_received: member.traffic.received,
@@ -59,16 +80,9 @@ pub fn list(peer: &Peer, exchange: &mut Exchange) -> Result<(), Failure> {
 }
 
 pub fn invite(peer: &Peer, exchange: &mut Exchange) -> Result<(), Failure> {
-    let valid = exchange.parameter::<humantime::Duration>("valid")?.map_or(DEFAULT_VALIDITY, Into::into);
-    let uses = exchange.parameter::<std::num::NonZeroU32>("uses")?.map_or(1, Into::into);
-    let ticket = peer.network.invite(valid, uses)?;
-    let loopback_only = ticket.addresses().iter().all(|address| address.ip().is_loopback());
-    exchange.reply(&Invitation {
-        ticket: ticket.to_string(),
-        valid_seconds: valid.as_secs(),
-        uses,
-        loopback_only,
-    })
+    let valid = exchange.parameter::<humantime::Duration>("valid")?.map(Into::into);
+    let invitation = Invitation::new(peer, valid, exchange.parameter("uses")?)?;
+    exchange.reply(&invitation)
 }
 
 pub fn remove(peer: &Peer, exchange: &mut Exchange) -> Result<(), Failure> {
