@@ -1,12 +1,10 @@
 #!/usr/bin/env python3
-"""Times a join across three axml peers beside three BaseX servers, then a look-up and a large answer."""
+"""Times a join across three axml peers beside three BaseX servers, and a look-up."""
 
 import argparse
 import itertools
 import json
-import re
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
@@ -17,7 +15,7 @@ from pathlib import Path
 from xml.etree.ElementTree import canonicalize
 
 from engines import Axml, BaseX, EngineError, free_port
-from generate import Library, write
+from generate import Library
 from relay import LOOPBACK, Wire
 
 TIMEOUT = 300
@@ -151,42 +149,6 @@ def with_basex(home: Path, documents: list[Path], seconds: float) -> list[Figure
         return [measure(ask(*form, direct), ask(*form, relayed), wire, seconds) for form in forms]
 
 
-def own_megabytes(peer: Axml) -> float:
-    """Resident memory, leaving out the stored pages that are mapped."""
-    found = re.search(r"RssAnon:\s*(\d+) kB", Path(f"/proc/{peer.pid}/status").read_text())
-    return int(found[1]) * 1024 / 1e6 if found else 0
-
-
-def stream(sender: Axml, asker: Axml, copies: int) -> str:
-    """Reads all books of the sender's document, so many times over, at the asker."""
-    body = json.dumps({"query": f'for $copy in 1 to {copies} return doc("library@p1")//book'})
-    before = peaks = [own_megabytes(peer) for peer in (sender, asker)]
-    size, start = 0, time.perf_counter()
-    asker.connection.request("POST", "/query", body, {"Authorization": f"Bearer {asker.token}"})
-    response = asker.connection.getresponse()
-    if response.status != 200:
-        raise EngineError(response.read().decode())
-    while chunk := response.read(4 << 20):
-        size += len(chunk)
-        peaks = [max(peak, own_megabytes(peer)) for peak, peer in zip(peaks, (sender, asker), strict=True)]
-    rate = size / 1e6 / (time.perf_counter() - start)
-    return f"| {size / 1e6:,.0f} | {rate:,.0f} | {peaks[0] - before[0]:.0f} | {peaks[1] - before[1]:.0f} |"
-
-
-def streaming(home: Path, options: argparse.Namespace) -> None:
-    write(home / "library.xml", options.size, options.seed)
-    print("\n| Streamed answer, MB | MB/s | Sender grew, MB | Asker grew, MB |\n|--:|--:|--:|--:|")
-    with ExitStack() as stack:
-        sender, _, asker = network(stack, home / "stream", options.axml, [home / "library.xml"], None)
-        for copies in (1, 4, 16):
-            print(stream(sender, asker, copies), flush=True)
-    raw = options.axml.parent / "examples" / "raw_stream"
-    if raw.exists():
-        print(f"\nA raw stream: {subprocess.run([raw], capture_output=True, text=True, check=True).stdout.strip()}")
-    else:
-        print(f"\nA raw stream was not measured: {raw} is not built.")
-
-
 def joining(home: Path, options: argparse.Namespace) -> None:
     library = Library(options.size, options.seed)
     documents = [home / "members.xml", home / "loans.xml"]
@@ -215,7 +177,6 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as home:
         try:
             joining(Path(home), options)
-            streaming(Path(home), options)
         except EngineError as error:
             sys.exit(f"join.py: {error}")
 
