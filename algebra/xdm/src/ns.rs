@@ -24,3 +24,5 @@ pub const ERR: &str = "http://www.w3.org/2005/xqt-errors";
 pub const OUTPUT: &str = "http://www.w3.org/2010/xslt-xquery-serialization";
 /// `axml:`
 pub const AXML: &str = "urn:axml:1";
+/// `inert:`, for calls that their receiver has not accepted.
+pub const INERT: &str = "urn:axml:inert";

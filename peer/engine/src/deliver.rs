@@ -6,15 +6,15 @@ use axml_active::Demand;
 use axml_casting::{Dtd, Verdict, validate};
 use axml_documents::{Change, Entry, Expect, FullName, Pattern, Record, Space, check_name};
 use axml_net::PeerName;
-use axml_tree::{Document, Edit, Name, Test};
-use axml_web::INERT;
-use axml_xdm::{Error, Result, ns};
+use axml_tree::Document;
+use axml_web::make_live;
+use axml_xdm::{Error, Result};
 use axml_xquery::Control;
 use serde::{Deserialize, Serialize};
 
 use crate::cast::CastOptions;
 use crate::errands::Errand;
-use crate::errors::{from_documents, from_network, malformed};
+use crate::errors::{from_documents, from_network};
 use crate::scope::Scope;
 use crate::{Engine, Request, calls};
 
@@ -39,19 +39,6 @@ pub struct Delivery {
     xml: String,
     /// The peer that bare names in it mean.
     author: PeerName,
-}
-
-/// Moves every `call` and `process` element of one namespace to another, and counts them.
-pub(crate) fn rename_calls(
-    doc: &Document,
-    from: &str,
-    (prefix, to): (&str, &str),
-) -> Result<(Document, usize)> {
-    let rename = |target| Edit::Rename { target, name: Name::new(prefix, to, doc.local_name(target)) };
-    let is_active = |&id: &axml_tree::NodeId| matches!(doc.local_name(id), "call" | "process");
-    let test = Test::new(axml_tree::Kind::Element, Some(from), None);
-    let edits: Vec<_> = doc.descendants(doc.root(), &test).filter(is_active).map(rename).collect();
-    Ok((doc.edit(&edits).map_err(malformed)?, edits.len()))
 }
 
 impl Engine {
@@ -122,8 +109,7 @@ impl Engine {
         let name = FullName::new(&documents.own_name(name).map_err(from_documents)?, documents.name());
         let snapshot = transaction.snapshot();
         let listed = snapshot.get(Space::Document, &name).map_err(from_documents)?;
-        let (doc, count) =
-            rename_calls(&snapshot.document(listed).map_err(from_documents)?, INERT, ("axml", ns::AXML))?;
+        let (doc, count) = make_live(&snapshot.document(listed).map_err(from_documents)?)?;
         if count > 0 {
             let change = Change::put(&name.name, doc).written_by(listed.entry().author.clone());
             transaction.commit(vec![change], Vec::new()).map_err(from_documents)?;

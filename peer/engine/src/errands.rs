@@ -21,7 +21,7 @@ pub enum Errand {
     /// `()`
     Effect(crate::artifacts::Effect),
     /// The entries written, and whether that was done before.
-    Write(crate::grants::Write),
+    Write(crate::forward::Write),
 }
 
 type Reply = std::result::Result<Vec<u8>, Fault>;

@@ -8,6 +8,7 @@
 //! - No item reaches the client before every sender is ready, so a plan can be replaced unseen.
 
 mod artifacts;
+mod audit;
 mod bloom;
 mod cache;
 mod calls;
@@ -15,12 +16,14 @@ mod cast;
 mod catalog;
 mod channel;
 mod commit;
+mod deadline;
 mod deliver;
 mod earlier;
 mod engine;
 mod errands;
 mod errors;
 mod explain;
+mod forward;
 mod grants;
 mod host;
 pub mod live;

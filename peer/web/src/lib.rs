@@ -7,6 +7,7 @@
 //! - A POST is sent only when the query itself reaches it, and never twice.
 
 mod access;
+mod inert;
 mod memory;
 #[cfg(any(test, feature = "mock"))]
 pub mod mock;
@@ -23,7 +24,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use access::{Access, HostRule, Secret};
-pub use reply::INERT;
+pub use inert::{make_inert, make_live};
 pub use request::Request;
 pub use session::{Session, Tally};
 

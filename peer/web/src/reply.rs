@@ -1,14 +1,10 @@
 //! From the bytes of a reply to a value.
 
 use axml_formats::{Encoding, Format, Options, ReadError};
-use axml_tree::{Document, Edit, Name, Test};
-use axml_xdm::{Error, Result, Sequence, lexical, ns};
+use axml_xdm::{Error, Result, Sequence, lexical};
 use bytes::Bytes;
 
-use crate::{Request, failure};
-
-/// The namespace that the calls in a reply are moved to, where they are plain elements.
-pub const INERT: &str = "urn:axml:inert";
+use crate::{Request, failure, make_inert};
 
 /// A successful reply, unpacked.
 #[derive(Clone, Default)]
@@ -47,7 +43,7 @@ impl Reply {
                 if tree || request.format.is_some() || matches!(format, Format::Xml | Format::Html) =>
             {
                 let document = axml_formats::read(&self.body[..], format, &options).map_err(unreadable)?;
-                Ok(disarmed(document)?.into_root().into())
+                Ok(make_inert(&document)?.into_root().into())
             }
             _ => match text()? {
                 text if text.chars().all(lexical::is_char) => Ok(text.as_str().into()),
@@ -55,15 +51,4 @@ impl Reply {
             },
         }
     }
-}
-
-/// Renaming keeps a stranger's calls inert wherever they are copied or stored later.
-fn disarmed(document: Document) -> Result<Document> {
-    let (calls, name) = (Test::element(ns::AXML, "call"), Name::new("inert", INERT, "call"));
-    let rename = |target| Edit::Rename { target, name: name.clone() };
-    let edits: Vec<_> = document.descendants(document.root(), &calls).map(rename).collect();
-    if edits.is_empty() {
-        return Ok(document);
-    }
-    document.edit(&edits).map_err(|error| failure(format!("the reply's calls cannot be made inert: {error}")))
 }

@@ -47,6 +47,12 @@ fn get(web: &Web, url: &str, params: &[(&str, &str)]) -> String {
         .unwrap_or_else(|error| format!("error: {}", error.message()))
 }
 
+fn gzip(bytes: &[u8]) -> Vec<u8> {
+    let mut packer = flate2::write::GzEncoder::new(Vec::new(), Default::default());
+    packer.write_all(bytes).unwrap();
+    packer.finish().unwrap()
+}
+
 #[track_caller]
 fn assert_fails(answer: String, cause: &str) {
     assert!(answer.starts_with("error") && answer.contains(cause), "{answer}");
@@ -58,12 +64,8 @@ fn replies_are_read_by_their_type_and_parameters_stay_text() {
         "/json" => visit.reply(200, &["Content-Type: application/ld+json"], r#"{"a":[1]}"#),
         "/html" => visit.reply(200, &["Content-Type: text/html; charset=latin1"], b"<p>caf\xE9"),
         "/csv" => visit.reply(200, &["Content-Type: text/csv"], "a,b\n1,2\n"),
-        "/calls" => visit.xml("<r xmlns:a='urn:axml:1'><a:call service='s'/></r>"),
-        "/gzip" => {
-            let mut packer = flate2::write::GzEncoder::new(Vec::new(), Default::default());
-            packer.write_all(b"packed").unwrap();
-            visit.reply(200, &["Content-Encoding: gzip"], packer.finish().unwrap());
-        }
+        "/calls" => visit.xml("<r xmlns:a='urn:axml:1'><a:call service='s'/><a:process/></r>"),
+        "/gzip" => visit.reply(200, &["Content-Encoding: gzip"], gzip(b"packed")),
         _ => {
             let echo = format!("{:?} {:?}", visit.field("fixed"), visit.field("q"));
             visit.reply(200, &[], echo);
@@ -76,6 +78,7 @@ fn replies_are_read_by_their_type_and_parameters_stay_text() {
     assert_eq!(get("/csv", &[]), "a,b\n1,2\n");
     assert_eq!(get("/csv", &[("axml:format", "csv")]), "<csv><row><a>1</a><b>2</b></row></csv>");
     assert!(get("/calls", &[]).contains("<inert:call xmlns:inert=\"urn:axml:inert\""));
+    assert!(get("/calls", &[]).contains("<inert:process"));
     assert_eq!(get("/gzip", &[]), "packed");
     assert_eq!(get("/?fixed=1", &[("q", "a&fixed=2 #é\r\n")]), r#"Some("1") Some("a&fixed=2 #é\r\n")"#);
 }
@@ -166,6 +169,36 @@ fn slow_endless_and_malformed_replies_fail_with_their_cause() {
     ] {
         assert_fails(get(&web, &server.url(path), &[]), cause);
     }
+}
+
+#[test]
+fn the_limits_of_a_request_hold_at_their_edges() {
+    let server = Server::start(|visit| {
+        let number = visit.field("n").map_or(0, |n| n.parse().unwrap());
+        match visit.path() {
+            "/plain" => visit.reply(200, &[], vec![b'x'; number]),
+            "/coded" => visit.reply(200, &["Content-Encoding: gzip"], gzip(&vec![b'x'; number])),
+            "/file.gz" => visit.reply(200, &[], gzip(&vec![b'x'; number])),
+            "/twice.gz" => visit.reply(200, &[], gzip(&gzip(b"x"))),
+            "/secret.gz" => visit.reply(200, &[], gzip(&b"opensesame".repeat(9))),
+            "/hops" if number > 0 => visit.reply(302, &[&format!("Location: /hops?n={}", number - 1)], ""),
+            _ => visit.reply(200, &[], "there"),
+        }
+    });
+    let web = web(&[&server], Limits { size: 1000, ..limits() });
+    let get = |path, params: &[_]| get(&web, &server.url(path), params);
+    for path in ["/plain", "/coded", "/file.gz"] {
+        assert_eq!(get(path, &[("n", "1000")]).len(), 1000, "{path}");
+        assert_fails(get(path, &[("n", "1001")]), "larger than 1000 bytes");
+    }
+    assert_fails(get("/twice.gz", &[]), "inside a gzip file");
+    assert_fails(get("/secret.gz", &[("axml:secret", "key")]), "withheld");
+    assert_eq!(get("/hops", &[("n", "10")]), "there");
+    assert_fails(get("/hops", &[("n", "11")]), "more than 10 redirects");
+
+    let address = |length: usize| format!("{:x<length$}", server.url("/"));
+    let is_accepted = |length| Request::new(&address(length), &MapBuilder::new().finish(), false).is_ok();
+    assert_eq!([32 << 10, (32 << 10) + 1].map(is_accepted), [true, false]);
 }
 
 #[test]

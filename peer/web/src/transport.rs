@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use axml_xdm::{Error, Result};
+use flate2::read::MultiGzDecoder;
 use ureq::http::{self, Response, StatusCode};
 use ureq::{Agent, Body};
 use url::Url;
@@ -15,6 +16,7 @@ use crate::{Access, Limits, Request, Secret, failure};
 const MAX_REDIRECTS: usize = 10;
 /// A server that asks for a longer pause than this gets a failure instead.
 const MAX_PAUSE: Duration = Duration::from_secs(60);
+const GZIP: &[u8] = &[0x1F, 0x8B];
 const NAP: Duration = Duration::from_millis(25);
 
 /// What the sender of a request wants of it by now.
@@ -186,9 +188,8 @@ impl Transport {
     }
 
     fn read(&self, url: &Url, response: Response<Body>, interest: &dyn Fn() -> Interest) -> Attempt<Reply> {
-        let too_large = || failure(format!("the reply is larger than {} bytes", self.limits.size));
         if response.body().content_length().is_some_and(|length| length > self.limits.size) {
-            return Err(too_large().into());
+            return Err(self.too_large());
         }
         let validators = [("etag", "if-none-match"), ("last-modified", "if-modified-since")].into_iter();
         let reply = Reply {
@@ -203,22 +204,37 @@ impl Transport {
         };
         let coding = header(&response, "content-encoding").map(str::to_ascii_lowercase);
         let stream = response.into_body().into_reader();
-        let mut stream: Box<dyn Read> = match coding.as_deref() {
-            None | Some("identity") => Box::new(stream),
-            Some("gzip" | "x-gzip") => Box::new(flate2::read::MultiGzDecoder::new(stream)),
+        let mut body = match coding.as_deref() {
+            None | Some("identity") => self.drain(stream, interest)?,
+            Some("gzip" | "x-gzip") => self.drain(MultiGzDecoder::new(stream), interest)?,
             Some(other) => {
                 return Err(failure(format!("the content encoding {other:?} is not supported")).into());
             }
         };
+        // The readers would unpack a `.gz` file too, but past the limit and the search for a secret.
+        if body.starts_with(GZIP) {
+            body = self.drain(MultiGzDecoder::new(&body[..]), interest).map_err(|setback| setback.error)?;
+        }
+        if body.starts_with(GZIP) {
+            return Err(failure("the reply is a gzip file inside a gzip file").into());
+        }
+        Ok(Reply { body: body.into_boxed_slice().into(), ..reply })
+    }
+
+    fn drain(&self, mut stream: impl Read, interest: &dyn Fn() -> Interest) -> Attempt<Vec<u8>> {
         let (mut body, mut chunk) = (Vec::new(), vec![0; 64 << 10]);
         loop {
             match stream.read(&mut chunk).map_err(|error| self.setback(error.into()))? {
-                0 => return Ok(Reply { body: body.into_boxed_slice().into(), ..reply }),
-                read if (body.len() + read) as u64 > self.limits.size => return Err(too_large().into()),
+                0 => return Ok(body),
+                read if (body.len() + read) as u64 > self.limits.size => return Err(self.too_large()),
                 read => body.extend_from_slice(&chunk[..read]),
             }
             still_wanted(interest)?;
         }
+    }
+
+    fn too_large(&self) -> Setback {
+        failure(format!("the reply is larger than {} bytes", self.limits.size)).into()
     }
 }
 

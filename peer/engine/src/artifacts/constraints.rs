@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use axml_tree::{ELEMENTS, NodeId};
 use axml_xdm::{Result, Sequence};
-use axml_xquery::{Control, Inputs, Options, Query, check};
+use axml_xquery::{Inputs, Options, Query, check};
 
 use super::process::{Process, fault};
 use crate::cache::{Cache, fingerprint};
+use crate::deadline::within;
 
 /// Constraints are checked while other writers wait.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -44,18 +45,11 @@ impl Judge {
 
     /// The value of an expression written at `at`, with the root element as its context.
     pub fn evaluate(&self, process: &Process, at: NodeId, text: &str) -> Result<Sequence> {
-        let (query, control) = (self.compile(process, at, text)?, Control::default());
-        let deadline = control.clone();
-        let timer = self.runtime.spawn(async move {
-            tokio::time::sleep(PATIENCE).await;
-            deadline.cancel();
+        let (query, context) =
+            (self.compile(process, at, text)?, Some(process.doc.node(process.root).into()));
+        let value = within(&self.runtime, PATIENCE, "a guard or an invariant", |control| {
+            query.evaluate(Inputs { context, control, ..Inputs::default() })
         });
-        let value = query.evaluate(Inputs {
-            context: Some(process.doc.node(process.root).into()),
-            control,
-            ..Inputs::default()
-        });
-        timer.abort();
         value.map_err(|error| error.without_span().within(format_args!("{text:?}")))
     }
 

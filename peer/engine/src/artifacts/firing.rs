@@ -5,18 +5,20 @@
 //! receiver of an effect stores the key in the commit that applies it. The move comes last.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axml_documents::{Change, Entry, FullName, Record, Space};
 use axml_net::PeerName;
 use axml_tree::{
     ANY, Builder, Document, ELEMENTS, Edit, Fixup, Kind, Name, Node, NodeId, Position, Sink, Test,
 };
-use axml_web::INERT;
+use axml_web::make_inert;
 use axml_xdm::{Atomic, Error, Item, MapBuilder, Result, Sequence, ns};
 use axml_xquery::Control;
 use serde::{Deserialize, Serialize};
 
 use super::process::{Process, Step, fault};
+use crate::deadline::{WRITE_PATIENCE, within};
 use crate::errands::Errand;
 use crate::errors::{from_documents, malformed};
 use crate::host::Evaluation;
@@ -28,6 +30,8 @@ use crate::{Engine, Request, calls, update};
 /// The keys of the effects that have been applied here.
 const EFFECTS: &str = "effects";
 const MAX_FIRINGS: usize = 1000;
+/// The other artifacts of a peer wait for a step's service.
+const CALL_PATIENCE: Duration = Duration::from_secs(300);
 
 /// Asks for an updating service to be applied once.
 #[derive(Serialize, Deserialize)]
@@ -176,7 +180,9 @@ impl Engine {
             )?;
         }
         if let Some(service) = named("service").map_err(from_documents)? {
-            let nodes = self.results(&service, &entry.author, doc, fired)?;
+            let nodes = within(self.network().runtime(), CALL_PATIENCE, "a step's service", |control| {
+                self.results(&service, &entry.author, doc, fired, control)
+            })?;
             edits.extend((!nodes.is_empty()).then_some(Edit::Insert {
                 target: process.id,
                 position: Position::Before,
@@ -190,9 +196,15 @@ impl Engine {
         Ok(edits)
     }
 
-    fn results(&self, service: &FullName, author: &str, doc: &Document, fired: NodeId) -> Result<Vec<Node>> {
-        let (scope, _finish) =
-            Scope::begin(self, Flags { fresh: true, ..Request::new("").flags() }, Control::default());
+    fn results(
+        &self,
+        service: &FullName,
+        author: &str,
+        doc: &Document,
+        fired: NodeId,
+        control: Control,
+    ) -> Result<Vec<Node>> {
+        let (scope, _finish) = Scope::begin(self, Flags { fresh: true, ..Request::new("").flags() }, control);
         scope.check_author(author)?;
         let mut params = MapBuilder::default();
         arguments(doc, fired).for_each(|(name, value)| _ = params.insert(Atomic::string(name), value));
@@ -202,6 +214,7 @@ impl Engine {
                 Some(items) => break items,
                 None => session.wait(),
             }
+            scope.control().check()?;
         };
         let mut out = Builder::document();
         for item in items.iter() {
@@ -215,8 +228,7 @@ impl Engine {
                 }
             }
         }
-        let stored =
-            crate::deliver::rename_calls(&out.finish().map_err(malformed)?, ns::AXML, ("inert", INERT))?.0;
+        let stored = make_inert(&out.finish().map_err(malformed)?)?;
         Ok(stored.children(stored.root(), &ANY).map(|id| stored.node(id)).collect())
     }
 
@@ -225,7 +237,7 @@ impl Engine {
         let documents = self.documents();
         let (me, name) = (documents.name(), FullName::new(&service, documents.name()));
         let fired = axml_formats::parse_xml(&fired, false, &Default::default()).map_err(malformed)?;
-        let fired = crate::deliver::rename_calls(&fired, ns::AXML, ("inert", INERT))?.0;
+        let fired = make_inert(&fired)?;
         let element =
             fired.children(fired.root(), &ELEMENTS).next().ok_or_else(|| malformed("an effect is empty"))?;
         let key = format!(
@@ -248,22 +260,32 @@ impl Engine {
                 "{from} may not apply {name}; `axml allow call {service} {from}` on {me} lets it"
             )));
         }
-        let (scope, _finish) =
-            Scope::begin(self, Flags { fresh: true, ..Request::new("").flags() }, Control::default());
-        let (text, author) = scope.service(&name)?;
+        let variables: Vec<_> =
+            arguments(&fired, element).map(|(name, value)| (Name::local_only(name), value)).collect();
+        let changes = within(self.network().runtime(), WRITE_PATIENCE, "an effect", |control| {
+            self.changes_by(&name, &variables, control)
+        })?;
+        let record = Record::set(EFFECTS, key.as_bytes(), &());
+        transaction.commit(changes, vec![record]).map(drop).map_err(from_documents)
+    }
+
+    fn changes_by(
+        &self,
+        name: &FullName,
+        variables: &[(Name, Sequence)],
+        control: Control,
+    ) -> Result<Vec<Change>> {
+        let (scope, _finish) = Scope::begin(self, Flags { fresh: true, ..Request::new("").flags() }, control);
+        let (text, author) = scope.service(name)?;
         let module = scope.parse_with(&text, &author, Default::default())?;
-        if !module.updating || author != *me || !scope.entry(Space::Service, &name)?.former.is_empty() {
+        if !module.updating || author != name.owner || !scope.entry(Space::Service, name)?.former.is_empty() {
             return Err(fault(format!(
                 "an effect is an updating service that its owner wrote, and {name} is not"
             )));
         }
-        let variables: Vec<_> =
-            arguments(&fired, element).map(|(name, value)| (Name::local_only(name), value)).collect();
-        let evaluation = Arc::new(Evaluation::new(&scope, Prepared::new(module, false), &variables));
+        let evaluation = Arc::new(Evaluation::new(&scope, Prepared::new(module, false), variables));
         let updated = evaluation.prepared.query()?.update(evaluation.inputs()?);
         let updated = updated.map_err(|error| error.without_span().within(format_args!("service {name}")))?;
-        let changes = updated.into_iter().filter_map(|updated| update::change(&scope, updated).transpose());
-        let record = Record::set(EFFECTS, key.as_bytes(), &());
-        transaction.commit(changes.collect::<Result<_>>()?, vec![record]).map(drop).map_err(from_documents)
+        updated.into_iter().filter_map(|updated| update::change(&scope, updated).transpose()).collect()
     }
 }

@@ -13,7 +13,6 @@ use tokio::sync::Notify;
 
 use super::stored_call::{edited, set_status};
 use crate::Engine;
-use crate::deliver::rename_calls;
 use crate::errors::from_documents;
 
 /// The documents that hold events with a time to live.
@@ -58,9 +57,8 @@ fn admitted(batch: &Node, window: Window) -> Result<Vec<Node>> {
         let text = axml_xdm::quoted(lexical::trim(doc.value(text)));
         return Err(invalid(format!("an event is an element, but the text {text} is outside any")));
     }
-    let inert =
-        doc.has_namespaces().then(|| rename_calls(doc, ns::AXML, ("inert", axml_web::INERT))).transpose()?;
-    let (rank, doc) = (doc.rank(*id), inert.as_ref().map_or(doc, |(doc, _)| doc));
+    let inert = doc.has_namespaces().then(|| axml_web::make_inert(doc)).transpose()?;
+    let (rank, doc) = (doc.rank(*id), inert.as_ref().unwrap_or(doc));
     let mut edits = Vec::new();
     let end =
         window.within.map(|within| Timestamp::now().checked_add(within)).transpose().map_err(invalid)?;
