@@ -95,6 +95,11 @@ pub trait Host: Send + Sync {
         Err(Error::new("FODC0002", "this query has no access to collections"))
     }
 
+    /// The indexed collection that these items are, if [`Self::collection`] gave them as one.
+    fn indexed(&self, _items: &Sequence) -> Option<std::sync::Arc<axml_xdm::Collection>> {
+        None
+    }
+
     /// `fn:uri-collection`
     fn uri_collection(&self, _uri: Option<&str>, _base: Option<&str>) -> Result<Vec<Str>> {
         Err(Error::new("FODC0002", "this query has no access to collections"))

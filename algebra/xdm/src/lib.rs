@@ -6,6 +6,15 @@
 //! - Integers and decimals are exact at any size up to [`MAX_DIGITS`]; nothing wraps.
 //! - Nodes are untyped: there is no schema validation.
 //! - Nothing here reads a clock: operations on dates are handed the implicit timezone, in minutes.
+//!
+//! ```
+//! use axml_xdm::{Arithmetic, AtomicType, arithmetic, from_text};
+//!
+//! let (a, b) = (from_text("0.1", AtomicType::Decimal)?, from_text("0.2", AtomicType::Decimal)?);
+//! assert_eq!(arithmetic(Arithmetic::Add, &a, &b, 0)?.to_string(), "0.3");
+//! assert!(from_text("2027-02-30", AtomicType::Date).unwrap_err().is("FORG0001"));
+//! # Ok::<(), axml_xdm::Error>(())
+//! ```
 
 mod arithmetic;
 mod array;
@@ -14,6 +23,7 @@ mod atomic_type;
 mod cast;
 mod coerce;
 mod collation;
+mod collection;
 mod compare;
 mod decimal;
 mod deep_equal;
@@ -42,6 +52,7 @@ pub use atomic::Atomic;
 pub use atomic_type::AtomicType;
 pub use cast::{cast, cast_sequence, from_text, text_to_double};
 pub use collation::Collation;
+pub use collection::Collection;
 pub use compare::{
     Comparison, compare_sequences, compare_untyped, equal, general_compare, order, sort_order, value_compare,
 };
