@@ -61,7 +61,11 @@ impl<R: Read> Read for Unpacking<R> {
 pub(crate) fn text(input: &mut dyn Read, encoding: Option<&'static Encoding>) -> Result<String, ReadError> {
     let mut bytes = Vec::new();
     input.read_to_end(&mut bytes)?;
-    decode(&bytes, encoding.unwrap_or(UTF_8))
+    let encoding = encoding.unwrap_or(UTF_8);
+    if encoding == UTF_8 && Encoding::for_bom(&bytes).is_none() {
+        return String::from_utf8(bytes).or_else(|invalid| decode(invalid.as_bytes(), encoding));
+    }
+    decode(&bytes, encoding)
 }
 
 pub(crate) fn decode(bytes: &[u8], encoding: &'static Encoding) -> Result<String, ReadError> {

@@ -257,10 +257,10 @@ pub(crate) fn read(text: &str, lines: bool, options: &Options) -> Result<Documen
     let mut parser = Parser::new(text);
     let mut builder = crate::builder(options);
     let (mut keys, mut scratch) = (Keys::default(), String::new());
-    let kind = axml_tree::Name::local_only(mapping::TYPE);
+    let kind = axml_tree::Name::local_only(mapping::TYPE).into();
     if lines {
         keys.start("json", &mut builder);
-        builder.attribute(&kind, "array");
+        builder.attribute_symbol(&kind, "array");
     }
     let mut key = (!lines).then_some(Text { raw: "json", plain: true });
     // An object is marked as one only if it has no member to show it.
@@ -269,7 +269,7 @@ pub(crate) fn read(text: &str, lines: bool, options: &Options) -> Result<Documen
         let event = parser.event()?;
         match event {
             Event::Key(text) => key = Some(text),
-            Event::End if empty_object => builder.attribute(&kind, "object"),
+            Event::End if empty_object => builder.attribute_symbol(&kind, "object"),
             Event::End => {}
             _ => match key.take() {
                 None => keys.start(mapping::ITEM, &mut builder),
@@ -283,7 +283,7 @@ pub(crate) fn read(text: &str, lines: bool, options: &Options) -> Result<Documen
         let (marked, content) = match event {
             Event::Key(_) | Event::StartObject => continue,
             Event::StartArray => {
-                builder.attribute(&kind, "array");
+                builder.attribute_symbol(&kind, "array");
                 continue;
             }
             Event::End => (None, ""),
@@ -294,7 +294,7 @@ pub(crate) fn read(text: &str, lines: bool, options: &Options) -> Result<Documen
             Event::Null => (Some("null"), ""),
         };
         if let Some(marked) = marked {
-            builder.attribute(&kind, marked);
+            builder.attribute_symbol(&kind, marked);
         }
         builder.text(content);
         builder.end_element();

@@ -4,6 +4,18 @@
 //! - Nothing is fetched: not a DTD, not an external entity.
 //! - No input is decoded with replacement characters, and no reader recurses on its input's depth.
 //! - [`mapping`] says how keys and columns become elements.
+//!
+//! ```
+//! use axml_formats::{Format, Options, read};
+//!
+//! let options = Options::named("songs");
+//! let songs = read(&b"title,year\nVesoul,1968\n"[..], Format::Csv, &options)?;
+//! assert!(songs.to_xml().contains("<title>Vesoul</title><year>1968</year>"));
+//!
+//! let error = read(&b"<songs>\n</song>"[..], Format::Xml, &options).err().unwrap();
+//! assert!(error.to_string().contains("line 2"));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
 mod csv;
 mod error;
@@ -18,19 +30,16 @@ mod xml;
 mod tests;
 
 use std::io::Read;
-use std::sync::Arc;
 
-use axml_tree::{Builder, Document, Page};
+use axml_tree::{Builder, Document, PageObserver};
 pub use encoding_rs::Encoding;
 pub use error::{Cause, Position, ReadError};
 pub use format::Format;
+use xml::Shape;
 pub use xml::{AttributeType, attribute_types};
 
 /// How deep elements, objects and arrays may nest.
 pub const MAX_DEPTH: usize = 10_000;
-
-/// See [`Options::on_page`].
-pub type PageObserver = Arc<dyn Fn(&Page) + Send + Sync>;
 
 /// What the caller knows about an input.
 #[derive(Clone, Default)]
@@ -47,7 +56,7 @@ pub struct Options {
     pub delimiter: Option<u8>,
     /// The line of a CSV file that names the columns, or 0 for none. Without it, the first rows decide.
     pub header: Option<u64>,
-    /// Told of each page as soon as it is complete, so that it can be stored meanwhile.
+    /// Is shown the pages as they are made, so that they can be stored meanwhile.
     pub on_page: Option<PageObserver>,
 }
 
@@ -71,7 +80,7 @@ fn builder(options: &Options) -> Builder {
         builder.meta().base = Some(uri.as_str().into());
     }
     if let Some(observer) = options.on_page.clone() {
-        builder.on_page(Box::new(move |page| observer(page)));
+        builder.on_page(observer);
     }
     builder
 }
@@ -84,7 +93,7 @@ pub fn read(mut input: impl Read, format: Format, options: &Options) -> Result<D
 fn read_stream(input: &mut dyn Read, format: Format, options: &Options) -> Result<Document, ReadError> {
     let mut input = input::unpacked(input)?;
     match format {
-        Format::Xml => xml::read(&mut input, false, options),
+        Format::Xml => xml::read(&mut input, Shape::Document, options),
         Format::Json => json::read(&input::text(&mut input, options.encoding)?, false, options),
         Format::JsonLines => json::read(&input::text(&mut input, options.encoding)?, true, options),
         Format::Csv => csv::read(input::text(&mut input, options.encoding)?, options),
@@ -101,7 +110,16 @@ pub fn read_xml(bytes: &[u8], options: &Options) -> Result<Document, ReadError> 
 /// may stand inside an element, after an optional text declaration.
 pub fn parse_xml(text: &str, fragment: bool, options: &Options) -> Result<Document, ReadError> {
     let options = Options { encoding: Some(encoding_rs::UTF_8), ..options.clone() };
-    xml::read(&mut text.as_bytes(), fragment, &options).map_err(|error| options.blame(error))
+    let shape = if fragment { Shape::Fragment } else { Shape::Document };
+    xml::read(&mut text.as_bytes(), shape, &options).map_err(|error| options.blame(error))
+}
+
+/// Reads any number of XML elements, gzipped or not, as the children of one named `events`. White space,
+/// comments and instructions between them are dropped.
+pub fn read_events(mut input: impl Read, options: &Options) -> Result<Document, ReadError> {
+    let events =
+        input::unpacked(&mut input).and_then(|mut input| xml::read(&mut input, Shape::Events, options));
+    events.map_err(|error| options.blame(error))
 }
 
 /// Reads plain text, gzipped or not. It is UTF-8 unless a byte order mark or the options say otherwise.

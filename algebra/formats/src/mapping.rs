@@ -5,7 +5,7 @@
 
 use std::borrow::Cow;
 
-use axml_tree::{Builder, Name, Sink};
+use axml_tree::{Builder, Name, Symbol};
 use axml_xdm::lexical::{is_char, is_name_char, is_name_start};
 use foldhash::HashMap;
 
@@ -70,9 +70,9 @@ pub(crate) fn comment(text: &str) -> String {
 
 /// The element that stands for a key.
 pub(crate) struct Label {
-    name: Name,
+    name: Symbol,
     /// The key, where the name differs from it.
-    key: Option<(Name, Box<str>)>,
+    key: Option<(Symbol, Box<str>)>,
 }
 
 impl Label {
@@ -80,16 +80,16 @@ impl Label {
     pub fn new(key: &str) -> Self {
         let name = xml_name(key);
         Label {
-            key: (name != key).then(|| (Name::local_only(KEY), key.into())),
-            name: Name::local_only(&name),
+            key: (name != key).then(|| (Name::local_only(KEY).into(), key.into())),
+            name: Name::local_only(&name).into(),
         }
     }
 
     #[inline]
     pub fn start(&self, builder: &mut Builder) {
-        builder.start_element(&self.name);
+        builder.start_symbol(&self.name);
         if let Some((attribute, key)) = &self.key {
-            builder.attribute(attribute, key);
+            builder.attribute_symbol(attribute, key);
         }
     }
 }

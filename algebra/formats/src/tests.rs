@@ -92,6 +92,10 @@ fn malformed_xml_is_refused_with_its_place() {
             ("<1/>", "error: line 1, column 2: a name may not start with '1'"),
             ("<a b='<'/>", "error: line 1, column 7: an attribute value may not hold '<'"),
             ("<a b='' b=''/>", "error: line 1, column 9: the attribute 'b' is given twice"),
+            ("<a b='c'", "error: line 1, column 9: the tag <a is never closed"),
+            ("<a/ >", "error: line 1, column 4: expected '>'"),
+            ("<a></ab>", "error: line 1, column 4: found </ab>, but <a> of line 1"),
+            ("<a></a b>", "error: line 1, column 4: an end tag is written </name>"),
             ("<a b=''c=''/>", "error: line 1, column 8: expected a space"),
             (
                 "<a xmlns:p='u' xmlns:q='u' p:b='' q:b=''/>",
@@ -147,6 +151,51 @@ fn a_long_document_reads_as_its_parts_do() {
     let lines = long.lines().count() + 1;
     let error = format!("error: line {lines}, column 1: found </z>, but <a> of line 1 is still open");
     assert_eq!(outcome(long + "\n</z>", Format::Xml, &Options::default()), error);
+}
+
+/// Each kind of token is longer than several batches, and holds what would end another kind.
+#[test]
+fn tokens_may_span_batches() {
+    let long = |part: &str| part.repeat(400_000 / part.len());
+    let (plain, marked) = (long("é;>]x"), long("<a b='&c"));
+    for xml in [
+        format!("<a>{}</a>", long("é&amp;]]x")),
+        format!("<a b=\"{}\">{}</a>", long("é&amp;'"), long("x")),
+        format!("<a><!--{marked}--><!--{plain}--><?p {marked}?>x</a>"),
+        format!("<!DOCTYPE a [<!--{marked}-->{}]><a/>", long("<!ENTITY e '<b/>'>")),
+        format!("<{0}>{1}</{0}>", "n".repeat(60_000), format!("<{0}>x</{0}>", "m".repeat(17)).repeat(9_000)),
+    ] {
+        assert!(read_xml(xml.as_bytes(), &Options::default()).unwrap().to_xml() == xml, "{}", &xml[..20]);
+    }
+    let cdata = read_xml(format!("<a><![CDATA[{marked}]]></a>").as_bytes(), &Options::default()).unwrap();
+    assert!(cdata.string_value(cdata.root()) == marked);
+    let unclosed = outcome(format!("<a>\n<!--{marked}"), Format::Xml, &Options::default());
+    assert!(unclosed.starts_with("error: line 2, column 1: comment not closed"), "{unclosed}");
+    // The end of the first batch falls at each place in the forbidden text.
+    for length in (129 << 10) - 8..(129 << 10) {
+        let got = outcome(format!("<a>{}]]></a>", "x".repeat(length)), Format::Xml, &Options::default());
+        assert!(got.contains("may not hold ']]>'"), "{length}");
+    }
+}
+
+#[test]
+fn a_doctype_keeps_its_place() {
+    for xml in
+        ["<!DOCTYPE a><!--c--><?p?><a/>", "<!--b--><!DOCTYPE a><!--c--><a/>", "<?p?><!DOCTYPE a><a/><!--c-->"]
+    {
+        let doc = read_xml(xml.as_bytes(), &Options::default()).unwrap();
+        assert_eq!((&*doc.to_xml(), doc.doctype()), (xml, Some("<!DOCTYPE a>")));
+    }
+}
+
+#[test]
+fn events_are_elements_under_one() {
+    let events = |text: &str| read_events(text.as_bytes(), &Options::default()).map(|doc| doc.to_xml());
+    let two = events("<?xml version='1.0'?>\n<a> <!--x--></a> <!--y--><?p?>\n<b/>");
+    assert_eq!(two.unwrap(), "<events><a> <!--x--></a><b/></events>");
+    assert_eq!(events(" ").unwrap(), "<events/>");
+    assert!(events("<a/>x").unwrap_err().to_string().starts_with("line 1, column 5: an event is an element"));
+    assert!(events("<a/></events>").unwrap_err().to_string().contains("closes no element"));
 }
 
 #[test]

@@ -2,9 +2,10 @@
 
 use std::cell::Cell;
 use std::ops::Range;
+use std::sync::Arc;
 
 use crate::page::PageWriter;
-use crate::{Document, Kind, Meta, Name, NameRef, NodeId, Page, Sink, TreeError};
+use crate::{Document, Kind, Meta, Name, NameRef, NodeId, Page, Sink, Symbol, TreeError};
 
 thread_local! {
     /// Queries construct many tiny trees, so each thread keeps the buffers of its last builders.
@@ -14,6 +15,10 @@ thread_local! {
 }
 
 const MAX_SPARE: usize = 8;
+
+/// Is given all the pages so far whenever one is complete, so that they can be stored meanwhile. It may
+/// exchange any for an equal one: see [`Page::moved_to`].
+pub type PageObserver = Arc<dyn Fn(&mut [Page]) + Send + Sync>;
 
 /// A [`Sink`] that makes a [`Document`].
 ///
@@ -66,6 +71,13 @@ impl Builder {
         self.meta().doctype = Some(doctype.into());
     }
 
+    /// Says how many comments and instructions stand between the DOCTYPE and the element.
+    pub fn follow_doctype(&mut self, nodes: usize) {
+        let meta = self.meta();
+        meta.doctype =
+            meta.doctype.as_ref().map(|doctype| (doctype.to_string() + &"\n".repeat(nodes)).into());
+    }
+
     /// The id that the last node added will have. Some node must have been added.
     pub fn last_id(&self) -> NodeId {
         NodeId(self.writer.position().0.saturating_sub(1))
@@ -76,9 +88,9 @@ impl Builder {
         self.writer.total_rows()
     }
 
-    /// Calls `each` with every page as soon as it is complete, so that it can be stored meanwhile.
-    pub fn on_page(&mut self, each: Box<dyn FnMut(&Page) + Send>) {
-        self.writer.on_page = Some(each);
+    /// Shows the pages to an observer as they are made.
+    pub fn on_page(&mut self, observer: PageObserver) {
+        self.writer.on_page = Some(observer);
     }
 
     /// The number of elements that are open.
@@ -98,6 +110,22 @@ impl Builder {
     #[inline]
     pub fn attribute_ref(&mut self, name: NameRef<'_>, value: &str) {
         self.push(Kind::Attribute, name, value);
+    }
+
+    /// As [`Sink::start_element`], and faster for a name that is used often.
+    #[inline(always)]
+    pub fn start_symbol(&mut self, name: &Symbol) {
+        self.admit(Kind::Element);
+        self.writer.push_symbol(Kind::Element, name, self.depth, "");
+        self.depth += 1;
+        self.in_tag = true;
+    }
+
+    /// As [`Sink::attribute`], and faster for a name that is used often.
+    #[inline(always)]
+    pub fn attribute_symbol(&mut self, name: &Symbol, value: &str) {
+        self.admit(Kind::Attribute);
+        self.writer.push_symbol(Kind::Attribute, name, self.depth, value);
     }
 
     /// The document, or the first thing that went wrong.
@@ -123,6 +151,13 @@ impl Builder {
 
     #[inline(always)]
     fn push(&mut self, kind: Kind, name: NameRef<'_>, value: &str) {
+        self.admit(kind);
+        self.writer.push(kind, name, self.depth, value);
+    }
+
+    /// Checks that a node of this kind may come next.
+    #[inline(always)]
+    fn admit(&mut self, kind: Kind) {
         if self.depth == 0 {
             if !self.writer.is_empty() {
                 self.writer.fail(TreeError::Malformed("there is more than one root"));
@@ -132,11 +167,10 @@ impl Builder {
         } else if !self.in_tag {
             self.writer.fail(TreeError::Malformed("an attribute or namespace is outside a start tag"));
         }
-        self.writer.push(kind, name, self.depth, value);
     }
 
     /// Copies the content of one element. Whole pages inside it are shared if the depth is the same.
-    fn copy_content(&mut self, doc: &Document, content: Range<NodeId>, shift: u32) {
+    pub(crate) fn copy_content(&mut self, doc: &Document, content: Range<NodeId>, shift: u32) {
         let inside = content.start.page() + 1..doc.previous(content.end).map_or(0, NodeId::page);
         for (number, page, rows) in doc.spans(content) {
             if shift == 0 && inside.contains(&number) {
@@ -163,7 +197,7 @@ impl Sink for Builder {
         self.attribute_ref(name.borrowed(), value);
     }
 
-    #[inline]
+    #[inline(always)]
     fn text(&mut self, text: &str) {
         if self.depth == 0 && !self.writer.is_empty() && !self.writer.ends_in_root_text() {
             return self.writer.fail(TreeError::Malformed("there is more than one root"));

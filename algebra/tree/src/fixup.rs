@@ -1,26 +1,76 @@
 //! Namespace fix-up: makes the declarations of a stream of events agree with its names.
 
 use ecow::EcoString;
+use foldhash::HashMap;
 use smallvec::SmallVec;
 
 use crate::name::same;
 use crate::{Document, Name, NodeId, Sink};
+
+/// Up to this many prefixes are searched in turn, and more through a hash table.
+const FEW_PREFIXES: usize = 16;
 
 struct Binding {
     prefix: EcoString,
     uri: EcoString,
     /// The number of elements open when it was declared.
     depth: usize,
+    /// The binding of the same prefix that this one hides.
+    hides: Option<usize>,
+    /// The last start tag that relied on it.
+    used_by: u64,
+}
+
+/// The declarations in scope, outermost first.
+#[derive(Default)]
+struct Scope {
+    bindings: Vec<Binding>,
+    /// The innermost binding of each prefix among those past the first few.
+    later: Option<HashMap<EcoString, usize>>,
+}
+
+impl Scope {
+    #[inline]
+    fn find(&self, prefix: &str) -> Option<usize> {
+        let first = &self.bindings[..self.bindings.len().min(FEW_PREFIXES)];
+        let later = self.later.as_ref().and_then(|later| later.get(prefix).copied());
+        later.or_else(|| first.iter().rposition(|binding| same(&*binding.prefix, prefix)))
+    }
+
+    fn push(&mut self, prefix: &str, uri: &str, depth: usize, used_by: u64) {
+        let (prefix, at) = (EcoString::from(prefix), self.bindings.len());
+        let hides = if at < FEW_PREFIXES {
+            None
+        } else {
+            self.later.get_or_insert_default().insert(prefix.clone(), at)
+        };
+        self.bindings.push(Binding { prefix, uri: uri.into(), depth, hides, used_by });
+    }
+
+    /// Ends the declarations of the element at this depth.
+    #[inline]
+    fn leave(&mut self, depth: usize) {
+        while let Some(Binding { prefix, hides, .. }) = self.bindings.pop_if(|binding| binding.depth == depth)
+        {
+            match (&mut self.later, hides) {
+                (Some(later), Some(hidden)) => drop(later.insert(prefix, hidden)),
+                (Some(later), None) => drop(later.remove(&prefix)),
+                (None, _) => {}
+            }
+        }
+    }
 }
 
 /// A [`Sink`] that adds missing declarations, drops redundant ones, and gives an attribute another
 /// prefix when its own is taken. Send an element's namespaces before its attributes.
 pub struct Fixup<S> {
     inner: S,
-    /// The declarations in scope, outermost first.
-    scope: Vec<Binding>,
-    /// The prefixes whose meaning the open start tag relies on, other than the default.
-    used: SmallVec<[EcoString; 2]>,
+    scope: Scope,
+    /// Counts start tags.
+    tag: u64,
+    /// The prefixes that the open start tag relies on although nothing declares them, such as `xml`.
+    used_unbound: SmallVec<[EcoString; 2]>,
+    /// The same for the empty prefix, which nearly every tag has.
     default_used: bool,
     depth: usize,
     conflict: Option<EcoString>,
@@ -33,10 +83,17 @@ impl<S: Sink> Fixup<S> {
 
     /// For content that will stand where these namespaces are already in scope.
     pub fn within(inner: S, namespaces: &[(&str, &str)]) -> Self {
-        let outer =
-            |&(prefix, uri): &(&str, &str)| Binding { prefix: prefix.into(), uri: uri.into(), depth: 0 };
-        let scope = namespaces.iter().map(outer).collect();
-        Self { inner, scope, used: SmallVec::new(), default_used: false, depth: 0, conflict: None }
+        let mut scope = Scope::default();
+        namespaces.iter().for_each(|(prefix, uri)| scope.push(prefix, uri, 0, 0));
+        Self {
+            inner,
+            scope,
+            tag: 0,
+            used_unbound: SmallVec::new(),
+            default_used: false,
+            depth: 0,
+            conflict: None,
+        }
     }
 
     /// The sink that receives the events.
@@ -56,15 +113,20 @@ impl<S: Sink> Fixup<S> {
     }
 
     /// The prefixes declared here, outermost first. One that is declared again is repeated.
-    pub fn prefixes(&self) -> impl Iterator<Item = &str> {
-        self.scope.iter().map(|binding| binding.prefix.as_str())
+    pub fn prefixes(&self) -> impl DoubleEndedIterator<Item = &str> {
+        self.scope.bindings.iter().map(|binding| binding.prefix.as_str())
     }
 
     /// The namespace that a prefix is bound to here, or the empty string.
     #[inline]
     pub fn resolve(&self, prefix: &str) -> &str {
-        match self.scope.iter().rfind(|binding| same(&*binding.prefix, prefix)) {
-            Some(binding) => &binding.uri,
+        self.meaning(prefix, self.scope.find(prefix))
+    }
+
+    #[inline]
+    fn meaning(&self, prefix: &str, binding: Option<usize>) -> &str {
+        match binding {
+            Some(at) => &self.scope.bindings[at].uri,
             None if prefix == "xml" => crate::XML_NAMESPACE,
             None => "",
         }
@@ -73,19 +135,22 @@ impl<S: Sink> Fixup<S> {
     /// Makes a prefix mean `uri` on the open start tag, unless it already means something else there.
     #[inline]
     fn bind(&mut self, prefix: &str, uri: &str) -> bool {
-        let used =
-            if prefix.is_empty() { self.default_used } else { self.used.iter().any(|used| used == prefix) };
-        if !same(self.resolve(prefix), uri) {
-            if used {
-                return false;
+        let binding = self.scope.find(prefix);
+        let used = match binding {
+            Some(at) => self.scope.bindings[at].used_by == self.tag,
+            None if prefix.is_empty() => self.default_used,
+            None => self.used_unbound.iter().any(|used| used == prefix),
+        };
+        let holds = same(self.meaning(prefix, binding), uri);
+        match binding {
+            _ if used => return holds,
+            _ if !holds => {
+                self.scope.push(prefix, uri, self.depth, self.tag);
+                self.inner.namespace(prefix, uri);
             }
-            self.scope.push(Binding { prefix: prefix.into(), uri: uri.into(), depth: self.depth });
-            self.inner.namespace(prefix, uri);
-        }
-        if prefix.is_empty() {
-            self.default_used = true;
-        } else if !used {
-            self.used.push(prefix.into());
+            Some(at) => self.scope.bindings[at].used_by = self.tag,
+            None if prefix.is_empty() => self.default_used = true,
+            None => self.used_unbound.push(prefix.into()),
         }
         true
     }
@@ -96,7 +161,7 @@ impl<S: Sink> Fixup<S> {
             return "xml".into();
         }
         let usable = |prefix: &&str| !prefix.is_empty() && self.resolve(prefix) == name.uri();
-        if let Some(prefix) = self.scope.iter().rev().map(|binding| binding.prefix.as_str()).find(usable) {
+        if let Some(prefix) = self.prefixes().rev().find(usable) {
             return prefix.into();
         }
         let stem = if name.prefix().is_empty() { "ns" } else { name.prefix() };
@@ -110,7 +175,8 @@ impl<S: Sink> Sink for Fixup<S> {
     fn start_element(&mut self, name: &Name) {
         self.inner.start_element(name);
         self.depth += 1;
-        self.used.clear();
+        self.tag += 1;
+        self.used_unbound.clear();
         self.default_used = false;
         self.bind(name.prefix(), name.uri());
     }
@@ -150,7 +216,7 @@ impl<S: Sink> Sink for Fixup<S> {
 
     #[inline]
     fn end_element(&mut self) {
-        while self.scope.pop_if(|binding| binding.depth == self.depth.max(1)).is_some() {}
+        self.scope.leave(self.depth.max(1));
         self.depth = self.depth.saturating_sub(1);
         self.inner.end_element();
     }

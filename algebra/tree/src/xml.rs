@@ -88,9 +88,9 @@ impl<W: Write> XmlWriter<W> {
         if doc.kind(doc.root()) != Kind::Document {
             return self.copy(doc, doc.root());
         }
-        let mut doctype = doc.doctype();
+        let after_doctype = doc.after_doctype();
         for child in doc.children(doc.root(), &ANY) {
-            if let Some(doctype) = doctype.take_if(|_| doc.kind(child) == Kind::Element) {
+            if let Some(doctype) = doc.doctype().filter(|_| after_doctype == Some(child)) {
                 self.raw(doctype.as_bytes());
             }
             self.copy(doc, child);

@@ -97,12 +97,21 @@ impl Query {
 
     /// Evaluates an update, and gives the new version of each document that it changes.
     pub fn update(&self, inputs: Inputs) -> Result<Vec<Updated>> {
+        self.update_observed(inputs, |_| None)
+    }
+
+    /// As [`Self::update`]. For each tree that changes, `observer` may give one to show the new pages to.
+    pub fn update_observed(
+        &self,
+        inputs: Inputs,
+        observer: impl FnMut(&axml_tree::Document) -> Option<axml_tree::PageObserver>,
+    ) -> Result<Vec<Updated>> {
         let run = Run::start(&self.0, inputs)?;
         if !run.enter(&self.0.main, |op, cx| op.eval(cx))?.is_empty() {
             let error = Error::new("XUST0002", "this is a query, not an update");
             return Err(error.with_hint("an update uses insert, delete, replace or rename"));
         }
-        update::apply(run.swap_pending(Vec::new()))
+        update::apply(run.swap_pending(Vec::new()), observer)
     }
 
     fn start_reading(&self, inputs: Inputs) -> Result<Arc<Run>> {

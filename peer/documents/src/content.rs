@@ -6,16 +6,19 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use axml_net::PeerName;
-use axml_store::{Block, Hash};
+use axml_store::{Block, Hash, Store};
 use axml_tree::{Builder, Document, Identity, Kind, Meta, Page, Sink, Test};
+use bytes::Bytes;
 use foldhash::HashMap;
 use parking_lot::Mutex;
 
 use crate::merkle::{Blocks, Lowest, Merkle};
-use crate::{Content, Entry, Error, FullName, Result};
+use crate::{Content, Documents, Entry, Error, FullName, Result};
 
-/// Documents that were just put stay on the heap up to this total. Others are mapped when first read.
-const HEAP_BYTES: u64 = 512 << 20;
+/// Pages that were just built stay on the heap up to these totals, for one document and for all.
+/// Beyond that they are exchanged for views of the log.
+const BUILT_BYTES: u64 = 256 << 10;
+const ALL_BUILT_BYTES: u64 = 32 << 20;
 
 pub(crate) const AXML: &str = "urn:axml:1";
 
@@ -47,15 +50,21 @@ impl Prepared {
             return Err(Error::Invalid("only a tree with a document node at its root can be stored".into()));
         }
         let Merkle { root, blocks, lowest } =
-            Merkle::build(tree.pages(), tree.doctype().unwrap_or_default(), stored);
+            Merkle::build(tree.pages(), tree.meta().doctype.as_deref().unwrap_or_default(), stored);
         let (mut calls, mut services) = (0, BTreeSet::new());
         if tree.has_namespaces() {
             for call in tree.descendants(tree.root(), &call_test()) {
                 calls += 1;
-                services.extend(tree.attribute(call, "", "service"));
+                services.extend(
+                    tree.attribute(call, "", "service")
+                        .map(|name| (name, tree.attribute(call, "", "author"))),
+                );
             }
         }
-        let services = services.into_iter().filter_map(|name| FullName::parse(name, author).ok()).collect();
+        let full_name = |(name, named): (&str, Option<&str>)| {
+            FullName::parse(name, &named.map_or(Some(author.clone()), |named| named.parse().ok())?).ok()
+        };
+        let services = services.into_iter().filter_map(full_name).collect();
         let (bytes, rows) = (tree.byte_size() as u64, tree.node_count() as u64);
         Ok(Self { content: Content { root, bytes, rows, calls, services }, blocks, lowest })
     }
@@ -65,6 +74,11 @@ fn meta(entry: &Entry) -> Meta {
     let FullName { owner, name } = &entry.name;
     let identity = Identity { owner: owner.to_string(), name: name.to_string(), version: entry.version.tag };
     Meta { uri: Some(entry.name.to_string().into()), identity: Some(identity), ..Meta::default() }
+}
+
+/// The copy of a page that the store has mapped, if it has one.
+pub(crate) fn stored_bytes(store: &Store, page: &Page) -> Option<Bytes> {
+    store.view(&Hash(page.hash().0))
 }
 
 /// Opens a version, checking each page that it does not share with `previous`.
@@ -101,7 +115,7 @@ enum State {
 #[derive(Default)]
 pub(crate) struct Opened {
     state: Mutex<State>,
-    charge: Option<(Heap, u64)>,
+    charge: Mutex<Option<Charge>>,
     /// Empty unless this peer wrote the version since it started.
     pub lowest: Lowest,
 }
@@ -128,31 +142,61 @@ impl Opened {
             Some(State::Open(tree) | State::After(tree)) => State::After(tree.clone()),
             _ => State::Closed,
         };
-        Self { state: Mutex::new(state), charge: None, lowest: Lowest::default() }
+        Self { state: Mutex::new(state), ..Self::default() }
+    }
+
+    /// Moves the chosen pages of an open tree onto the store's copies. Readers do not wait for it.
+    fn map(&self, store: &Store, chosen: impl Fn(&Page) -> bool) {
+        let Some(tree) = self.open_tree() else { return };
+        let moved = tree.moved(|page| chosen(page).then(|| stored_bytes(store, page))?);
+        *self.state.lock() = State::Open(moved);
     }
 }
 
-impl Drop for Opened {
+/// The size of the pages that stay in memory as their writers built them.
+#[derive(Clone, Default)]
+pub(crate) struct Heap(Arc<AtomicU64>);
+
+/// One tree's part of the [`Heap`].
+struct Charge(Heap, u64);
+
+impl Drop for Charge {
     fn drop(&mut self) {
-        if let Some((heap, bytes)) = &self.charge {
-            heap.0.fetch_sub(*bytes, Relaxed);
+        self.0.0.fetch_sub(self.1, Relaxed);
+    }
+}
+
+impl Heap {
+    /// Keeps a tree that is being committed open, with its indexes.
+    pub fn keep(&self, tree: Option<Document>, lowest: Lowest, entry: &Entry) -> Opened {
+        let Some(tree) = tree else { return Opened::default() };
+        let built =
+            tree.pages().iter().filter(|page| page.is_built()).map(|page| page.bytes().len() as u64).sum();
+        self.0.fetch_add(built, Relaxed);
+        let tree = tree.with_meta(Meta { doctype: tree.meta().doctype.clone(), ..meta(entry) });
+        Opened {
+            state: Mutex::new(State::Open(tree)),
+            charge: Mutex::new(Some(Charge(self.clone(), built))),
+            lowest,
         }
     }
 }
 
-/// The size of the trees that stay in memory as their writers built them.
-#[derive(Clone, Default)]
-pub(crate) struct Heap(Arc<AtomicU64>);
+impl Documents {
+    /// Gives back the heap of versions that have just been synced, where it is past the bounds.
+    pub(crate) fn map_committed<'a>(&self, entries: impl Iterator<Item = &'a Arc<Entry>>) {
+        let listing = self.listing();
+        let is_excess =
+            |Charge(all, own): &mut Charge| *own > BUILT_BYTES || all.0.load(Relaxed) > ALL_BUILT_BYTES;
+        for listed in entries.filter_map(|entry| listing.get(&entry.id)) {
+            if listed.opened.charge.lock().take_if(is_excess).is_some() {
+                listed.opened.map(self.store(), Page::is_built);
+            }
+        }
+    }
 
-impl Heap {
-    /// Keeps a tree that was just committed, if there is room. An edited tree is always kept: it
-    /// shares most pages with its parent, and carries the parent's indexes.
-    pub fn keep(&self, tree: Option<Document>, lowest: Lowest, entry: &Entry, edited: bool) -> Opened {
-        let Some(tree) = tree.filter(|_| edited || self.0.load(Relaxed) + entry.bytes() <= HEAP_BYTES) else {
-            return Opened::default();
-        };
-        self.0.fetch_add(entry.bytes(), Relaxed);
-        let tree = tree.with_meta(Meta { doctype: tree.meta().doctype.clone(), ..meta(entry) });
-        Opened { state: Mutex::new(State::Open(tree)), charge: Some((self.clone(), entry.bytes())), lowest }
+    /// Lets go of packs that have been removed: their room is free only once nothing maps them.
+    pub(crate) fn map_again(&self) {
+        self.listing().all().for_each(|listed| listed.opened.map(self.store(), |page| !page.is_built()));
     }
 }

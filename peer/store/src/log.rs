@@ -13,7 +13,11 @@ use crate::index::{Index, Pack};
 use crate::{Block, Result, StoreError};
 
 /// Blocks are written in frames of about this size.
-const FRAME_BYTES: usize = 1 << 20;
+const FRAME_BYTES: usize = 2 << 20;
+/// The disk is asked to start on a frame of this size at once.
+const EAGER_BYTES: u64 = 256 << 10;
+/// Blocks are synced once this much waits. Until then they cannot be mapped, and so take their writer's memory.
+const UNSYNCED_BYTES: u64 = 16 << 20;
 
 pub(crate) struct Log {
     disk: Arc<dyn Disk>,
@@ -111,15 +115,19 @@ impl Log {
         let place = Place { salt: self.pack.salt, offset: self.end, synced: self.pack.synced };
         let frame = Frame::encode(&mut self.buffer, place, kind, meta, blocks);
         let written = self.pack.file.write_at(self.end, &self.buffer);
-        if self.buffer.capacity() > 4 * FRAME_BYTES {
+        if self.buffer.capacity() > 2 * FRAME_BYTES {
             self.buffer = Vec::new();
         }
         written?;
+        if frame.end - frame.offset >= EAGER_BYTES {
+            self.pack.file.start_sync(frame.offset, frame.end - frame.offset);
+        }
         (self.end, self.anchor) = (frame.end, None);
         Ok(frame)
     }
 
-    /// Appends blocks and makes them readable. They are durable after the next sync.
+    /// Appends blocks and makes them readable. They are durable after the next sync, which a long run
+    /// of them brings on.
     pub fn append_blocks(&mut self, mut blocks: &[&Block]) -> Result<()> {
         while !blocks.is_empty() {
             self.tidy()?;
@@ -139,7 +147,7 @@ impl Log {
             self.changed.blocks.extend(now.iter().map(|block| block.hash));
             blocks = later;
         }
-        Ok(())
+        if self.end - self.pack.synced >= UNSYNCED_BYTES { self.sync_file() } else { Ok(()) }
     }
 
     /// Appends a commit or a base. The caller applies it to the index once this succeeds.

@@ -121,6 +121,14 @@ impl Store {
         read.map_err(|error| StoreError::io(self.disk.describe(at.pack), &error))
     }
 
+    /// A block as a view of its pack, unchecked. `None` unless it is there and synced.
+    pub fn view(&self, hash: &Hash) -> Option<Bytes> {
+        let index = self.index.read();
+        let at = index.blocks.get(hash)?;
+        let pack = index.packs.get(&at.pack).filter(|pack| at.offset + u64::from(at.len) <= pack.synced)?;
+        pack.file.view(at.offset, at.len as usize).ok()
+    }
+
     pub fn record(&self, key: &[u8]) -> Option<Bytes> {
         self.index.read().records.get(key).cloned()
     }
@@ -183,7 +191,7 @@ impl Store {
             .collect()
     }
 
-    /// Reads the frames of the synced log and returns the damage found. [`Writer::compact`] with no
+    /// Reads the frames of the synced log and returns the damage found. [`Self::compact`] with no
     /// tolerance for waste mends it, by writing everything again.
     pub fn check_log(&self) -> Result<Vec<StoreError>> {
         let packs = self.index.read().packs.clone();
@@ -209,7 +217,7 @@ pub struct Writer<'a> {
 }
 
 impl Writer<'_> {
-    /// Appends those of the blocks that the store lacks, without a sync. Until a commit refers to
+    /// Appends those of the blocks that the store lacks. Until a commit refers to
     /// them, a failed write or a compaction may drop them again once this writer is gone.
     pub fn add<'b>(&mut self, blocks: impl IntoIterator<Item = &'b Block>) -> Result<()> {
         let mut seen = HashSet::default();

@@ -49,9 +49,10 @@ pub(super) enum Reference<'a> {
     Entity(&'a str),
 }
 
-pub(super) const BARE_AMPERSAND: &str = "'&' starts no reference here; write a literal one as &amp;";
+const BARE_AMPERSAND: &str = "'&' starts no reference here; write a literal one as &amp;";
 
 /// A reading position in a text.
+#[derive(Clone, Copy)]
 pub(super) struct Cursor<'a> {
     pub text: &'a str,
     pub at: usize,
@@ -171,6 +172,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// The reference that starts at this `&`.
+    #[inline]
     pub fn reference(&mut self) -> Result<Reference<'a>> {
         let at = self.at;
         self.at += 1;

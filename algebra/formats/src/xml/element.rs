@@ -7,10 +7,10 @@ use foldhash::HashMap;
 
 use super::cursor::{Cursor, Fault, Result};
 use super::dtd::{AttributeList, AttributeType};
-use super::entities::{Entities, is_plain_in_value};
-use super::is_space;
+use super::entities::Entities;
 use super::names::{Names, Spelling};
-use crate::{Cause, MAX_DEPTH, Position};
+use super::scan;
+use crate::{Cause, MAX_DEPTH};
 
 struct Open {
     name: Spelling,
@@ -58,28 +58,45 @@ impl Elements {
         self.open.len()
     }
 
-    /// Opens the element whose tag, without its brackets, is at the cursor.
-    #[inline]
+    /// Takes the start tag whose name is at `at`, and tells where it ends.
+    #[inline(always)]
     pub fn start(
         &mut self,
-        mut tag: Cursor<'_>,
+        text: &str,
+        at: usize,
         entities: &mut Entities,
         builder: &mut Builder,
-    ) -> Result<()> {
-        let at = tag.at;
+    ) -> Result<usize> {
         if self.open.len() == MAX_DEPTH {
             return Err(Fault::of(at, Cause::too_deep()));
         }
-        let written = tag.take_while(|byte| byte > b' ');
-        if written.is_empty() {
+        let end = scan::name_end(text, at);
+        if end == at {
             return Err(Fault::new(at - 1, "'<' starts no tag here; write a literal one as &lt;"));
         }
-        let name = self.names.spelling(written, at)?;
+        let name = self.names.spelling(text, at..end)?;
         self.open.push(Open { name, bindings: self.names.bindings(), at, line: 0 });
-        if tag.peek().is_none() && self.lists.is_empty() {
-            return self.names.start_element(name, at, builder);
+        if text.as_bytes().get(end) == Some(&b'>') && self.lists.is_empty() {
+            self.names.start_element(name, at, builder)?;
+            return Ok(end + 1);
         }
-        self.read_attributes(written, &mut tag, entities)?;
+        self.rest_of_tag(name, at, Cursor { text, at: end }, entities, builder)
+    }
+
+    #[inline(never)]
+    fn rest_of_tag(
+        &mut self,
+        name: Spelling,
+        at: usize,
+        mut tag: Cursor<'_>,
+        entities: &mut Entities,
+        builder: &mut Builder,
+    ) -> Result<usize> {
+        self.read_attributes(&tag.text[at..tag.at], &mut tag, entities)?;
+        let is_empty = tag.eat("/");
+        if !tag.eat(">") {
+            return Err(tag.expected("'>'"));
+        }
         let value = |attribute: &Attribute| {
             &(if attribute.normalised { &self.values } else { tag.text })[attribute.value.clone()]
         };
@@ -91,12 +108,22 @@ impl Elements {
         for (prefix, uri) in self.names.bound_since(bindings) {
             builder.namespace(prefix, uri);
         }
+        let mut prefixed = 0;
         for attribute in &self.attributes {
-            self.names.attribute(attribute.name, value(attribute), self.serial, attribute.at, builder)?;
+            prefixed +=
+                usize::from(self.names.attribute(attribute.name, value(attribute), attribute.at, builder)?);
         }
-        Ok(())
+        if prefixed > 1 {
+            self.names
+                .check_distinct(self.attributes.iter().map(|attribute| (attribute.name, attribute.at)))?;
+        }
+        if is_empty {
+            self.close(builder);
+        }
+        Ok(tag.at)
     }
 
+    #[inline(always)]
     fn read_attributes(
         &mut self,
         element: &str,
@@ -110,32 +137,32 @@ impl Elements {
         loop {
             let spaced = tag.skip_space();
             let at = tag.at;
-            if tag.peek().is_none() {
-                break;
-            } else if !spaced {
-                return Err(tag.expected("a space, or the end of the tag"));
+            match tag.peek() {
+                Some(b'>' | b'/') => break,
+                None => {
+                    return Err(Fault::new(at, format!("the tag <{element} is never closed; expected '>'")));
+                }
+                Some(_) if !spaced => return Err(tag.expected("a space, or the end of the tag")),
+                Some(_) => tag.at = scan::name_end(tag.text, at),
             }
-            let written = tag.take_while(|byte| byte > b' ' && byte != b'=');
-            let name = self.names.spelling(written, at)?;
+            let (text, written) = (tag.text, at..tag.at);
+            let name = self.names.spelling(text, written.clone())?;
             if !self.names.first_in_tag(name, self.serial) {
-                return Err(Fault::new(at, format!("the attribute '{written}' is given twice")));
+                return Err(Fault::new(at, format!("the attribute '{}' is given twice", &text[written])));
             }
-            let literal = tag.assigned()?;
-            let collapsed =
-                list.and_then(|list| list.types.get(written)).is_some_and(|&t| t != AttributeType::CData);
-            let normalised =
-                collapsed || !literal.rest().bytes().fold(true, |all, b| all & is_plain_in_value(b));
-            let mut value = literal.at..literal.text.len();
-            if normalised {
-                let from = self.values.len();
-                entities.attribute_value(literal, collapsed, &mut self.values)?;
-                value = from..self.values.len();
+            let kind = list.and_then(|list| list.types.get(&text[written]));
+            let collapsed = kind.is_some_and(|&kind| kind != AttributeType::CData);
+            if !collapsed && let Some(value) = plain_value(tag) {
+                self.attributes.push(Attribute { name, at, value, normalised: false });
+                continue;
             }
-            self.attributes.push(Attribute { name, at, value, normalised });
+            let from = self.values.len();
+            entities.attribute_value(tag.assigned()?, collapsed, &mut self.values)?;
+            self.attributes.push(Attribute { name, at, value: from..self.values.len(), normalised: true });
         }
         for (written, default) in list.map_or(&[][..], |list| &list.defaults) {
             let (at, from) = (tag.at, self.values.len());
-            let name = self.names.spelling(written, at)?;
+            let name = self.names.by_text(written, at)?;
             if self.names.first_in_tag(name, self.serial) {
                 entities.charge(default.len(), at)?;
                 self.values.push_str(default);
@@ -150,14 +177,17 @@ impl Elements {
         Ok(())
     }
 
-    /// Whether the inside of an end tag names the innermost element.
-    #[inline]
-    pub fn is_closed_by(&self, tag: &str) -> bool {
-        let name = self.open.last().map_or("", |open| self.names.written(open.name));
-        tag.as_bytes().strip_prefix(name.as_bytes()).is_some_and(|rest| rest.iter().all(|&b| is_space(b)))
+    /// Where the end tag whose name is at `at` ends, if it is that of the innermost element.
+    #[inline(always)]
+    pub fn end_tag(&self, text: &str, at: usize) -> Option<usize> {
+        let mut tag = Cursor { text, at: self.names.skip(self.open.last()?.name, text, at)? };
+        if tag.peek() != Some(b'>') {
+            tag.skip_space();
+        }
+        tag.eat(">").then_some(tag.at)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn close(&mut self, builder: &mut Builder) {
         if let Some(open) = self.open.pop() {
             self.names.unbind(open.bindings);
@@ -165,13 +195,12 @@ impl Elements {
         }
     }
 
-    /// Gives lines to the open elements that started in this batch.
-    pub fn note_lines(&mut self, text: &str, mut position: Position) {
-        let known = self.open.iter().rposition(|open| open.line > 0).map_or(0, |last| last + 1);
-        let mut from = 0;
-        for open in &mut self.open[known..] {
-            position = position.after(&text[from..open.at]);
-            (open.line, from) = (position.line, open.at);
+    /// Gives lines to the open elements that started in this batch, which ends on `line`.
+    pub fn note_lines(&mut self, text: &str, mut line: u64) {
+        let mut until = text.len();
+        for open in self.open.iter_mut().rev().take_while(|open| open.line == 0) {
+            line -= memchr::memchr_iter(b'\n', &text.as_bytes()[open.at..until]).count() as u64;
+            (open.line, until) = (line, open.at);
         }
     }
 
@@ -183,4 +212,16 @@ impl Elements {
             None => String::new(),
         }
     }
+}
+
+/// Takes `="value"` if it is written just so, and the value stands for itself.
+#[inline(always)]
+fn plain_value(tag: &mut Cursor<'_>) -> Option<Range<usize>> {
+    let bytes = tag.text.as_bytes();
+    let [b'=', quote @ (b'"' | b'\''), ..] = bytes[tag.at..] else { return None };
+    let value = tag.at + 2..scan::plain_value_end(tag.text, tag.at + 2, quote);
+    (bytes.get(value.end) == Some(&quote)).then(|| {
+        tag.at = value.end + 1;
+        value
+    })
 }

@@ -15,6 +15,9 @@ pub const MAX_ENTITY_DEPTH: usize = 64;
 /// What one reference counts for besides its text, so that empty entities are not free.
 const REFERENCE_COST: usize = 16;
 
+const PREDEFINED: [(&str, char); 5] =
+    [("&amp;", '&'), ("&lt;", '<'), ("&gt;", '>'), ("&quot;", '"'), ("&apos;", '\'')];
+
 #[derive(Clone)]
 pub(super) enum Entity {
     Internal(Arc<str>),
@@ -46,13 +49,11 @@ impl Entities {
     pub fn resolve<'a>(&self, cursor: &mut Cursor<'a>) -> Result<Replacement<'a>> {
         let at = cursor.at;
         let one = |c| Ok(Replacement::Chars(c, None));
+        if let Some(&(_, c)) = PREDEFINED.iter().find(|(written, _)| cursor.eat(written)) {
+            return one(c);
+        }
         let name = match cursor.reference()? {
             Reference::Char(c) => return one(c),
-            Reference::Entity("amp") => return one('&'),
-            Reference::Entity("lt") => return one('<'),
-            Reference::Entity("gt") => return one('>'),
-            Reference::Entity("quot") => return one('"'),
-            Reference::Entity("apos") => return one('\''),
             Reference::Entity(name) => name,
         };
         let cause = match self.general.get(name) {
@@ -144,7 +145,7 @@ impl Entities {
 
 /// Whether a byte of an attribute value stands for itself.
 #[inline]
-pub(super) fn is_plain_in_value(byte: u8) -> bool {
+fn is_plain_in_value(byte: u8) -> bool {
     (byte >= b' ') & (byte != b'&') & (byte != b'<')
 }
 

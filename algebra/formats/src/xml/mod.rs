@@ -1,8 +1,9 @@
 //! XML 1.0 (fifth edition) with namespaces.
 //!
-//! Reading has two stages. The first decodes, checks characters and has quick-xml cut tokens. The
-//! second checks the tokens and builds the tree. On a long input each stage has a thread.
+//! Reading has two stages. The first decodes, checks characters and counts lines. The second reads the
+//! markup and builds the tree, in one pass. On a long input each stage has a thread.
 
+mod batches;
 mod content;
 mod cursor;
 mod declaration;
@@ -10,48 +11,62 @@ mod decode;
 mod dtd;
 mod element;
 mod entities;
+mod markup;
 mod names;
-mod tokens;
+mod scan;
 
 use std::io::Read;
 use std::sync::mpsc;
 
 use axml_tree::Document;
+use batches::{Batch, Batches};
 use content::Content;
 pub use dtd::AttributeType;
-use tokens::{Batch, Batches};
 
 use crate::{Options, ReadError};
 
 /// How many batches the first stage may be ahead.
-const AHEAD: usize = 8;
+const AHEAD: usize = 32;
+/// A thread does not pay for itself on this many.
+const FEW_BATCHES: usize = 4;
 
-pub(crate) fn read(input: &mut dyn Read, fragment: bool, options: &Options) -> Result<Document, ReadError> {
+/// What may stand outside every element.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Shape {
+    /// One element, after any DOCTYPE.
+    Document,
+    /// Whatever may stand inside an element.
+    Fragment,
+    /// Any number of elements. Only they are kept, inside one more.
+    Events,
+}
+
+pub(crate) fn read(input: &mut dyn Read, shape: Shape, options: &Options) -> Result<Document, ReadError> {
     let mut batches = Batches::new(decode::Characters::new(input, options)?);
-    let mut content = Content::new(fragment, options);
-    let mut batch = Batch::default();
-    // A thread does not pay for itself on a few batches.
-    for _ in 0..AHEAD {
-        batch = batches.next(batch);
-        if let Some(end) = content.batch(&mut batch)? {
-            return content.finish(end);
+    let mut content = Content::new(shape, options);
+    let mut text = String::new();
+    for _ in 0..FEW_BATCHES {
+        let mut batch = batches.next(text);
+        if content.batch(&mut batch)? {
+            return content.finish(batch.end);
         }
+        text = batch.text;
     }
     let (send_full, full) = mpsc::sync_channel::<Batch>(AHEAD);
     let (send_spent, spent) = mpsc::channel();
     std::thread::scope(|scope| {
         let builder = std::thread::Builder::new().spawn_scoped(scope, move || {
             for mut batch in full {
-                if let Some(end) = content.batch(&mut batch)? {
-                    return content.finish(end);
+                if content.batch(&mut batch)? {
+                    return content.finish(batch.end);
                 }
-                let _ = send_spent.send(batch);
+                let _ = send_spent.send(batch.text);
             }
             Err(std::io::Error::other("reading stopped early").into())
         })?;
         loop {
             let batch = batches.next(spent.try_recv().unwrap_or_default());
-            let last = batch.end.is_some();
+            let last = batch.last.is_some();
             if send_full.send(batch).is_err() || last {
                 break;
             }

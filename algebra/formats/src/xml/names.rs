@@ -2,12 +2,15 @@
 //!
 //! Each spelling is checked once, and remembers the name that it last expanded to.
 
-use axml_tree::{Builder, Name, Sink};
+use std::ops::Range;
+
+use axml_tree::{Builder, Name, Symbol};
 use axml_xdm::lexical::split_qname;
 use axml_xdm::ns;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::cursor::{Cursor, Fault, Result};
+use super::scan::{LANES, Window};
 
 /// A name as written.
 #[derive(Clone, Copy)]
@@ -18,8 +21,11 @@ const NONE: usize = 0;
 
 struct Entry {
     /// The name that it expanded to last, and that name's URI.
-    name: Name,
+    name: Symbol,
     uri: usize,
+    /// How it starts, and its length.
+    head: Window,
+    length: usize,
     prefix: usize,
     /// The prefix that it declares, if it is `xmlns` or starts with `xmlns:`.
     declares: Option<usize>,
@@ -46,7 +52,9 @@ impl Interner {
 
 #[derive(Default)]
 pub(super) struct Names {
-    spellings: HashMap<Box<str>, Spelling>,
+    /// The spellings that fit in a window, by its key, and then the others.
+    short: HashMap<u128, Spelling>,
+    long: HashMap<Box<str>, Spelling>,
     entries: Vec<Entry>,
     prefixes: Interner,
     uris: Interner,
@@ -54,8 +62,6 @@ pub(super) struct Names {
     bound: Vec<usize>,
     /// Each declaration in force: its prefix, and the URI that it hides.
     declarations: Vec<(usize, usize)>,
-    /// The last tag that had each attribute in a namespace.
-    expanded: HashMap<Name, u64>,
 }
 
 impl Names {
@@ -74,12 +80,35 @@ impl Names {
         index
     }
 
-    #[inline]
-    pub fn spelling(&mut self, written: &str, at: usize) -> Result<Spelling> {
-        match self.spellings.get(written) {
-            Some(&spelling) => Ok(spelling),
-            None => self.add(written, at),
+    /// The name that is written in a range of a text.
+    #[inline(always)]
+    pub fn spelling(&mut self, text: &str, written: Range<usize>) -> Result<Spelling> {
+        match self.find(text, written.clone()) {
+            Some(spelling) => Ok(spelling),
+            None => self.add(&text[written.clone()], written.start),
         }
+    }
+
+    /// The name that is `written` in the DTD, for the tag at `at`.
+    pub fn by_text(&mut self, written: &str, at: usize) -> Result<Spelling> {
+        self.find(written, 0..written.len()).map_or_else(|| self.add(written, at), Ok)
+    }
+
+    #[inline(always)]
+    fn find(&self, text: &str, written: Range<usize>) -> Option<Spelling> {
+        match written.end - written.start {
+            length @ ..=LANES => self.short.get(&Window::at(text, written.start).key(length)).copied(),
+            _ => self.long.get(&text[written]).copied(),
+        }
+    }
+
+    /// Where this name ends, if it is what the text has at `at`.
+    #[inline(always)]
+    pub fn skip(&self, spelling: Spelling, text: &str, at: usize) -> Option<usize> {
+        let Entry { head, length, name, .. } = &self.entries[spelling.0];
+        let is_there = head.shared_with(Window::at(text, at)) >= *length
+            || text.as_bytes()[at..].starts_with(name.name().lexical().as_bytes());
+        is_there.then_some(at + length)
     }
 
     #[cold]
@@ -104,16 +133,20 @@ impl Names {
             ("xmlns", declared) => Some(self.prefix(declared)),
             _ => None,
         };
-        let (name, prefix) = (Name::new(prefix, "", local), self.prefix(prefix));
+        let (name, prefix) = (Name::new(prefix, "", local).into(), self.prefix(prefix));
         let spelling = Spelling(self.entries.len());
-        self.entries.push(Entry { name, uri: NONE, prefix, declares, tag: 0 });
-        self.spellings.insert(written.into(), spelling);
+        let (head, length) = (Window::at(written, 0), written.len());
+        self.entries.push(Entry { name, uri: NONE, head, length, prefix, declares, tag: 0 });
+        match length {
+            ..=LANES => self.short.insert(head.key(length), spelling),
+            _ => self.long.insert(written.into(), spelling),
+        };
         Ok(spelling)
     }
 
     #[inline]
     pub fn written(&self, spelling: Spelling) -> &str {
-        self.entries[spelling.0].name.lexical()
+        self.entries[spelling.0].name.name().lexical()
     }
 
     /// Notes that a tag has this attribute, and tells whether that is news.
@@ -165,47 +198,67 @@ impl Names {
     }
 
     /// The default namespace applies only to elements.
-    #[inline]
-    fn expand(&mut self, spelling: Spelling, is_element: bool, at: usize) -> Result<&Name> {
+    #[inline(always)]
+    fn expand(&mut self, spelling: Spelling, is_element: bool, at: usize) -> Result<&Symbol> {
         let entry = &mut self.entries[spelling.0];
         let uri = if is_element || entry.prefix != NONE { self.bound[entry.prefix] } else { NONE };
-        if uri == NONE && entry.prefix != NONE {
-            let prefix = entry.name.prefix();
+        if uri != entry.uri || (uri == NONE && entry.prefix != NONE) {
+            entry.move_to(uri, &self.uris.strings[uri], at)?;
+        }
+        Ok(&entry.name)
+    }
+
+    #[inline(always)]
+    pub fn start_element(&mut self, spelling: Spelling, at: usize, builder: &mut Builder) -> Result<()> {
+        builder.start_symbol(self.expand(spelling, true, at)?);
+        Ok(())
+    }
+
+    /// Adds an attribute to the tree unless it declares a namespace, and tells whether it is in one.
+    #[inline(always)]
+    pub fn attribute(
+        &mut self,
+        spelling: Spelling,
+        value: &str,
+        at: usize,
+        builder: &mut Builder,
+    ) -> Result<bool> {
+        let Entry { declares: None, prefix, .. } = self.entries[spelling.0] else { return Ok(false) };
+        builder.attribute_symbol(self.expand(spelling, false, at)?, value);
+        Ok(prefix != NONE)
+    }
+
+    /// Checks that the attributes of a tag, just added and spelt differently, have different names.
+    pub fn check_distinct(&self, attributes: impl Iterator<Item = (Spelling, usize)> + Clone) -> Result<()> {
+        let entries = attributes.map(|(spelling, at)| (&self.entries[spelling.0], at));
+        let mut prefixed = entries.filter(|(entry, _)| entry.prefix != NONE && entry.declares.is_none());
+        let first = prefixed.clone().next().map(|(entry, _)| entry.prefix);
+        if prefixed.clone().all(|(entry, _)| Some(entry.prefix) == first) {
+            return Ok(());
+        }
+        let mut seen = HashSet::default();
+        match prefixed.find(|(entry, _)| !seen.insert(entry.name.name())) {
+            Some((Entry { name, .. }, at)) => Err(Fault::new(
+                at,
+                format!("the attribute '{}' is given twice, under two prefixes", name.name()),
+            )),
+            None => Ok(()),
+        }
+    }
+}
+
+impl Entry {
+    /// Expands the spelling anew, in the namespace with this index and text.
+    #[cold]
+    fn move_to(&mut self, uri: usize, text: &str, at: usize) -> Result<()> {
+        let (prefix, local) = (self.name.name().prefix(), self.name.name().local());
+        if uri == NONE && self.prefix != NONE {
             return Err(Fault::new(
                 at,
                 format!("the prefix '{prefix}' is not declared; add xmlns:{prefix}=\"...\""),
             ));
         }
-        if uri != entry.uri {
-            entry.name = Name::new(entry.name.prefix(), &self.uris.strings[uri], entry.name.local());
-            entry.uri = uri;
-        }
-        Ok(&entry.name)
-    }
-
-    #[inline]
-    pub fn start_element(&mut self, spelling: Spelling, at: usize, builder: &mut Builder) -> Result<()> {
-        self.expand(spelling, true, at).map(|name| builder.start_element(name))
-    }
-
-    /// Adds an attribute to the tree, unless it declares a namespace.
-    #[inline]
-    pub fn attribute(
-        &mut self,
-        spelling: Spelling,
-        value: &str,
-        tag: u64,
-        at: usize,
-        builder: &mut Builder,
-    ) -> Result<()> {
-        if self.entries[spelling.0].declares.is_some() {
-            return Ok(());
-        }
-        builder.attribute(self.expand(spelling, false, at)?, value);
-        let Entry { name, prefix, .. } = &self.entries[spelling.0];
-        if *prefix != NONE && self.expanded.insert(name.clone(), tag) == Some(tag) {
-            return Err(Fault::new(at, format!("the attribute '{name}' is given twice, under two prefixes")));
-        }
+        (self.name, self.uri) = (Name::new(prefix, text, local).into(), uri);
         Ok(())
     }
 }

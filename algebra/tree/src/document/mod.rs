@@ -29,7 +29,8 @@ pub struct Meta {
     pub uri: Option<Arc<str>>,
     /// The base URI, if it is not the document's URI.
     pub base: Option<Arc<str>>,
-    /// The whole declaration, from `<!DOCTYPE` to `>`.
+    /// The whole declaration, from `<!DOCTYPE` to `>`, and then a line feed for each node that stands
+    /// between it and the element.
     pub doctype: Option<Arc<str>>,
     pub identity: Option<Identity>,
 }
@@ -92,11 +93,8 @@ impl Document {
     pub fn moved(&self, mut copy: impl FnMut(&Page) -> Option<bytes::Bytes>) -> Self {
         let moved =
             |page: &Page| copy(page).and_then(|bytes| page.moved_to(bytes)).unwrap_or_else(|| page.clone());
-        Self::assemble(
-            self.pages().iter().map(moved).collect(),
-            self.0.meta.clone(),
-            Some(self.indexes().clone()),
-        )
+        let pages = self.pages().iter().map(moved).collect();
+        Self::assemble(pages, self.0.meta.clone(), Some(self.indexes().clone())).restored(self.stamp())
     }
 
     /// The pages, in document order. There is at least one.
@@ -122,12 +120,33 @@ impl Document {
 
     /// The whole DOCTYPE declaration.
     pub fn doctype(&self) -> Option<&str> {
-        self.meta().doctype.as_deref()
+        self.meta().doctype.as_deref().map(str::trim_ascii_end)
+    }
+
+    /// The child of the root that the DOCTYPE stands before.
+    pub(crate) fn after_doctype(&self) -> Option<NodeId> {
+        let between = self.meta().doctype.as_ref()?.len() - self.doctype()?.len();
+        let children = || self.children(self.root(), &crate::ANY);
+        let element = children().position(|child| self.kind(child) == Kind::Element)?;
+        children().nth(element.saturating_sub(between))
     }
 
     /// The document of the network that this tree is, or was derived from.
     pub fn identity(&self) -> Option<&Identity> {
         self.meta().identity.as_ref()
+    }
+
+    /// How many handles share this tree.
+    #[inline]
+    pub fn handles(&self) -> usize {
+        Arc::strong_count(&self.0)
+    }
+
+    /// Makes a tree that has just been read back the same tree as the one that was written, which had
+    /// this [stamp](Self::stamp).
+    pub fn restored(mut self, stamp: u64) -> Self {
+        Arc::get_mut(&mut self.0).expect("a tree that was just read has one handle").stamp = stamp;
+        self
     }
 
     /// A number that no other tree of this process has.
@@ -204,7 +223,7 @@ impl Document {
 impl PartialEq for Document {
     #[inline]
     fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
+        Arc::ptr_eq(&self.0, &other.0) || self.stamp() == other.stamp()
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::Splice;
 use super::plan::{Content, Plan, Step};
 use crate::index::STALE;
-use crate::{ANY, Builder, Document, Fixup, Name, NameRef, NodeId, Sink, TreeError};
+use crate::{ANY, Builder, Document, Fixup, Name, NameRef, Node, NodeId, PageObserver, Sink, TreeError};
 
 /// A rewritten page lighter than this takes in the next one, so that deletions leave no crumbs.
 const CRUMB: usize = 2 << 10;
@@ -18,8 +18,13 @@ struct Rewrite<'a> {
     moves: Vec<u32>,
 }
 
-pub(super) fn apply(old: &Document, plan: &Plan<'_>) -> Result<(Document, Vec<Splice>), TreeError> {
+pub(super) fn apply(
+    old: &Document,
+    plan: &Plan<'_>,
+    observer: Option<PageObserver>,
+) -> Result<(Document, Vec<Splice>), TreeError> {
     let mut rewrite = Rewrite { old, builder: Builder::new(), moves: vec![STALE; old.pages().len()] };
+    rewrite.builder.writer.on_page = observer;
     let mut splices = Vec::with_capacity(plan.steps.len());
     let mut at = old.root();
     for step in &plan.steps {
@@ -74,6 +79,10 @@ impl Rewrite<'_> {
                 for (name, value) in &tag.attributes {
                     self.builder.attribute(name, value);
                 }
+            }
+            Content::Children(Node { doc, id }) => {
+                let shift = step.depth.wrapping_sub(doc.depth(*id) + 1);
+                self.builder.copy_content(doc, doc.content_start(*id)..doc.end(*id), shift);
             }
             Content::Nodes { nodes, .. } if nodes.is_empty() => {}
             Content::Nodes { parent, nodes } => {

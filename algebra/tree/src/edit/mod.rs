@@ -2,11 +2,12 @@
 
 mod apply;
 mod plan;
+mod slide;
 mod tag;
 
 use std::ops::Range;
 
-use crate::{Document, Name, Node, NodeId, TreeError};
+use crate::{Document, Name, Node, NodeId, PageObserver, TreeError};
 
 /// Where new nodes go, relative to the target of an [`Edit::Insert`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -72,6 +73,15 @@ impl Document {
 
     /// As [`Self::edit`], with what changed, in document order.
     pub fn edit_with_splices(&self, edits: &[Edit]) -> Result<(Self, Vec<Splice>), TreeError> {
-        apply::apply(self, &plan::plan(self, edits)?)
+        self.edit_observed(edits, None)
+    }
+
+    /// As [`Self::edit_with_splices`], showing the new version's pages to an observer as they are made.
+    pub fn edit_observed(
+        &self,
+        edits: &[Edit],
+        observer: Option<PageObserver>,
+    ) -> Result<(Self, Vec<Splice>), TreeError> {
+        apply::apply(self, &plan::plan(self, edits)?, observer)
     }
 }

@@ -30,6 +30,8 @@ pub(super) enum Content<'a> {
         parent: NodeId,
         nodes: Vec<&'a Node>,
     },
+    /// The children of a node as they are, whose namespaces need no mending.
+    Children(&'a Node),
     Leaf {
         kind: Kind,
         name: Option<Name>,
@@ -40,7 +42,7 @@ pub(super) enum Content<'a> {
 
 /// The order of steps at one position. Those that end a subtree come innermost first.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-enum Phase {
+pub(super) enum Phase {
     Opening,
     Closing(Reverse<u32>, Closer),
     Before,
@@ -48,14 +50,14 @@ enum Phase {
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-enum Closer {
+pub(super) enum Closer {
     Last,
     After,
 }
 
 pub(super) struct Step<'a> {
     pub removed: Range<NodeId>,
-    phase: Phase,
+    pub phase: Phase,
     pub depth: u32,
     pub content: Content<'a>,
 }

@@ -59,8 +59,18 @@ impl Page {
         require(bytes.len() >= HEADER && u32::try_from(bytes.len()).is_ok(), "its length is impossible")?;
         require(bytes[0] == FORMAT, "it is of an unknown format version")?;
         let (kinds, hash) = (bytes[1], Self::hash_cell(bytes.len()));
-        let mut page =
-            Self { bytes, rows: 0, tags: 0, kinds, least_depth: 0, names: 0, aux: 0, text: 0, hash };
+        let mut page = Self {
+            bytes,
+            rows: 0,
+            tags: 0,
+            kinds,
+            is_built: false,
+            least_depth: 0,
+            names: 0,
+            aux: 0,
+            text: 0,
+            hash,
+        };
         let (rows, tags) = (page.u16_at(2), page.u16_at(4));
         require((1..=MAX_ROWS).contains(&rows) && (1..=255).contains(&tags), "its counts are impossible")?;
         let names = (HEADER + ROW * rows + (4 + ENTRY) * tags) as u64;
@@ -109,7 +119,7 @@ impl Page {
             before = shape;
         }
         let mut sizes = vec![0; self.rows()];
-        sizes::fill_sizes(self.depths(), &mut sizes);
+        sizes::fill_sizes(&self.bytes[HEADER + self.rows()..], &mut sizes);
         require(sizes == self.column(2), "a subtree size is wrong")
     }
 

@@ -55,6 +55,7 @@ pub struct Page {
     rows: u16,
     tags: u16,
     kinds: u8,
+    is_built: bool,
     least_depth: u32,
     names: u32,
     aux: u32,
@@ -81,7 +82,16 @@ impl Page {
 
     /// The same page over an equal copy of its bytes, such as a mapped file. `None` if they differ.
     pub fn moved_to(&self, bytes: Bytes) -> Option<Self> {
-        (bytes == self.bytes).then(|| Self { bytes, ..self.clone() })
+        (std::ptr::eq(&*bytes, &*self.bytes) || bytes == self.bytes).then(|| Self {
+            bytes,
+            is_built: false,
+            ..self.clone()
+        })
+    }
+
+    /// Whether the page is still in the memory in which it was built.
+    pub fn is_built(&self) -> bool {
+        self.is_built
     }
 
     /// The number of nodes.

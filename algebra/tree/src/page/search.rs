@@ -7,11 +7,11 @@ use wide::{u8x16, u32x4};
 
 use super::{HEADER, NO_TAG, Page, ROW};
 
-const LANES: usize = 16;
+pub(super) const LANES: usize = 16;
 
 /// A bit for each lane that is at most `limit`.
 #[inline(always)]
-fn at_most(lanes: u8x16, limit: u8x16) -> u32 {
+pub(super) fn at_most(lanes: u8x16, limit: u8x16) -> u32 {
     lanes.min(limit).simd_eq(lanes).to_bitmask()
 }
 

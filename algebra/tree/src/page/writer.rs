@@ -1,6 +1,7 @@
 //! Turns rows into pages, and chooses where to cut them.
 
 use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use smallvec::SmallVec;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
@@ -8,7 +9,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use super::{AUX, ENTRY, FORMAT, HEADER, LONG, NO_TAG, Page, ROW, sizes};
 use crate::name::same;
 use crate::node::{MAX_PAGES, MAX_ROWS};
-use crate::{Kind, NameRef, NodeId, TreeError};
+use crate::{Kind, NameRef, NodeId, PageObserver, Symbol, TreeError};
 
 /// A page's weight is its heaps plus this much a row, so that a full page has `MAX_ROWS` at most.
 const ROW_WEIGHT: usize = MAX_WEIGHT / MAX_ROWS;
@@ -23,15 +24,12 @@ const MAX_TAGS: usize = 255;
 const MAX_VALUE: usize = 1 << 30;
 const SLOTS: usize = 512;
 
-type OnPage = Box<dyn FnMut(&Page) + Send>;
-
 struct Entry {
     print: u32,
     start: u16,
     local: u16,
     uri: u16,
     length: u16,
-    count: u16,
 }
 
 /// Takes rows in document order. A page is cut only when the next row starts, so text can always
@@ -39,17 +37,24 @@ struct Entry {
 pub(crate) struct PageWriter {
     pages: SmallVec<[Page; 1]>,
     error: Option<TreeError>,
-    pub on_page: Option<OnPage>,
+    pub on_page: Option<PageObserver>,
     /// The rows in `pages`.
     sealed_rows: u64,
     rows: usize,
     tags: [u8; MAX_ROWS],
     /// Depths modulo 256, until the least is known.
-    depths: [u8; MAX_ROWS],
+    depths: [u8; MAX_ROWS + sizes::OVERREAD],
     offsets: [[u8; 2]; MAX_ROWS],
     least: u32,
-    greatest: u32,
+    /// How much deeper the deepest row is.
+    span: u32,
+    /// Up to this weight, a row within the depths so far cannot start a new page.
+    roomy: usize,
     entries: Vec<Entry>,
+    /// The rows of each tag.
+    counts: [u16; 256],
+    /// Tells this page from every other of the process. It is 0 until a symbol needs it.
+    stamp: u64,
     /// An open-addressed table of tags by fingerprint.
     slots: [u8; SLOTS],
     text_tag: u8,
@@ -71,11 +76,14 @@ impl PageWriter {
             sealed_rows: 0,
             rows: 0,
             tags: [0; MAX_ROWS],
-            depths: [0; MAX_ROWS],
+            depths: [0; MAX_ROWS + sizes::OVERREAD],
             offsets: [[0; 2]; MAX_ROWS],
             least: u32::MAX,
-            greatest: 0,
+            span: 0,
+            roomy: MIN_WEIGHT,
             entries: Vec::new(),
+            counts: [0; 256],
+            stamp: 0,
             slots: [NO_TAG; SLOTS],
             text_tag: NO_TAG,
             names: Vec::new(),
@@ -121,16 +129,35 @@ impl PageWriter {
         if kind == Kind::Text {
             return self.push_text(depth, value);
         }
-        if name.text.len() > usize::from(u16::MAX) {
-            return self.fail(TreeError::TooLarge("a name and its namespace take over 65,535 bytes"));
-        }
         self.make_room(depth);
         let tag = self.tag(kind, name);
         self.push_tagged(kind, tag, depth, value);
     }
 
+    /// Adds an element or an attribute.
+    #[inline(always)]
+    pub fn push_symbol(&mut self, kind: Kind, symbol: &Symbol, depth: u32, value: &str) {
+        self.make_room(depth);
+        let tag = match symbol.place(kind).get() {
+            (stamp, tag) if stamp == self.stamp => tag,
+            _ => self.place(kind, symbol),
+        };
+        self.push_tagged(kind, tag, depth, value);
+    }
+
+    #[cold]
+    fn place(&mut self, kind: Kind, symbol: &Symbol) -> u8 {
+        static STAMPS: AtomicU64 = AtomicU64::new(1);
+        if self.stamp == 0 {
+            self.stamp = STAMPS.fetch_add(1, Ordering::Relaxed);
+        }
+        let tag = self.tag(kind, symbol.name().borrowed());
+        symbol.place(kind).set((self.stamp, tag));
+        tag
+    }
+
     /// Adds text, to the last row if that is a sibling text node.
-    #[inline]
+    #[inline(always)]
     pub fn push_text(&mut self, depth: u32, value: &str) {
         if self.open_text != Some(depth) {
             if value.is_empty() && depth > 0 {
@@ -146,7 +173,10 @@ impl PageWriter {
         if self.text.len() + value.len() > MAX_VALUE + MAX_WEIGHT {
             return self.fail(TreeError::TooLarge("a text node takes over 1 GiB"));
         }
-        self.text.extend_from_slice(value.as_bytes());
+        match value.as_bytes() {
+            &[byte] => self.text.push(byte),
+            bytes => self.text.extend_from_slice(bytes),
+        }
     }
 
     /// Adds rows of another page, `shift` levels deeper (wrapping, so that it can be negative).
@@ -211,19 +241,28 @@ impl PageWriter {
         self.tags[row] = tag;
         self.depths[row] = depth as u8;
         self.offsets[row] = (offset as u16).to_le_bytes();
-        self.entries[usize::from(tag)].count += 1;
-        self.least = self.least.min(depth);
-        self.greatest = self.greatest.max(depth);
-        self.rows += 1;
+        self.counts[usize::from(tag)] += 1;
+        self.rows = row + 1;
     }
 
-    /// Cuts the page if a row at this depth should start a new one.
+    /// Prepares for a row at this depth, and cuts the page if that row should start a new one.
     #[inline(always)]
     fn make_room(&mut self, depth: u32) {
-        let span = self.greatest.max(depth) - self.least.min(depth);
+        if depth.wrapping_sub(self.least) > self.span || self.weight() > self.roomy {
+            self.consider_cut(depth);
+        }
+    }
+
+    #[inline(never)]
+    fn consider_cut(&mut self, depth: u32) {
+        let least = self.least.min(depth);
+        let span = if self.rows == 0 { 0 } else { (self.least + self.span).max(depth) - least };
         if span > 255 || self.entries.len() == MAX_TAGS || (self.weight() > MIN_WEIGHT && self.at_boundary())
         {
             self.cut();
+            self.least = depth;
+        } else {
+            (self.least, self.span) = (least, span);
         }
     }
 
@@ -259,6 +298,9 @@ impl PageWriter {
             }
             slot = (slot + 1) % SLOTS;
         }
+        if name.text.len() > usize::from(u16::MAX) {
+            return self.refuse_name(kind);
+        }
         self.slots[slot] = self.entries.len() as u8;
         self.entries.push(Entry {
             print,
@@ -266,21 +308,30 @@ impl PageWriter {
             local: name.local as u16,
             uri: name.uri as u16,
             length: name.text.len() as u16,
-            count: 0,
         });
         self.names.extend_from_slice(name.text.as_bytes());
+        if self.entries.len() == MAX_TAGS {
+            self.roomy = 0;
+        }
         self.slots[slot]
+    }
+
+    /// The tag that stands in for a name that is too long, until `finish` fails.
+    #[cold]
+    fn refuse_name(&mut self, kind: Kind) -> u8 {
+        self.fail(TreeError::TooLarge("a name and its namespace take over 65,535 bytes"));
+        self.tag(kind, NameRef::NONE)
     }
 
     fn add(&mut self, page: Page) {
         if self.pages.len() == MAX_PAGES {
             return self.fail(TreeError::TooLarge("a document takes over 1,048,575 pages"));
         }
-        if let Some(on_page) = &mut self.on_page {
-            on_page(&page);
-        }
         self.sealed_rows += page.rows() as u64;
         self.pages.push(page);
+        if let Some(on_page) = &self.on_page {
+            on_page(&mut self.pages);
+        }
     }
 
     fn cut(&mut self) {
@@ -289,9 +340,10 @@ impl PageWriter {
         }
         let page = self.seal();
         self.add(page);
-        (self.rows, self.least, self.greatest) = (0, u32::MAX, 0);
+        (self.rows, self.least, self.span, self.roomy, self.stamp) = (0, u32::MAX, 0, MIN_WEIGHT, 0);
         (self.text_tag, self.open_text, self.considered) = (NO_TAG, None, (MIN_WEIGHT, 0));
         self.slots.fill(NO_TAG);
+        self.counts[..self.entries.len()].fill(0);
         self.entries.clear();
         for heap in [&mut self.names, &mut self.aux, &mut self.text] {
             heap.clear();
@@ -320,14 +372,14 @@ impl PageWriter {
         }
         bytes.extend_from_slice(&self.depths[..rows]);
         // The tags are written, so their column is free to hold the sizes.
-        sizes::fill_sizes(&self.depths[..rows], &mut self.tags[..rows]);
+        sizes::fill_sizes(&self.depths, &mut self.tags[..rows]);
         bytes.extend_from_slice(&self.tags[..rows]);
         bytes.extend_from_slice(self.offsets[..rows].as_flattened());
         for entry in &self.entries {
             bytes.extend_from_slice(&entry.print.to_le_bytes());
         }
-        for entry in &self.entries {
-            let fields = [entry.start, entry.local, entry.uri, entry.length, entry.count];
+        for (entry, &count) in self.entries.iter().zip(&self.counts) {
+            let fields = [entry.start, entry.local, entry.uri, entry.length, count];
             bytes.extend_from_slice(fields.map(u16::to_le_bytes).as_flattened());
         }
         for heap in [&self.names, &self.aux, &self.text] {
@@ -339,6 +391,7 @@ impl PageWriter {
             rows: rows as u16,
             tags: tags as u16,
             kinds,
+            is_built: true,
             least_depth: self.least,
             names: names as u32,
             aux: aux as u32,

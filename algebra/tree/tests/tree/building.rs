@@ -1,7 +1,8 @@
 //! Building, copying and writing, and documents of extreme shapes.
 
 use axml_tree::{
-    ANY, Builder, Document, ELEMENTS, Fixup, Kind, Name, Sink, Test, TreeError, XmlWriter, replay,
+    ANY, Builder, Document, ELEMENTS, Fixup, Kind, Name, Page, Sink, Symbol, Test, TreeError, XmlWriter,
+    replay,
 };
 use fastrand::Rng;
 
@@ -138,4 +139,43 @@ fn namespaces_are_fixed_up() {
             r#"<rows xmlns=""/>&#xD;</p:b></a>"#
         )
     );
+}
+
+#[test]
+fn prefixes_hide_each_other_however_many_are_in_scope() {
+    let prefixes: Vec<_> = (0..40).map(|number| format!("p{number}")).collect();
+    let mut sink = Fixup::new(Builder::new());
+    for uri in ["outer", "inner"] {
+        sink.start_element(&Name::local_only("a"));
+        prefixes.iter().for_each(|prefix| sink.namespace(prefix, uri));
+    }
+    sink.namespace("p39", "again");
+    assert_eq!(sink.take_conflict().as_deref(), Some("p39"));
+    for uri in ["inner", "outer", ""] {
+        assert!(prefixes.iter().all(|prefix| sink.resolve(prefix) == uri));
+        sink.end_element();
+    }
+}
+
+#[test]
+fn a_symbol_builds_what_its_name_does_in_any_builder() {
+    let symbols: Vec<_> =
+        (0..300).map(|number| Symbol::from(Name::local_only(&format!("n{number}")))).collect();
+    let (mut rng, mut builders) = (Rng::with_seed(1), [(); 3].map(|()| Builder::new()));
+    builders.iter_mut().for_each(|builder| builder.start_element(symbols[0].name()));
+    for _ in 0..5_000 {
+        let [element, attribute] = [(); 2].map(|()| &symbols[rng.usize(..300)]);
+        for builder in &mut builders[1..] {
+            builder.start_symbol(element);
+            builder.attribute_symbol(attribute, "v");
+        }
+        builders[0].start_element(element.name());
+        builders[0].attribute(attribute.name(), "v");
+        builders.iter_mut().for_each(Sink::end_element);
+    }
+    let [plain, first, second] = builders.map(|mut builder| {
+        builder.end_element();
+        Vec::from_iter(builder.finish().unwrap().pages().iter().map(Page::hash))
+    });
+    assert!(plain.len() > 1 && first == plain && second == plain);
 }

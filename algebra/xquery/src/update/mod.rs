@@ -5,7 +5,7 @@ mod primitives;
 use std::sync::Arc;
 
 use axml_syntax::Span;
-use axml_tree::{Builder, Document, Edit, Kind, Sink, Splice};
+use axml_tree::{Builder, Document, Edit, Kind, PageObserver, Sink, Splice};
 use axml_xdm::{Error, Item, Result, Sequence};
 use foldhash::HashMap;
 pub use primitives::{Action, Change};
@@ -33,7 +33,10 @@ pub struct Updated {
 }
 
 /// Applies a list, each tree's edits at once, in the order the trees were first named.
-pub fn apply(list: Vec<Primitive>) -> Result<Vec<Updated>> {
+pub fn apply(
+    list: Vec<Primitive>,
+    mut observer: impl FnMut(&Document) -> Option<PageObserver>,
+) -> Result<Vec<Updated>> {
     let (mut trees, mut places) = (Vec::<(Document, Vec<Edit>)>::new(), HashMap::default());
     for Primitive { doc, edit } in list {
         let place = *places.entry(doc.stamp()).or_insert(trees.len());
@@ -43,7 +46,7 @@ pub fn apply(list: Vec<Primitive>) -> Result<Vec<Updated>> {
         trees[place].1.push(edit);
     }
     let edit = |(before, edits): (Document, Vec<Edit>)| {
-        let (after, splices) = before.edit_with_splices(&edits).map_err(tree_error)?;
+        let (after, splices) = before.edit_observed(&edits, observer(&before)).map_err(tree_error)?;
         Ok(Updated { before, after, splices, edits })
     };
     trees.into_iter().map(edit).collect()
@@ -82,7 +85,7 @@ impl Transform {
         let outcome = self.modify.eval(cx);
         let list = cx.run.swap_pending(outer);
         outcome?;
-        for Updated { before, after, .. } in apply(list)? {
+        for Updated { before, after, .. } in apply(list, |_| None)? {
             let Some((slot, _)) = copies.iter().find(|(_, copy)| *copy == before) else {
                 return Err(Error::new(
                     "XUDY0014",

@@ -16,8 +16,8 @@ use parking_lot::Mutex;
 
 use super::{Disk, PackFile};
 
-/// Maps reach past the end of the file by up to this much, so that a growing pack is seldom remapped.
-const MAP_STEP: usize = 64 << 20;
+/// Maps reach past the end of the file by up to this much, so that one serves a pack's whole life.
+const MAP_STEP: usize = 272 << 20;
 
 /// A folder of packs, locked for as long as this value lives.
 pub struct Folder {
@@ -112,6 +112,15 @@ impl PackFile for MappedFile {
 
     fn truncate(&self, len: u64) -> io::Result<()> {
         self.file.set_len(len)
+    }
+
+    #[cfg(target_os = "linux")]
+    fn start_sync(&self, offset: u64, len: u64) {
+        use std::os::fd::AsRawFd;
+        // SAFETY: the call takes no memory. It does not wait, so it leaves any error for `sync` to find.
+        unsafe {
+            libc::sync_file_range(self.file.as_raw_fd(), offset as _, len as _, libc::SYNC_FILE_RANGE_WRITE)
+        };
     }
 
     fn sync(&self) -> io::Result<()> {

@@ -32,6 +32,8 @@ pub trait PackFile: Send + Sync {
     /// A range without a copy. The caller never writes or truncates that range afterwards.
     fn view(&self, offset: u64, len: usize) -> io::Result<Bytes>;
     fn truncate(&self, len: u64) -> io::Result<()>;
+    /// A hint that a range will be synced soon, so that the disk may start on it. It promises nothing.
+    fn start_sync(&self, _offset: u64, _len: u64) {}
     /// Makes everything written so far survive a power cut.
     fn sync(&self) -> io::Result<()>;
 }
