@@ -259,6 +259,7 @@ impl Documents {
             Ok(results)
         });
         let results = results.unwrap_or_else(|error| vec![Err(error); outcomes.len()]);
+        self.map_committed(results.iter().flatten().flatten());
         for (outcome, result) in outcomes.iter().zip(results) {
             outcome.get_or_init(|| result);
         }
@@ -313,10 +314,9 @@ impl Documents {
                 heads: &heads,
                 resolves: &change.resolves,
             };
-            let edited = change.splices.is_some();
             draft.write(
                 successor,
-                |entry| self.0.heap.keep(change.tree, lowest.unwrap_or_default(), entry, edited),
+                |entry| self.0.heap.keep(change.tree, lowest.unwrap_or_default(), entry),
                 change.splices.unwrap_or_default(),
             )
         };

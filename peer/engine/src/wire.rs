@@ -205,7 +205,9 @@ impl Forest {
     fn shared(&mut self) -> &mut Builder {
         self.shared.get_or_insert_with(|| {
             let (mut builder, bytes) = (Builder::document(), self.bytes.clone());
-            builder.on_page(Box::new(move |page| _ = bytes.fetch_add(page.bytes().len(), Ordering::Relaxed)));
+            builder.on_page(Arc::new(move |pages| {
+                bytes.fetch_add(pages.last().map_or(0, |page| page.bytes().len()), Ordering::Relaxed);
+            }));
             builder
         })
     }

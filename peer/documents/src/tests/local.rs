@@ -93,7 +93,7 @@ fn staged_pages_are_written_once() {
         let staging = world.at(1).stage();
         let options = axml_formats::Options { on_page: Some(staging.observer()), ..Default::default() };
         let tree = axml_formats::read_xml(ledger(30_000, 0).as_bytes(), &options).unwrap();
-        staging.finish();
+        staging.finish().unwrap();
         assert!(world.disk(1).used() > 1 << 20);
         let entry = world.at(1).put("big", tree, Expect::Any).unwrap();
         assert!(world.disk(1).used() < entry.bytes() * 102 / 100);

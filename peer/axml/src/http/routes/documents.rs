@@ -174,9 +174,9 @@ pub fn put_document(peer: &Peer, exchange: &mut Exchange) -> Result<(), Failure>
     }
     let staging = peer.documents.stage();
     let options = Options { on_page: Some(staging.observer()), ..options };
-    let document = axml_formats::read(exchange.body(), format, &options)?;
-    staging.finish();
-    let entry = peer.documents.put(&name, document, expect)?;
+    let document = axml_formats::read(staging.gate(exchange.body()), format, &options);
+    staging.finish()?;
+    let entry = peer.documents.put(&name, document?, expect)?;
     wait.until_copied(peer, &[Arc::clone(&entry)])?;
     stored(exchange, &entry)
 }
