@@ -3,6 +3,20 @@
 //! - A function is declared once, by its signature; that drives look-up, coercion and the reference.
 //! - A body is handed arguments of the declared types, and checks only their values.
 //! - Nothing here reads a file, a socket or a clock: all of that goes through the [`Host`].
+//!
+//! ```
+//! use axml_functions::output::{Output, Style, Writer};
+//! use axml_tree::Name;
+//! use axml_xdm::{Atomic, ns};
+//!
+//! let substring = axml_functions::named(&Name::new("fn", ns::FN, "substring"));
+//! assert_eq!(Vec::from_iter(substring.iter().map(|function| function.arity)), [2, 3]);
+//!
+//! let mut writer = Writer::new(Vec::new(), Style::Xml);
+//! writer.item(Atomic::Integer(42).into())?;
+//! assert_eq!(writer.finish()?, b"42\n");
+//! # Ok::<(), axml_xdm::Error>(())
+//! ```
 
 mod aggregates;
 mod args;

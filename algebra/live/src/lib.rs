@@ -6,6 +6,15 @@
 //! - A [`Difference`] finds what two versions do not share, and an [`Index`] the feeds that it concerns.
 //! - All XQuery is run by the one evaluator. What cannot be maintained exactly is an error, after
 //!   which the caller drops the flow and evaluates the query again.
+//!
+//! ```
+//! let analyse = |text| axml_live::analyse(&axml_xquery::check(text, &Default::default())?, &[]);
+//!
+//! let filter = analyse("doc('orders')/orders/order[total > 100]")?;
+//! assert_eq!(filter.feeds.len(), 1);
+//! assert_eq!(analyse("//order").err().unwrap().message(), "it depends on a context item");
+//! # Ok::<(), axml_xdm::Error>(())
+//! ```
 
 mod analysis;
 mod bag;

@@ -6,6 +6,24 @@
 //! - Every static error is raised here, so a `Module` has none.
 //! - Each binding of a local variable has its own [`VarId`], so moving an expression captures nothing.
 //! - [`MAX_DEPTH`] bounds a tree's depth. Later passes recurse through [`axml_xdm::recurse`].
+//!
+//! ```
+//! use axml_syntax::{Library, Options, parse, print};
+//! use axml_tree::Name;
+//!
+//! struct NoFunctions;
+//!
+//! impl Library for NoFunctions {
+//!     fn contains(&self, _: &Name, _: usize) -> bool { false }
+//!     fn all(&self) -> Vec<(Name, usize)> { Vec::new() }
+//! }
+//!
+//! let read = |text: &str| parse(text, &Options::default(), &NoFunctions);
+//! let printed = print(&read("for $n in 1 to 3 return <n>{$n}</n>")?);
+//! assert_eq!(print(&read(&printed)?), printed);
+//! assert!(read("$undeclared").err().unwrap().is("XPST0008"));
+//! # Ok::<(), axml_xdm::Error>(())
+//! ```
 
 mod expr;
 mod flwor;

@@ -5,6 +5,18 @@
 //! - A condition, limit or aggregate goes to the database only where it means the same there.
 //! - Values travel as parameters, and names come only from the database's own catalog.
 //! - A [`Session`] reads each database in one read-only transaction.
+//!
+//! ```
+//! let (runtime, folder) = (tokio::runtime::Runtime::new()?, tempfile::tempdir()?);
+//! let file = folder.path().join("shop.db");
+//! rusqlite::Connection::open(&file)?.execute_batch("CREATE TABLE orders (item TEXT); INSERT INTO orders VALUES ('tea')")?;
+//!
+//! let addresses = [("shop".into(), file.display().to_string())].into();
+//! let session = axml_sql::Databases::new(addresses, runtime.handle().clone()).session(true);
+//! let orders = session.document("sql:shop/orders", &Default::default())?;
+//! assert!(orders.to_xml().contains("<row><item>tea</item></row>"));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
 mod backend;
 mod index;

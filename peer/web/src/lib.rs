@@ -5,6 +5,24 @@
 //! - A secret goes only to its own host, and never comes back out in a value or an error.
 //! - A predicted reply is given only to [`Need::Guess`](axml_functions::Need), and an error never is.
 //! - A POST is sent only when the query itself reaches it, and never twice.
+//!
+//! ```
+//! use axml_functions::Need;
+//! use axml_web::{Access, Limits, Request, Web};
+//!
+//! let session = Web::new(Access::default(), Limits::default()).session();
+//! let request = Request::new("http://localhost:9000/temperature", &axml_xdm::MapBuilder::new().finish(), false)?;
+//! let mut seen = 0;
+//! let reply = loop {
+//!     match session.poll(&request, Need::Now).transpose() {
+//!         Some(reply) => break reply,
+//!         None => seen = session.wait(seen, || false),
+//!     }
+//! };
+//! // The default access allows no host, so nothing was sent.
+//! assert!(reply.unwrap_err().message().contains("--allow-http localhost:9000"));
+//! # Ok::<(), axml_xdm::Error>(())
+//! ```
 
 mod access;
 mod inert;
