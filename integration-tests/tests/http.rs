@@ -12,7 +12,7 @@ const FAILS_LATE: &str =
     "for $n in 1 to 40000 return if ($n < 40000) then <n>{$n}</n> else error((), 'too late')";
 
 /// Sends the head and the start of a request by hand.
-fn begin(peer: &Peer, line: &str, length: usize, body: &str) -> TcpStream {
+pub fn begin(peer: &Peer, line: &str, length: usize, body: &str) -> TcpStream {
     let mut socket = TcpStream::connect(peer.url.trim_start_matches("http://")).unwrap();
     let head = format!(
         "{line} HTTP/1.1\r\nhost: x\r\nauthorization: Bearer {}\r\ncontent-length: {length}",

@@ -4,6 +4,7 @@
 //! - A command reaches a peer only through HTTP, so it can do nothing that `curl` cannot.
 //! - Results go to standard output and the rest to standard error.
 
+mod allocator;
 mod cli;
 mod files;
 mod http;
@@ -12,8 +13,6 @@ mod memory;
 mod peer;
 mod progress;
 mod shell;
+mod thrift;
 
 pub use cli::main;
-
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

@@ -1,13 +1,32 @@
 //! Fails the queries that would exhaust memory, before the system kills the process.
 
+use std::sync::OnceLock;
 use std::time::Duration;
 use std::{env, fs, thread};
 
 use anyhow::{Context, Result};
+use axml_engine::{Disk, Engine};
 use axml_xquery::Pressure;
+use parking_lot::{Condvar, Mutex};
 
 /// Between readings, no query is taken to allocate faster than this many bytes a second.
 const FASTEST_GROWTH: f64 = 4e9;
+
+static ENGINE: OnceLock<Engine> = OnceLock::new();
+static LIMIT: Mutex<Option<u64>> = Mutex::new(None);
+static LIMIT_SET: Condvar = Condvar::new();
+
+/// Replaces the limit that the environment or the machine gave.
+pub fn set_limit(bytes: u64) {
+    *LIMIT.lock() = Some(bytes);
+    Disk::limit_memory(bytes);
+    LIMIT_SET.notify_all();
+}
+
+/// Has this engine's greediest queries fail first, so that the others go on.
+pub fn relieve_through(engine: &Engine) {
+    ENGINE.get_or_init(|| engine.clone());
+}
 
 /// A figure in bytes from a file of lines such as `RssAnon:  1024 kB`.
 fn figure(file: &str, name: &str) -> Option<u64> {
@@ -38,23 +57,34 @@ fn pressure(used: u64, before: u64, limit: u64) -> Pressure {
     }
 }
 
+/// Fails the queries that are to blame, and gives the pressure that is left for all the others.
+fn relieve(pressure: Pressure, used: u64, limit: u64) -> Pressure {
+    // At first, operators that can spill to disk get the chance to: none of them holds a quarter.
+    let least = match pressure {
+        Pressure::None => return pressure,
+        Pressure::High => limit / 4,
+        Pressure::Critical => limit / 256,
+    };
+    let is_relieved = ENGINE.get().is_some_and(|engine| engine.shed(used - limit + limit / 8, least));
+    if is_relieved { Pressure::None } else { pressure }
+}
+
 /// Starts watching the process's own memory. Mapped files do not count.
 pub fn watch() -> Result<()> {
     let given = env::var("AXML_MAX_MEMORY").ok().map(parse_size::parse_size).transpose();
     let given = given.context("AXML_MAX_MEMORY is not a size such as 2GiB")?;
+    given.into_iter().for_each(set_limit);
     thread::Builder::new().name("memory".into()).spawn(move || {
         // A command that ends at once reads nothing.
         thread::sleep(Duration::from_millis(20));
-        let limit = given.or_else(|| Some(available()? / 10 * 7))?;
-        let mut before = 0;
-        while let Some(used) = figure("/proc/self/status", "RssAnon:") {
-            pressure(used, before, limit).announce();
+        let (mut current, mut before) = (LIMIT.lock(), 0);
+        *current = current.or_else(|| Some(available()? / 10 * 7).inspect(|it| Disk::limit_memory(*it)));
+        while let Some((used, limit)) = figure("/proc/self/status", "RssAnon:").zip(*current) {
+            relieve(pressure(used, before, limit), used, limit).announce();
             before = used;
-            thread::sleep(Duration::from_secs_f64(
-                (limit.saturating_sub(used) as f64 / FASTEST_GROWTH).max(0.02),
-            ));
+            let safe = (limit.saturating_sub(used) as f64 / FASTEST_GROWTH).max(0.02);
+            LIMIT_SET.wait_for(&mut current, Duration::from_secs_f64(safe));
         }
-        Some(())
     })?;
     Ok(())
 }

@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::http;
 use crate::http::activity::Activity;
+use crate::http::rates::Rates;
 use crate::http::routes::console::Codes;
 
 /// Present while the peer is ready.
@@ -44,6 +45,7 @@ pub struct Peer {
     pub dir: PathBuf,
     pub started: Instant,
     pub activity: Activity,
+    pub rates: Rates,
     pub codes: Codes,
     _lock: File,
 }
@@ -75,6 +77,7 @@ impl Peer {
             dir,
             started: Instant::now(),
             activity: Activity::default(),
+            rates: Rates::default(),
             codes: Codes::default(),
             _lock: lock,
         });

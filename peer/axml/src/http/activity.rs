@@ -22,6 +22,13 @@ pub struct Task {
     pub body: OnceLock<(String, Bytes)>,
 }
 
+impl Task {
+    /// For a wait on the client: one that has stopped reading does not keep a cancelled request alive.
+    pub fn patience(&self) -> impl Fn(bool) -> bool {
+        |is_still| !(is_still && self.control.is_cancelled())
+    }
+}
+
 /// The requests that one route has answered.
 #[derive(Clone, Default)]
 pub struct Totals {
@@ -72,7 +79,7 @@ impl Activity {
         for (count, bound) in totals.within.iter_mut().zip(BUCKETS) {
             *count += u64::from(seconds <= bound);
         }
-        if state.running.is_empty() {
+        if state.stopping && state.running.is_empty() {
             self.idle.notify_all();
         }
     }

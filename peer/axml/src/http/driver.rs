@@ -1,32 +1,141 @@
 //! Runs one hyper connection from blocking code, on the caller's own thread.
+//!
+//! No runtime stands between the two, so a small request costs three system calls: wait, read and write.
 
+use std::cell::Cell;
 use std::future::poll_fn;
-use std::io::{self, BufRead, Read};
+use std::io::{self, BufRead, IoSlice, Read, Write};
+use std::net::Shutdown;
 use std::pin::{Pin, pin};
-use std::task::Poll;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::task::{Context, Poll, Wake, Waker};
+use std::time::Duration;
 
 use bytes::{Buf, Bytes};
 use hyper::HeaderMap;
 use hyper::body::{Body, Incoming};
-use hyper_util::rt::TokioIo;
-use tokio::runtime::Runtime;
+use hyper::rt::ReadBufCursor;
+use mio::net::TcpStream;
+use mio::{Events, Interest, Token};
 
-pub type Socket = TokioIo<tokio::net::TcpStream>;
+/// How often a wait asks whether to go on.
+const PATIENCE_CHECK: Duration = Duration::from_secs(1);
+const MAX_READ: usize = 128 * 1024;
 
-/// The connection moves only during [`Driver::wait`]. Between waits the thread is outside any
-/// runtime, and free to block.
+/// What is known of a socket since its last event.
+struct Readiness {
+    can_read: Cell<bool>,
+    /// No further event will tell of the end, so reading never waits again.
+    has_ended: Cell<bool>,
+    is_full: Cell<bool>,
+}
+
+/// A socket for hyper. It wakes nobody: its driver polls again after each event.
+pub struct Socket {
+    stream: Arc<TcpStream>,
+    readiness: Rc<Readiness>,
+    /// hyper lends only memory that safe code cannot read into. This grows when a read fills it.
+    buffer: Vec<u8>,
+}
+
+fn unless_blocked<T>(outcome: io::Result<T>) -> Poll<io::Result<T>> {
+    match outcome {
+        Err(error) if error.kind() == io::ErrorKind::WouldBlock => Poll::Pending,
+        outcome => Poll::Ready(outcome),
+    }
+}
+
+impl hyper::rt::Read for Socket {
+    fn poll_read(
+        self: Pin<&mut Self>,
+        _: &mut Context<'_>,
+        mut into: ReadBufCursor<'_>,
+    ) -> Poll<io::Result<()>> {
+        let Self { stream, readiness, buffer } = self.get_mut();
+        let Readiness { can_read, has_ended, .. } = &**readiness;
+        if !can_read.get() && !has_ended.get() {
+            return Poll::Pending;
+        }
+        let size = into.remaining().min(buffer.len());
+        let read = unless_blocked((&**stream).read(&mut buffer[..size]));
+        // On Linux, a short read has emptied the socket, and more data will raise an event.
+        can_read
+            .set(matches!(read, Poll::Ready(Ok(count)) if count == size || cfg!(not(target_os = "linux"))));
+        read.map_ok(|count| {
+            into.put_slice(&buffer[..count]);
+            if count == buffer.len() {
+                buffer.resize(MAX_READ.min(4 * count), 0);
+            }
+        })
+    }
+}
+
+impl hyper::rt::Write for Socket {
+    fn poll_write(self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        self.poll_write_vectored(cx, &[IoSlice::new(bytes)])
+    }
+
+    fn poll_write_vectored(
+        self: Pin<&mut Self>,
+        _: &mut Context<'_>,
+        slices: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        let written = unless_blocked((&*self.stream).write_vectored(slices));
+        self.readiness.is_full.set(written.is_pending());
+        written
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        true
+    }
+
+    fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn poll_shutdown(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Poll::Ready(self.stream.shutdown(Shutdown::Write))
+    }
+}
+
+#[derive(Default)]
+struct Woken(AtomicBool);
+
+impl Wake for Woken {
+    fn wake(self: Arc<Self>) {
+        self.0.store(true, Relaxed);
+    }
+
+    fn wake_by_ref(self: &Arc<Self>) {
+        self.0.store(true, Relaxed);
+    }
+}
+
+/// The connection moves only during a wait. Between waits the thread is free to block.
 pub struct Driver {
     connection: Option<Pin<Box<dyn Future<Output = ()>>>>,
-    runtime: Runtime,
+    pub stream: Arc<TcpStream>,
+    readiness: Rc<Readiness>,
+    poll: mio::Poll,
+    events: Events,
+    woken: Arc<Woken>,
+    waker: Waker,
 }
 
 impl Driver {
     pub fn new(socket: std::net::TcpStream) -> io::Result<(Self, Socket)> {
         socket.set_nodelay(true)?;
         socket.set_nonblocking(true)?;
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_io().enable_time().build()?;
-        let socket = runtime.block_on(async { tokio::net::TcpStream::from_std(socket) })?;
-        Ok((Self { connection: None, runtime }, TokioIo::new(socket)))
+        let (mut stream, poll) = (TcpStream::from_std(socket), mio::Poll::new()?);
+        poll.registry().register(&mut stream, Token(0), Interest::READABLE | Interest::WRITABLE)?;
+        let readiness =
+            Rc::new(Readiness { can_read: true.into(), has_ended: false.into(), is_full: false.into() });
+        let (stream, woken) = (Arc::new(stream), Arc::<Woken>::default());
+        let socket = Socket { stream: stream.clone(), readiness: readiness.clone(), buffer: vec![0; 4096] };
+        let (events, waker) = (Events::with_capacity(2), woken.clone().into());
+        Ok((Self { connection: None, stream, readiness, poll, events, woken, waker }, socket))
     }
 
     /// hyper reports a connection's errors to its requests and bodies too, so they are dropped here.
@@ -34,21 +143,61 @@ impl Driver {
         self.connection = Some(Box::pin(async { drop(connection.await) }));
     }
 
-    /// Runs `work`, and gives the connection a turn after it, so that what `work` queued goes out.
+    /// Runs `work`, which must wait for nothing but this connection. What it queued then goes out.
     pub fn wait<T>(&mut self, work: impl Future<Output = T>) -> T {
+        self.wait_while(work, |_| true)
+    }
+
+    /// [`Self::wait`], which closes the connection once `is_patient` is false. `work` must then end.
+    /// `is_patient` is told whether the other end has been still for a second.
+    pub fn wait_while<T>(&mut self, work: impl Future<Output = T>, is_patient: impl Fn(bool) -> bool) -> T {
         let mut work = pin!(work);
-        self.runtime.block_on(poll_fn(|cx| {
-            let outcome = work.as_mut().poll(cx);
-            if self
-                .connection
-                .as_mut()
-                .is_some_and(|connection| connection.as_mut().poll(cx) == Poll::Ready(()))
-            {
-                // Dropping it wakes whatever still waits on it.
-                self.connection = None;
+        loop {
+            self.woken.0.store(false, Relaxed);
+            let outcome = work.as_mut().poll(&mut Context::from_waker(&self.waker));
+            self.turn();
+            if let Poll::Ready(outcome) = outcome {
+                return outcome;
             }
-            outcome
-        }))
+            if !self.woken.0.load(Relaxed) {
+                self.await_event(&is_patient);
+            }
+        }
+    }
+
+    /// Waits until the system has taken all that is queued.
+    pub fn drain(&mut self, is_patient: impl Fn(bool) -> bool) {
+        loop {
+            self.woken.0.store(false, Relaxed);
+            self.turn();
+            if self.woken.0.load(Relaxed) {
+                continue;
+            }
+            if self.connection.is_none() || !self.readiness.is_full.get() {
+                return;
+            }
+            self.await_event(&is_patient);
+        }
+    }
+
+    fn turn(&mut self) {
+        let cx = &mut Context::from_waker(&self.waker);
+        // Dropping the connection wakes whatever still waits on it.
+        self.connection.take_if(|connection| connection.as_mut().poll(cx).is_ready());
+    }
+
+    fn await_event(&mut self, is_patient: impl Fn(bool) -> bool) {
+        let waited = self.poll.poll(&mut self.events, Some(PATIENCE_CHECK));
+        for event in &self.events {
+            let Readiness { can_read, has_ended, .. } = &*self.readiness;
+            can_read.set(can_read.get() || event.is_readable());
+            has_ended.set(has_ended.get() || event.is_read_closed() || event.is_error());
+        }
+        if waited.is_err_and(|error| error.kind() != io::ErrorKind::Interrupted)
+            || !is_patient(self.events.is_empty())
+        {
+            self.connection = None;
+        }
     }
 }
 

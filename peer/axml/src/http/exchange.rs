@@ -14,10 +14,12 @@ use hyper::http::request::Parts;
 use hyper::{HeaderMap, Request, Response, StatusCode};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use tokio::runtime::Handle;
 use tokio::sync::{mpsc, oneshot};
 
 use super::activity::{RouteKey, Task};
 use super::driver::{Arriving, BodyReader, Driver};
+use super::failure::BUSY;
 use super::{ERROR, Failure, MISSING, STALE, escape};
 
 /// An answer up to this size goes out in one write, and can still become an error status.
@@ -68,6 +70,7 @@ pub struct Exchange<'a> {
     pub(super) name: String,
     body: Arriving,
     driver: &'a mut Driver,
+    runtime: &'a Handle,
     task: Arc<Task>,
     /// Empty until a route has been found.
     pub(super) route: RouteKey,
@@ -86,6 +89,7 @@ impl<'a> Exchange<'a> {
         request: Request<Incoming>,
         reply: Reply,
         driver: &'a mut Driver,
+        runtime: &'a Handle,
         task: Arc<Task>,
     ) -> Self {
         let (request, body) = request.into_parts();
@@ -94,6 +98,7 @@ impl<'a> Exchange<'a> {
             name: String::new(),
             body: Arriving::new(body),
             driver,
+            runtime,
             task,
             route: ("", ""),
             status: StatusCode::OK,
@@ -155,9 +160,10 @@ impl<'a> Exchange<'a> {
         })
     }
 
-    /// Waits for something while what has been flushed goes out.
+    /// Lets what has been flushed go out, and then waits for something else.
     pub fn wait<T>(&mut self, work: impl Future<Output = T>) -> T {
-        self.driver.wait(work)
+        self.driver.drain(self.task.patience());
+        self.runtime.block_on(work)
     }
 
     pub fn set_status(&mut self, status: StatusCode) {
@@ -196,6 +202,9 @@ impl<'a> Exchange<'a> {
                 self.fields.remove(name);
             }
             self.set_header("content-type", "application/json");
+            if failure.code == BUSY {
+                self.set_header("retry-after", "1");
+            }
             self.buffer = failure.to_line().into_bytes();
             // Many clients read no answer until they have sent everything.
             let patience = if self.status == StatusCode::UNAUTHORIZED { 0 } else { u64::MAX };
@@ -245,7 +254,10 @@ impl<'a> Exchange<'a> {
             self.respond(Answer::Streamed(pieces));
             self.stream = Some(stream);
         }
-        let sent = self.stream.as_ref().is_some_and(|stream| self.driver.wait(stream.send(piece)).is_ok());
+        let sent = self
+            .stream
+            .as_ref()
+            .is_some_and(|stream| self.driver.wait_while(stream.send(piece), self.task.patience()).is_ok());
         if sent { Ok(()) } else { Err(io::ErrorKind::BrokenPipe.into()) }
     }
 }

@@ -5,6 +5,9 @@ use std::{fmt, io};
 
 use serde::{Deserialize, Serialize};
 
+/// The code of a refusal that a later try may not meet.
+pub const BUSY: &str = "axml:busy";
+
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Failure {
     #[serde(skip)]
@@ -59,7 +62,7 @@ impl From<axml_xdm::Error> for Failure {
         let code = error.code_text();
         let status = match code.as_str() {
             "FODC0002" => 404,
-            "axml:peer-away" | "axml:away" | "axml:unavailable" | "axml:stale" => 503,
+            "axml:peer-away" | "axml:away" | "axml:unavailable" | "axml:stale" | BUSY => 503,
             "axml:not-owner" => 403,
             "axml:moved" | "axml:invalid" | "axml:refused" => 409,
             "axml:precondition" => 412,

@@ -8,6 +8,7 @@ pub mod client;
 mod driver;
 mod exchange;
 mod failure;
+pub mod rates;
 pub mod routes;
 pub mod server;
 pub mod tokens;

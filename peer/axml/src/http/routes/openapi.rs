@@ -1,8 +1,8 @@
-//! `GET /openapi.json`. Its operations are the table of routes, and `openapi.txt` says more of each.
+//! `GET /openapi.json`. Its operations are the table of routes, and `openapi.txt` and `replies.json` say more of each.
 
 use serde_json::{Map, Value, json};
 
-use super::{OPEN, ROUTES};
+use super::{OPEN, ROUTES, shapes};
 use crate::http::{Exchange, Failure};
 use crate::peer::Peer;
 
@@ -59,14 +59,14 @@ fn operation(method: &str, prefix: &str) -> Value {
     let parameter = |name: &str, place: &str| json!({"name": name, "in": place, "required": place == "path", "schema": {"type": "string"}});
     let in_path = prefix.ends_with('/').then(|| parameter("name", "path"));
     let in_query = parameters.split_whitespace().map(|name| parameter(name, "query"));
-    let schema = |name: &str| json!({"$ref": format!("#/components/schemas/{name}")});
+    let schema = |name: &str| shapes::schema(&name.into());
     let as_json = |schema: Value| json!({"application/json": {"schema": schema}});
     let mut operation = json!({
         "operationId": method.to_lowercase() + &prefix.replace(['/', '.', '-'], "_"),
         "summary": summary,
         "parameters": in_path.into_iter().chain(in_query).collect::<Vec<_>>(),
         "responses": {
-            "2XX": {"description": "It succeeded"},
+            "2XX": {"description": "It succeeded", "content": shapes::content(&key)},
             "default": {"description": "It failed", "content": as_json(schema("Failure"))},
         },
     });
@@ -85,7 +85,7 @@ fn operation(method: &str, prefix: &str) -> Value {
     operation
 }
 
-fn schemas() -> Value {
+fn schemas() -> Map<String, Value> {
     let text = json!({"type": "string"});
     let mut query = json!({
         "query": text,
@@ -98,20 +98,15 @@ fn schemas() -> Value {
     for (name, default) in request.as_object().into_iter().flatten().filter(|(_, value)| value.is_boolean()) {
         query[name] = json!({"type": "boolean", "default": default});
     }
-    let error = json!({"code": text, "message": text, "report": text, "span": {"type": "object"}});
-    json!({
-        "Query": {"type": "object", "required": ["query"], "properties": query},
-        "Failure": {
-            "type": "object",
-            "properties": {"error": {"type": "object", "required": ["code", "message"], "properties": error}},
-        },
-    })
+    let mut schemas = shapes::named();
+    schemas.insert("Query".into(), json!({"type": "object", "required": ["query"], "properties": query}));
+    schemas
 }
 
 #[cfg(test)]
 #[test]
 fn only_routes_are_described() {
-    for [key, ..] in details() {
+    for key in details().map(|[key, ..]| key).chain(shapes::routes()) {
         assert!(
             ROUTES.iter().chain(OPEN).any(|(method, path, _)| key == format!("{method} {path}")),
             "{key}"

@@ -1,0 +1,52 @@
+//! Keeps a peer at rest small, without slowing one at work.
+//!
+//! Huge pages speed up large loads and queries, but a small heap spread over them holds several
+//! times what it uses. And the allocator returns freed memory only while it is being called. So a
+//! peer has huge pages only while it asks for large blocks, and tidies up when it has stopped.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::time::Duration;
+use std::{io, thread};
+
+use crate::allocator;
+
+/// The least size of a block that counts as large.
+pub const LARGE: usize = 256 << 10;
+/// Large blocks that add up to this within one period mean work.
+const AT_WORK: usize = 4 << 20;
+const PERIOD: Duration = Duration::from_secs(5);
+
+static ASKED: AtomicUsize = AtomicUsize::new(0);
+/// Set while huge pages are off by this module's doing.
+static RESTING: AtomicBool = AtomicBool::new(false);
+
+/// Called by the allocator, so it must not allocate.
+#[cold]
+pub fn note_large(size: usize) {
+    if ASKED.fetch_add(size, Relaxed).saturating_add(size) >= AT_WORK && RESTING.swap(false, Relaxed) {
+        allocator::allow_huge_pages(true);
+    }
+}
+
+pub fn start() -> io::Result<()> {
+    // Whoever started the process without huge pages wants none.
+    let has_choice = allocator::huge_pages_allowed();
+    let rest = move || {
+        if has_choice && !RESTING.load(Relaxed) {
+            allocator::allow_huge_pages(false);
+            RESTING.store(true, Relaxed);
+        }
+    };
+    rest();
+    let tidy = move || {
+        loop {
+            thread::sleep(PERIOD);
+            if ASKED.swap(0, Relaxed) < AT_WORK {
+                rest();
+                allocator::release_free_memory();
+            }
+        }
+    };
+    thread::Builder::new().name("thrift".into()).spawn(tidy).map(drop)
+}
