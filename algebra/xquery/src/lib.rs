@@ -7,6 +7,16 @@
 //! - A comparison in a loop becomes a hash join, a sorted join or an index look-up.
 //! - Documents, calls, channels and the clock are reached only through [`Host`].
 //! - Evaluation runs on the caller's thread, grows its own stack, and stops when cancelled.
+//!
+//! ```
+//! use axml_xquery::{Inputs, Options, Query, check};
+//!
+//! let songs = axml_formats::read_xml(b"<songs><song year='1964'/><song year='1968'/></songs>", &Default::default())?;
+//! let query = Query::compile(&check("max(//song/@year)", &Options::default())?)?;
+//! let answer = query.evaluate(Inputs { context: Some(songs.into_root().into()), ..Inputs::default() })?;
+//! assert_eq!(answer.atomize_one()?.to_string(), "1968");
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
 mod ahead;
 pub mod analysis;
@@ -16,6 +26,7 @@ mod pattern;
 mod query;
 mod rewrite;
 mod runtime;
+mod spill;
 mod update;
 
 pub use axml_functions::output::Output;
@@ -24,4 +35,5 @@ pub use axml_syntax::{Module, Options};
 pub use query::{Inputs, Query, check};
 pub use rewrite::{conjuncts, substitute};
 pub use runtime::{Control, MAX_CALL_DEPTH, MAX_TAIL_CALLS, Pressure};
+pub use spill::{Scratch, ScratchFile};
 pub use update::Updated;

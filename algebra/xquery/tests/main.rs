@@ -4,3 +4,4 @@ mod ahead;
 mod differential;
 mod limits;
 mod scripts;
+mod spill;

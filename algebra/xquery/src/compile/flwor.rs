@@ -5,12 +5,13 @@ use axml_xdm::Result;
 
 use super::Compiler;
 use super::expr::Tail;
-use crate::ops::basic::Variable;
-use crate::ops::group::{Group, GroupKey};
-use crate::ops::order::{Order, OrderKey};
+use crate::analysis::standard_call;
+use crate::ops::group::{Group, GroupKey, Grouped};
+use crate::ops::order::Order;
 use crate::ops::tuples::{Binding, Flwor, For, Let, Operator, Stage};
 use crate::ops::window::{Edge, Window};
 use crate::runtime::{BoxOp, Slot};
+use crate::spill::Column;
 
 /// A FLWOR part of the way through its clauses.
 struct Pipeline {
@@ -20,6 +21,21 @@ struct Pipeline {
     /// The number of loops around the FLWOR.
     outer_loops: usize,
     bound: Vec<VarId>,
+    /// Those of them that always hold an item.
+    filled: Vec<VarId>,
+}
+
+/// All that comes after a clause.
+fn rest<'a>(later: &'a [Clause], ret: &'a Expr) -> impl Iterator<Item = &'a Expr> {
+    later.iter().flat_map(Clause::children).chain([ret]).flat_map(Expr::walk)
+}
+
+/// Whether a grouped variable is read only as `count($variable)`.
+fn is_only_counted(id: VarId, later: &[Clause], ret: &Expr) -> bool {
+    let is_it = |expr: &Expr| matches!(expr.kind, ExprKind::Var(read) if read == id);
+    let counts = |expr: &&Expr| matches!(standard_call(expr), Some(("count", [all])) if is_it(all));
+    !later.iter().any(|clause| matches!(clause, Clause::GroupBy { .. }))
+        && rest(later, ret).filter(|expr| is_it(expr)).count() == rest(later, ret).filter(counts).count()
 }
 
 impl Compiler<'_> {
@@ -39,11 +55,15 @@ impl Compiler<'_> {
             loops: Vec::new(),
             outer_loops: self.scope.open_loops(),
             bound: Vec::new(),
+            filled: Vec::new(),
         };
         for (at, clause) in clauses.iter().enumerate() {
             let operator = self.clause(clause, &mut pipeline, &clauses[at + 1..], ret)?;
             pipeline.stages.push(Stage { operator, cells: Vec::new() });
             pipeline.bound.extend(clause.binds());
+            if let Clause::For { allowing_empty: false, .. } | Clause::Count(_) = clause {
+                pipeline.filled.extend(clause.binds());
+            }
         }
         let ret = self.expr(ret)?;
         self.close_loops(&mut pipeline);
@@ -112,8 +132,10 @@ impl Compiler<'_> {
                         keys.iter().map(|key| show(&key.key)).collect::<Vec<_>>().join(", ")
                     )
                 });
-                let keys = keys.iter().map(|key| self.order_key(key)).collect::<Result<_>>()?;
-                Operator::Order(Order { keys, kept: self.replay(pipeline, later, ret) })
+                let columns = keys.iter().map(|key| self.column(key)).collect::<Result<_>>()?;
+                let keys = keys.iter().map(|key| self.expr(&key.key)).collect::<Result<_>>()?;
+                let limit = self.limit(&pipeline.bound, &pipeline.filled, later, ret)?;
+                Operator::Order(Order { keys, columns, limit, kept: self.replay(pipeline, later, ret) })
             }
             Clause::GroupBy { keys, others } => {
                 self.note(|_| {
@@ -123,7 +145,7 @@ impl Compiler<'_> {
                 self.close_loops(pipeline);
                 self.open_loop(pipeline);
                 let keys = keys.iter().map(|key| {
-                    let from = Box::new(Variable(self.scope.slot(key.from)));
+                    let from = self.scope.slot(key.from);
                     Ok(GroupKey {
                         from,
                         to: self.scope.bind(key.to, true),
@@ -133,7 +155,11 @@ impl Compiler<'_> {
                 let keys = keys.collect::<Result<_>>()?;
                 let others = others
                     .iter()
-                    .map(|other| (self.scope.slot(other.from), self.scope.bind(other.to, false)))
+                    .map(|other| Grouped {
+                        from: self.scope.slot(other.from),
+                        to: self.scope.bind(other.to, false),
+                        counted: self.optimises() && is_only_counted(other.to, later, ret),
+                    })
                     .collect();
                 Operator::Group(Group { keys, others, span: ret.span.clone() })
             }
@@ -157,23 +183,16 @@ impl Compiler<'_> {
         })
     }
 
-    fn order_key(&mut self, key: &syntax::OrderKey) -> Result<OrderKey> {
+    fn column(&self, key: &syntax::OrderKey) -> Result<Column> {
         let (descending, empty_greatest, span) = (key.descending, key.empty_greatest, key.key.span.clone());
-        Ok(OrderKey {
-            key: self.expr(&key.key)?,
-            descending,
-            empty_greatest,
-            collation: self.collation(&key.collation)?,
-            span,
-        })
+        Ok(Column { descending, empty_greatest, collation: self.collation(&key.collation)?, span })
     }
 
     /// Replaces the loops so far by one over stored tuples, and gives the slots that those must hold.
     fn replay(&mut self, pipeline: &mut Pipeline, later: &[Clause], ret: &Expr) -> Vec<Slot> {
         self.close_loops(pipeline);
         self.open_loop(pipeline);
-        let parts = later.iter().flat_map(Clause::children).chain([ret]).flat_map(Expr::walk);
-        let mut read: foldhash::HashSet<_> = parts
+        let mut read: foldhash::HashSet<_> = rest(later, ret)
             .filter_map(|part| if let ExprKind::Var(id) = part.kind { Some(id) } else { None })
             .collect();
         for clause in later {

@@ -6,6 +6,7 @@ mod construct;
 mod expr;
 mod flwor;
 mod join;
+mod limit;
 mod path;
 mod scope;
 

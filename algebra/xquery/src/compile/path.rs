@@ -53,6 +53,11 @@ pub fn is_small(expr: &Expr) -> bool {
     expr.walk().nth(48).is_none()
 }
 
+fn may_be_collection(expr: &Expr) -> bool {
+    matches!(expr.kind, ExprKind::Var(_) | ExprKind::Global(_))
+        || matches!(standard_call(expr), Some(("collection", _)))
+}
+
 fn needs_size(expr: &Expr) -> bool {
     expr.walk_same_focus()
         .filter_map(Expr::standard_function)
@@ -133,6 +138,8 @@ impl Compiler<'_> {
                 } else if last.is_none() || is_kept {
                     break if self.is_single(path) {
                         Start::One(self.expr(path)?)
+                    } else if self.optimises() && may_be_collection(path) {
+                        Start::Stored(self.expr(path)?)
                     } else {
                         Start::Many(self.expr(path)?)
                     };
@@ -174,8 +181,16 @@ impl Compiler<'_> {
                 && descents <= 2
                 && !step.predicates.iter().any(is_positional)
         });
-        let found = climbable.zip(1..).find_map(|(step, count)| {
-            let mut found = step.predicates.iter().filter_map(|predicate| indexable(step.test, predicate));
+        self.first_indexable(climbable.map(|step| (step.test, step.predicates)))
+    }
+
+    /// A look-up for the first of these steps that has a condition which an index can serve.
+    fn first_indexable<'e>(
+        &mut self,
+        steps: impl Iterator<Item = (&'e NodeTest, &'e [Expr])>,
+    ) -> Result<Option<LookUp>> {
+        let found = steps.zip(1..).find_map(|((test, predicates), count)| {
+            let mut found = predicates.iter().filter_map(|predicate| indexable(test, predicate));
             Some((count, found.find(|(_, probe)| self.purities.of(probe) != Purity::Acts)?))
         });
         let Some((count, (tests, probe))) =
@@ -223,7 +238,14 @@ impl Compiler<'_> {
         {
             return Ok(join);
         }
-        let base = self.wanted(predicates.iter().any(is_positional), |this| this.expr(base))?;
+        let narrows =
+            may_be_collection(base) && !self.is_single(base) && !predicates.iter().any(is_positional);
+        let mut base = self.wanted(predicates.iter().any(is_positional), |this| this.expr(base))?;
+        if let Some(look_up) =
+            self.first_indexable(narrows.then_some((&NodeTest::Any, &predicates[..])).into_iter())?
+        {
+            base = Box::new(crate::ops::collection::Narrowed { base, look_up });
+        }
         self.filtered(base, &predicates, &expr.span)
     }
 

@@ -1,6 +1,7 @@
 //! `source[key op probe]` in a loop that changes only the probe: the keys go in a table once.
 
 use std::borrow::Cow;
+use std::mem::take;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
@@ -9,7 +10,8 @@ use axml_xdm::{Atomic, Comparison, Result, Sequence, StaticContext};
 
 use super::keys::{Keys, Row};
 use super::{At, streaming};
-use crate::runtime::{BoxOp, Cache, Cx, Each, Flow, Lent, Op, go, hold};
+use crate::runtime::{BoxOp, Cache, Cx, Each, Flow, Lent, Op, go};
+use crate::spill::{Block, Index, Meter};
 
 pub struct Join {
     pub source: BoxOp,
@@ -37,6 +39,8 @@ struct Table {
     items: Sequence,
     keys: Keys,
     one_key_per_row: bool,
+    /// Holds everything instead, if the table has outgrown memory.
+    on_disk: Option<Box<Index>>,
 }
 
 impl Join {
@@ -52,19 +56,43 @@ impl Join {
     }
 
     fn build(&self, cx: &Cx) -> Result<Table> {
-        let items = self.source.eval(cx)?;
-        hold(items.len())?;
         cx.frame.clear(&self.key_cells);
-        let mut entries = Vec::with_capacity(items.len().min(1 << 20));
-        for (item, row) in items.iter().zip(0..) {
+        let (mut items, mut entries, mut meter) = (Vec::new(), Vec::new(), Meter::new(cx));
+        let mut on_disk = None::<Box<Index>>;
+        self.source.each(cx, &mut |item| {
             cx.tick()?;
-            self.values(&self.key, &cx.at((&*item).into(), 1, 1), |key| {
-                entries.push((key, row));
-                hold(entries.len())
+            self.values(&self.key, &cx.at(item, 1, 1), |key| {
+                meter.add_key(Some(&key));
+                entries.push((key, items.len() as Row));
+                axml_xdm::hold(entries.len())
             })?;
+            let item = item.to_item();
+            meter.add_item(&item);
+            items.push(item);
+            if meter.is_full(items.len().max(entries.len()))? {
+                let index = on_disk.take().map_or_else(|| Index::new(cx).map(Box::new), Ok)?;
+                on_disk.insert(index).extend(take(&mut items), take(&mut entries))?;
+                meter.empty();
+            }
+            Ok(Flow::More)
+        })?;
+        if let Some(index) = &mut on_disk {
+            index.extend(take(&mut items), take(&mut entries))?;
         }
         let keys = Keys::new(entries);
-        Ok(Table { items, one_key_per_row: keys.has_one_per_row(), keys })
+        Ok(Table { items: items.into(), one_key_per_row: keys.has_one_per_row(), keys, on_disk })
+    }
+
+    /// The items on disk that match, in order.
+    #[cold]
+    fn probe_disk(&self, cx: &Cx, index: &Index, enough: usize) -> Result<Vec<Block>> {
+        let mut found = Vec::new();
+        self.values(&self.probe, cx, |probe| {
+            index.find(cx, (self.op, &probe), &self.statics, enough, &mut found)
+        })?;
+        found.sort_unstable();
+        found.dedup();
+        Ok(found)
     }
 
     fn with_table<T>(
@@ -121,6 +149,12 @@ impl Op for Join {
     fn each(&self, cx: &Cx, each: Each) -> Result<Flow> {
         self.with_table(cx, |table| {
             let table = match table {
+                Ok(Table { on_disk: Some(index), .. }) => {
+                    for block in self.probe_disk(cx, index, usize::MAX)? {
+                        go!(Lent::each_of(&index.item(block)?, each));
+                    }
+                    return Ok(Flow::More);
+                }
                 Ok(table) => table,
                 Err(direct) => return direct.each(cx, each),
             };
@@ -136,6 +170,7 @@ impl Op for Join {
     fn count(&self, cx: &Cx) -> Result<usize> {
         self.with_table(cx, |table| match table {
             Err(direct) => direct.count(cx),
+            Ok(Table { on_disk: Some(index), .. }) => Ok(self.probe_disk(cx, index, usize::MAX)?.len()),
             Ok(table) => {
                 let (mut rows, distinct) = self.probe(cx, table, usize::MAX)?;
                 if !distinct {
@@ -149,6 +184,7 @@ impl Op for Join {
     fn exists(&self, cx: &Cx) -> Result<bool> {
         self.with_table(cx, |table| match table {
             Err(direct) => direct.exists(cx),
+            Ok(Table { on_disk: Some(index), .. }) => Ok(!self.probe_disk(cx, index, 1)?.is_empty()),
             Ok(table) => Ok(!self.probe(cx, table, 1)?.0.is_empty()),
         })
     }

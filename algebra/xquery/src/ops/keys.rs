@@ -21,19 +21,17 @@ pub type Row = u32;
 pub struct Keys {
     /// In the order of their rows.
     entries: Vec<(Atomic, Row)>,
-    all_text: bool,
-    all_numbers: bool,
-    /// The least exact key.
-    precision: Precision,
+    kinds: Kinds,
     by_text: OnceLock<HashMap<Str, SmallVec<[Row; 4]>>>,
     by_number: OnceLock<Option<Sorted<f64>>>,
-    by_order: OnceLock<Option<Sorted<Atomic>>>,
+    by_order: OnceLock<Sorted<Atomic>>,
 }
 
 /// Whether comparing a value as a double gives the language's answer.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 enum Precision {
     /// It makes any comparison one of doubles.
+    #[default]
     Double,
     /// A double holds it exactly.
     SmallInteger,
@@ -48,6 +46,54 @@ impl Precision {
             Atomic::Integer(n) if n.unsigned_abs() < 1 << 53 => Self::SmallInteger,
             Atomic::Integer(_) | Atomic::OtherInteger(..) | Atomic::Decimal(_) => Self::Decimal,
             _ => Self::NotComparable,
+        }
+    }
+}
+
+/// What all the keys of a table have in common.
+#[derive(Default)]
+pub struct Kinds {
+    first: Option<AtomicType>,
+    differ: bool,
+    not_all_text: bool,
+    not_all_numbers: bool,
+    /// The least exact key.
+    precision: Precision,
+}
+
+/// How to find the keys that match one probe.
+pub enum Way<'a> {
+    Hash(&'a str),
+    /// Among the keys as doubles, if all can be read so.
+    Number(f64),
+    Order,
+    TryEach,
+}
+
+impl Kinds {
+    #[inline]
+    pub fn add(&mut self, key: &Atomic) {
+        self.differ |= *self.first.get_or_insert(key.kind()) != key.kind();
+        self.not_all_text |= !is_text(key);
+        self.not_all_numbers |= !key.is_numeric();
+        self.precision = self.precision.max(Precision::of(key));
+    }
+
+    #[inline]
+    pub fn way<'a>(&self, op: Comparison, probe: &'a Atomic, statics: &StaticContext) -> Way<'a> {
+        let text = probe.as_str().filter(|_| !self.not_all_text && is_text(probe));
+        let are_numbers = || {
+            Precision::of(probe).max(self.precision) != Precision::NotComparable
+                && (probe.is_numeric() || !self.not_all_numbers)
+        };
+        match text {
+            _ if op == Comparison::Ne => Way::TryEach,
+            Some(_) if !statics.default_collation.is_codepoint() => Way::TryEach,
+            Some(text) if op == Comparison::Eq => Way::Hash(text),
+            Some(_) => Way::Order,
+            None if are_numbers() => as_double(probe).map_or(Way::TryEach, Way::Number),
+            None if is_instant(probe) && !self.differ && self.first == Some(probe.kind()) => Way::Order,
+            None => Way::TryEach,
         }
     }
 }
@@ -85,17 +131,16 @@ fn is_text(value: &Atomic) -> bool {
     matches!(value, Atomic::Untyped(_) | Atomic::String(_))
 }
 
-fn as_double(value: &Atomic) -> Option<f64> {
+pub fn as_double(value: &Atomic) -> Option<f64> {
     if let Atomic::Untyped(text) = value { parse_double(text) } else { value.as_f64() }
 }
 
 impl Keys {
     pub fn new(entries: Vec<(Atomic, Row)>) -> Self {
-        let keys = || entries.iter().map(|(key, _)| key);
+        let mut kinds = Kinds::default();
+        entries.iter().for_each(|(key, _)| kinds.add(key));
         Self {
-            all_text: keys().all(is_text),
-            all_numbers: keys().all(Atomic::is_numeric),
-            precision: keys().map(Precision::of).max().unwrap_or(Precision::Double),
+            kinds,
             by_text: OnceLock::new(),
             by_number: OnceLock::new(),
             by_order: OnceLock::new(),
@@ -118,47 +163,37 @@ impl Keys {
         statics: &StaticContext,
         enough: usize,
     ) -> Result<Cow<'_, [Row]>> {
-        let by_code_point = statics.default_collation.is_codepoint();
-        let texts = self.all_text && is_text(probe);
-        let precision = Precision::of(probe);
-        if op == Comparison::Ne || texts && !by_code_point {
-            return self.try_each(cx, op, probe, statics, enough, 0..self.entries.len());
-        }
-        if let (true, Comparison::Eq, Some(text)) = (texts, op, probe.as_str()) {
-            return Ok(self.by_text().get(text).map_or(&[][..], |rows| rows).into());
-        }
-        if precision.max(self.precision) != Precision::NotComparable
-            && (probe.is_numeric() || self.all_numbers)
-            && let Some(number) = as_double(probe)
-            && let Some(sorted) = self.by_number()
-        {
-            let compare = |key: &f64| key.partial_cmp(&number).unwrap_or(Ordering::Equal);
-            if number.is_nan() {
-                return Ok(Cow::default());
+        match self.kinds.way(op, probe, statics) {
+            Way::Hash(text) => return Ok(self.by_text().get(text).map_or(&[][..], |rows| rows).into()),
+            Way::Number(number) => {
+                if let Some(sorted) = self.by_number() {
+                    let compare = |key: &f64| key.partial_cmp(&number).unwrap_or(Ordering::Equal);
+                    if number.is_nan() {
+                        return Ok(Cow::default());
+                    }
+                    let (ours, theirs) = (self.kinds.precision, Precision::of(probe));
+                    if ours.min(theirs) == Precision::Double || ours.max(theirs) != Precision::Decimal {
+                        return Ok(sorted.rows[sorted.range(op, compare)].into());
+                    }
+                    // Different decimals can round to one double.
+                    let (loose, tied) = (sorted.range(op, compare), sorted.range(Comparison::Eq, compare));
+                    let near = &sorted.entries[loose.start.min(tied.start)..loose.end.max(tied.end)];
+                    return self.try_each(
+                        cx,
+                        op,
+                        probe,
+                        statics,
+                        enough,
+                        near.iter().map(|&entry| entry as usize),
+                    );
+                }
             }
-            if precision.min(self.precision) == Precision::Double
-                || precision.max(self.precision) != Precision::Decimal
-            {
-                return Ok(sorted.rows[sorted.range(op, compare)].into());
+            Way::Order => {
+                let zone = cx.run.timezone();
+                let sorted = self.by_order(zone);
+                return Ok(sorted.rows[sorted.range(op, |key| total_order(key, probe, zone))].into());
             }
-            // Different decimals can round to one double.
-            let (loose, tied) = (sorted.range(op, compare), sorted.range(Comparison::Eq, compare));
-            let candidates = &sorted.entries[loose.start.min(tied.start)..loose.end.max(tied.end)];
-            return self.try_each(
-                cx,
-                op,
-                probe,
-                statics,
-                enough,
-                candidates.iter().map(|&entry| entry as usize),
-            );
-        }
-        let zone = cx.run.timezone();
-        if (texts
-            || self.entries.first().is_some_and(|(key, _)| is_instant(key) && key.kind() == probe.kind()))
-            && let Some(sorted) = self.by_order(zone)
-        {
-            return Ok(sorted.rows[sorted.range(op, |key| total_order(key, probe, zone))].into());
+            Way::TryEach => {}
         }
         self.try_each(cx, op, probe, statics, enough, 0..self.entries.len())
     }
@@ -208,17 +243,12 @@ impl Keys {
         self.by_number.get_or_init(build).as_ref()
     }
 
-    /// `None` unless the keys are all text, or all instants of one type.
-    fn by_order(&self, timezone: i16) -> Option<&Sorted<Atomic>> {
-        let build = || {
-            let keys = self.entries.iter().map(|(key, _)| key);
-            (self.all_text || keys.clone().all(|key| key.kind() == self.entries[0].0.kind())).then(|| {
-                Sorted::new(keys.cloned().zip(0..).collect(), &self.entries, |a, b| {
-                    total_order(a, b, timezone)
-                })
-            })
-        };
-        self.by_order.get_or_init(build).as_ref()
+    /// The keys are all text, or all instants of one type.
+    fn by_order(&self, timezone: i16) -> &Sorted<Atomic> {
+        self.by_order.get_or_init(|| {
+            let keys = self.entries.iter().map(|(key, _)| key.clone()).zip(0..).collect();
+            Sorted::new(keys, &self.entries, |a, b| total_order(a, b, timezone))
+        })
     }
 }
 
@@ -226,6 +256,6 @@ fn is_instant(value: &Atomic) -> bool {
     matches!(value.kind(), AtomicType::Date | AtomicType::DateTime | AtomicType::Time)
 }
 
-fn total_order(a: &Atomic, b: &Atomic, timezone: i16) -> Ordering {
+pub fn total_order(a: &Atomic, b: &Atomic, timezone: i16) -> Ordering {
     order(a, b, &Collation::Codepoint, timezone).ok().flatten().unwrap_or(Ordering::Equal)
 }

@@ -3,6 +3,7 @@
 pub mod basic;
 pub mod branch;
 pub mod builtin;
+pub mod collection;
 pub mod compare;
 pub mod construct;
 pub mod content;

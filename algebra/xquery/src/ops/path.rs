@@ -5,6 +5,7 @@ use axml_tree::{Document, Node, NodeId};
 use axml_xdm::{Error, Item, Result, Sequence};
 use smallvec::SmallVec;
 
+use super::collection::indexed;
 use super::content::Content;
 use super::{At, streaming};
 use crate::ahead::Patience;
@@ -18,6 +19,8 @@ pub enum Start {
     /// At most one item.
     One(BoxOp),
     Many(BoxOp),
+    /// A call of `collection`, or a variable, which may hold what one gave.
+    Stored(BoxOp),
 }
 
 /// Axis steps from some nodes.
@@ -38,19 +41,31 @@ impl Steps {
         match &self.start {
             Start::Focus(code) => cx.focus().and_then(|focus| one(focus.item, *code)),
             Start::One(start) => start.each(cx, &mut |item| one(item, "XPTY0019")),
-            Start::Many(start) => by_document(&**start, cx, &mut each),
+            Start::Many(start) => by_document(|each| start.each(cx, each), &mut each),
+            Start::Stored(start) => start.eval(cx).and_then(|items| self.stored(cx, &items, &mut each)),
         }
         .at(&self.span)
+    }
+
+    fn stored(
+        &self,
+        cx: &Cx,
+        items: &Sequence,
+        each: &mut dyn FnMut(&Document, &[NodeId]) -> Result<Flow>,
+    ) -> Result<Flow> {
+        match indexed(cx, items) {
+            Some(collection) => self.pattern.roots(cx, &collection, each),
+            None => by_document(|each| Lent::each_of(items, each), each),
+        }
     }
 }
 
 fn by_document(
-    start: &dyn Op,
-    cx: &Cx,
+    start: impl FnOnce(Each) -> Result<Flow>,
     each: &mut dyn FnMut(&Document, &[NodeId]) -> Result<Flow>,
 ) -> Result<Flow> {
     let mut runs = SmallVec::<[(Document, SmallVec<[NodeId; 4]>); 1]>::new();
-    start.each(cx, &mut |item| {
+    start(&mut |item| {
         match (item, runs.last_mut()) {
             (Lent::Node(doc, id), Some((latest, ids))) if latest == doc => ids.push(id),
             (Lent::Node(doc, id), _) => runs.push((doc.clone(), smallvec::smallvec![id])),
@@ -79,10 +94,19 @@ impl Op for Steps {
 
     fn count(&self, cx: &Cx) -> Result<usize> {
         let mut count = 0;
-        self.starts(cx, |doc, ids| {
+        let mut add = |doc: &Document, ids: &[NodeId]| {
             count += self.pattern.count(cx, doc, ids)?;
             Ok(Flow::More)
-        })?;
+        };
+        if let Start::Stored(start) = &self.start {
+            let items = start.eval(cx)?;
+            if let Some(total) = indexed(cx, &items).and_then(|collection| self.pattern.total(&collection)) {
+                return Ok(total);
+            }
+            self.stored(cx, &items, &mut add).at(&self.span)?;
+        } else {
+            self.starts(cx, add)?;
+        }
         Ok(count)
     }
 
@@ -255,7 +279,8 @@ impl Op for Filter {
             let (items, rest) = self.slice(cx)?;
             return filter(rest, cx, &mut |each| Lent::each_of(&items, each), each).at(&self.span);
         }
-        filter(&self.predicates, cx, &mut |each| self.base.each(cx, each), each).at(&self.span)
+        let wanted = || Some(self.predicates[0].window(cx)?.end);
+        filter(&self.predicates, cx, &mut |each| self.base.first(cx, &wanted, each), each).at(&self.span)
     }
 }
 
@@ -270,7 +295,7 @@ impl Op for AmongSiblings {
     streaming!();
 
     fn each(&self, cx: &Cx, each: Each) -> Result<Flow> {
-        by_document(&*self.nodes, cx, &mut |doc, ids| {
+        by_document(|each| self.nodes.each(cx, each), &mut |doc, ids| {
             let mut by_parent: Vec<_> = ids.iter().map(|&id| (doc.parent(id), id)).collect();
             by_parent.sort_unstable();
             let mut kept = Vec::new();

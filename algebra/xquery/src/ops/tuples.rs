@@ -10,7 +10,7 @@ use super::order::Order;
 use super::window::Window;
 use super::{At, streaming, types};
 use crate::ahead::{Patience, is_unanswered};
-use crate::runtime::{BoxOp, Cx, Each, Flow, Lent, Op, Relay, Slot};
+use crate::runtime::{BoxOp, Cx, Each, Flow, Lent, Op, Relay, Slot, Wanted};
 
 /// The consumer of a tuple stream.
 pub type Next<'a> = &'a mut dyn FnMut() -> Result<Flow>;
@@ -97,12 +97,12 @@ pub struct Stage {
     pub cells: Vec<usize>,
 }
 
-fn run(stages: &[Stage], cx: &Cx, next: Next) -> Result<Flow> {
+fn run(stages: &[Stage], cx: &Cx, wanted: Wanted, next: Next) -> Result<Flow> {
     let Some((Stage { operator, cells }, earlier)) = stages.split_last() else { return next() };
     let mut input = |next: Next| match earlier.len() {
         0 => next(),
-        n if n % 8 == 0 => recurse(|| run(earlier, cx, &mut || recurse(&mut *next))),
-        _ => run(earlier, cx, next),
+        n if n % 8 == 0 => recurse(|| run(earlier, cx, wanted, &mut || recurse(&mut *next))),
+        _ => run(earlier, cx, wanted, next),
     };
     match operator {
         Operator::For(clause) => input(&mut || {
@@ -127,7 +127,7 @@ fn run(stages: &[Stage], cx: &Cx, next: Next) -> Result<Flow> {
         }
         Operator::Order(order) => {
             cx.frame.clear(cells);
-            order.run(cx, &mut input, next)
+            order.run(cx, wanted, &mut input, next)
         }
         Operator::Group(group) => {
             cx.frame.clear(cells);
@@ -145,12 +145,17 @@ impl Op for Flwor {
     streaming!();
 
     fn each(&self, cx: &Cx, each: Each) -> Result<Flow> {
-        run(&self.stages, cx, &mut || self.ret.each(cx, each))
+        self.first(cx, &|| None, each)
+    }
+
+    #[inline]
+    fn first(&self, cx: &Cx, wanted: Wanted, each: Each) -> Result<Flow> {
+        run(&self.stages, cx, wanted, &mut || self.ret.each(cx, each))
     }
 
     fn count(&self, cx: &Cx) -> Result<usize> {
         let mut count = 0;
-        run(&self.stages, cx, &mut || {
+        run(&self.stages, cx, &|| None, &mut || {
             count += self.ret.count(cx)?;
             Ok(Flow::More)
         })?;
@@ -158,7 +163,7 @@ impl Op for Flwor {
     }
 
     fn emit(&self, cx: &Cx, content: &mut Content) -> Result<()> {
-        run(&self.stages, cx, &mut || self.ret.emit(cx, content).map(|()| Flow::More)).map(drop)
+        run(&self.stages, cx, &|| None, &mut || self.ret.emit(cx, content).map(|()| Flow::More)).map(drop)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use axml_syntax::Axis;
 use axml_tree::{Document, Kind, NodeId, Test};
-use axml_xdm::{Atomic, Item, NodeTest, Result};
+use axml_xdm::{Atomic, Collection, Item, NodeTest, Result};
 
 use super::step::{Step, tree_test};
 use crate::runtime::{BoxOp, Cx};
@@ -53,6 +53,16 @@ impl LookUp {
             }
         }
         Ok(Some(found))
+    }
+
+    /// At least the documents that have any of the values, if those are strings.
+    pub fn documents<'c>(&self, cx: &Cx, collection: &'c Collection) -> Option<Vec<&'c Document>> {
+        let values = self.probe.atoms(cx).ok()?;
+        let texts = values.as_slice()?.iter().map(|value| match value {
+            Item::Atomic(Atomic::String(text) | Atomic::Untyped(text)) => Some(text.as_str()),
+            _ => None,
+        });
+        Some(collection.candidates(&self.climb[0], texts.collect::<Option<Vec<_>>>()?))
     }
 
     /// The nodes with any of the values, if those are strings and the nodes are few.

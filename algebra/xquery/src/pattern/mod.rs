@@ -11,7 +11,7 @@ use std::ops::Range;
 
 use axml_syntax::Axis;
 use axml_tree::{Document, Kind, NodeId};
-use axml_xdm::{Result, recurse};
+use axml_xdm::{Collection, Result, recurse};
 pub use look_up::LookUp;
 pub use predicate::{Predicate, filter};
 use smallvec::SmallVec;
@@ -81,6 +81,28 @@ impl Pattern {
     #[inline]
     pub fn each(&self, cx: &Cx, doc: &Document, starts: &[NodeId], found: Found) -> Result<Flow> {
         Walk { pattern: self, cx, doc, starts }.through(self.segments.len(), found)
+    }
+
+    /// Hands over the root of each document of a collection in which there may be a match.
+    pub fn roots(
+        &self,
+        cx: &Cx,
+        collection: &Collection,
+        each: &mut dyn FnMut(&Document, &[NodeId]) -> Result<Flow>,
+    ) -> Result<Flow> {
+        let narrowed = self.look_up.as_ref().and_then(|look_up| look_up.documents(cx, collection));
+        let all = narrowed.is_none().then(|| collection.documents());
+        for doc in narrowed.into_iter().flatten().chain(all.into_iter().flatten()) {
+            cx.tick()?;
+            go!(each(doc, &[doc.root()]));
+        }
+        Ok(Flow::More)
+    }
+
+    /// The number of matches in a collection, if its totals tell.
+    pub fn total(&self, collection: &Collection) -> Option<usize> {
+        let [only] = &self.steps[..] else { return None };
+        (only.axis == Axis::Descendant && only.is_plain()).then(|| collection.count_descendants(&only.test))
     }
 
     /// The number of matches. A last `//name` is counted from page summaries.

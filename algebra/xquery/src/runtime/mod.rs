@@ -8,9 +8,9 @@ mod op;
 mod run;
 
 pub use cache::{Cache, Cell};
-pub use control::{Control, MAX_CALL_DEPTH, MAX_TAIL_CALLS, Pressure, hold};
+pub use control::{Control, FEW_ITEMS, MAX_CALL_DEPTH, MAX_TAIL_CALLS, Pressure, hold};
 pub use frame::{Cx, Focus, Frame, Layout, Slot};
 pub use lent::{Held, Lent};
 pub(crate) use op::go;
-pub use op::{BoxOp, Each, Flow, Op, Relay, collect, nodes_only};
+pub use op::{BoxOp, Each, Flow, Op, Relay, Wanted, collect, nodes_only};
 pub use run::{Body, Program, Run};

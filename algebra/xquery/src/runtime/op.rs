@@ -25,6 +25,9 @@ pub(crate) use go;
 /// A consumer of items.
 pub type Each<'a> = &'a mut dyn FnMut(Lent) -> Result<Flow>;
 
+/// Works out after how many items a consumer will stop, if it knows.
+pub type Wanted<'a> = &'a dyn Fn() -> Option<usize>;
+
 pub type BoxOp = Box<dyn Op>;
 
 /// A compiled expression. Its consumer asks for the least that it needs.
@@ -42,6 +45,12 @@ pub trait Op: Send + Sync {
     /// Lends each item in order. Gives `Stop` only if the consumer did.
     fn each(&self, cx: &Cx, each: Each) -> Result<Flow> {
         Lent::each_of(&self.eval(cx)?, each)
+    }
+
+    /// As `each`, but it may end once it has lent the items that are `wanted`.
+    #[inline]
+    fn first(&self, cx: &Cx, _wanted: Wanted, each: Each) -> Result<Flow> {
+        self.each(cx, each)
     }
 
     fn count(&self, cx: &Cx) -> Result<usize> {
@@ -82,7 +91,7 @@ pub trait Op: Send + Sync {
         }
         let mut items = Sequence::empty();
         if limit > 0 {
-            self.each(cx, &mut |item| {
+            self.first(cx, &|| Some(limit), &mut |item| {
                 items.push(item.to_item());
                 hold(items.len())?;
                 Ok(if items.len() < limit { Flow::More } else { Flow::Stop })
