@@ -26,6 +26,28 @@ fn the_network_works_and_grows_without_its_first_peer() {
 }
 
 #[test]
+fn a_crowd_answers_one_query_and_recovers_from_a_quarter_being_killed() {
+    let site = Site::new();
+    let mut peers: [Peer; 12] = site.network();
+    for (number, peer) in (1..).zip(&peers) {
+        peer.put("stock", &format!("<stock count='{number}'/>"));
+    }
+    let sum = |asker: &Peer, partial: bool| {
+        let query = "sum(collection('stock@*')/stock/xs:integer(@count))";
+        asker.ask(json!({"query": query, "partial": partial})).map(|(values, _)| values.concat())
+    };
+    eventually("all were counted", || sum(&peers[11], false) == Ok("78".into()));
+    peers[..3].iter_mut().for_each(Peer::kill);
+    assert!(sum(&peers[11], false).is_err());
+    eventually("the survivors were counted", || sum(&peers[11], true) == Ok("72".into()));
+    peers[..3].iter_mut().for_each(Peer::restart);
+    for peer in &peers {
+        eventually("none was away", || members(peer).iter().all(|member| !member.ends_with("away")));
+    }
+    eventually("all were counted again", || sum(&peers[0], false) == Ok("78".into()));
+}
+
+#[test]
 fn a_ticket_works_once() {
     let site = Site::new();
     let [p1] = site.network();

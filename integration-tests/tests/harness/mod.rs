@@ -9,6 +9,8 @@
 //! assert!(p2.cli(&["get", "notes@p1"]).failure().contains("p1"));
 //! ```
 
+#[cfg(target_os = "linux")]
+pub mod machine;
 mod peer;
 
 use std::io::Write;

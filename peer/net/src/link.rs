@@ -19,7 +19,7 @@ use crate::roster::{Entry, Known, Roster};
 use crate::route::{Route, Scope};
 use crate::shared::Shared;
 use crate::swarm::DIAL_TIMEOUT;
-use crate::{Error, PeerName, PublicKey, Result, Stream};
+use crate::{Error, PeerName, PublicKey, Result, Stream, upkeep};
 
 /// How often a relayed link that has a direct one beside it offers to close.
 const OFFER_TO_CLOSE: Duration = Duration::from_secs(2);
@@ -205,6 +205,7 @@ impl Link {
             tokio::select! {
                 _ = link.converse(&shared, control, requests, known) => {}
                 () = link.pulse.watch(|| link.probe()) => {}
+                () = upkeep::keep_punching(&shared, &link) => {}
                 () = dispatch => {}
             }
             drop(connection);
@@ -244,31 +245,34 @@ impl Link {
                 sender.send_message(&message).await?;
             }
             tokio::select! {
-                _ = changes.changed() => {}
-                Some(done) = requests.recv() => {
-                    unanswered.push_back((Instant::now(), done));
-                    next = Some(Control::Ping);
-                }
-                () = tokio::time::sleep(OFFER_TO_CLOSE), if self.is_bypassed(shared) => {
-                    next = self.is_spare(shared).then_some(Control::Spare);
-                }
-                frame = receiver.recv_idle() => match receiver.decode(&frame?.unwrap_or_default())? {
-                    Control::News(entries) => {
-                        known.extend(&entries);
-                        shared.learn(&self.key, entries)?;
-                    }
-                    Control::Ping => next = Some(Control::Pong),
-                    Control::Spare if self.is_bypassed(shared) && self.is_spare(shared) => return Ok(()),
-                    Control::Spare => {}
-                    Control::Pong => {
-                        self.pulse.set_doubted(false);
-                        if let Some((sent, done)) = unanswered.pop_front() {
-                            self.gauge.note_round_trip(sent.elapsed());
-                            let _ = done.send(());
-                        }
-                    }
-                }
+                            _ = changes.changed() => {}
+                            Some(done) = requests.recv() => {
+                                unanswered.push_back((Instant::now(), done));
+                                next = Some(Control::Ping);
+                            }
+                            () = tokio::time::sleep(OFFER_TO_CLOSE), if self.is_bypassed(shared) => {
+                                next = self.is_spare(shared).then_some(Control::Spare);
+                            }
+                            frame = receiver.recv_idle() => match receiver.decode(&frame?.unwrap_or_default())? {
+                                Control::News(entries) => {
+                                    known.extend(&entries);
+                                    shared.learn(&self.key, entries)?;
+                                }
+                                Control::Ping => next = Some(Control::Pong),
+                                Control::Spare if self.is_bypassed(shared) && self.is_spare(shared) => {
+             tracing::debug!("the link to {} no longer needs its relay", self.name());
+            return Ok(());
             }
+                                Control::Spare => {}
+                                Control::Pong => {
+                                    self.pulse.set_doubted(false);
+                                    if let Some((sent, done)) = unanswered.pop_front() {
+                                        self.gauge.note_round_trip(sent.elapsed());
+                                        let _ = done.send(());
+                                    }
+                                }
+                            }
+                        }
         }
     }
 }

@@ -11,7 +11,7 @@ use crate::handshake::{self, Purpose};
 use crate::link::Link;
 use crate::route::Scope;
 use crate::shared::Shared;
-use crate::swarm::{CONNECT_TIMEOUT, Notice};
+use crate::swarm::{CONNECT_TIMEOUT, Notice, Port};
 use crate::{PublicKey, dial};
 
 const FIRST_RETRY: Duration = Duration::from_millis(200);
@@ -20,6 +20,9 @@ const LAST_RETRY: Duration = Duration::from_secs(30);
 const AWAIT_NEWCOMER: Duration = Duration::from_secs(5);
 /// A machine that moves loses one address and gains another, which should be one piece of news.
 const AWAIT_INTERFACES: Duration = Duration::from_millis(300);
+/// libp2p's own three tries at punching a hole are over by then.
+const FIRST_PUNCH_AGAIN: Duration = Duration::from_secs(20);
+const LAST_PUNCH_AGAIN: Duration = Duration::from_secs(3600);
 /// Connections that have yet to show that they are from a member.
 const MAX_UNGREETED: usize = 256;
 
@@ -68,6 +71,21 @@ async fn take_calls_through(shared: &Shared, link: &Link) {
         pause = if asked.elapsed() > LAST_RETRY { FIRST_RETRY } else { (pause * 2).min(LAST_RETRY) };
         sleep(about(pause)).await;
     }
+}
+
+/// libp2p punches holes only for a new relayed connection, so one end of a relayed link makes another
+/// now and then, and drops it unused. It never returns.
+pub(crate) async fn keep_punching(shared: &Shared, link: &Link) {
+    let mut pause = FIRST_PUNCH_AGAIN;
+    while !link.route.is_direct() && shared.identity.key() < link.key {
+        sleep(pause).await;
+        pause = (pause * 2).min(LAST_PUNCH_AGAIN);
+        if shared.direct_link(&link.key).is_none() {
+            let _connection = shared.dialler.dial(link.key, link.route, Port::Any).await;
+            sleep(CONNECT_TIMEOUT).await;
+        }
+    }
+    std::future::pending().await
 }
 
 /// Tells the members when this machine's addresses change, and finds out which links survived.
