@@ -80,6 +80,7 @@ impl Serve {
                 keep it on loopback behind a TLS proxy or an SSH tunnel, or add --insecure-http"
             )));
         }
+        crate::thrift::start()?;
         logging::start(self.log, self.log_format);
         let runtime =
             tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(8 << 20).build()?;
