@@ -59,7 +59,6 @@ impl Attribute {
     /// An error says what the value must be.
     fn admit(&self, value: &str, element: NodeId, ids: &mut Ids) -> Result<(), String> {
         let words: Vec<_> = value.split_ascii_whitespace().collect();
-        let is_name = |word: &str| lexical::is_ncname(&word.replace(':', "_"));
         let all = |several: bool, fits: &dyn Fn(&str) -> bool| {
             (words.len() == 1 || several && !words.is_empty()) && words.iter().all(|word| fits(word))
         };
@@ -68,17 +67,17 @@ impl Attribute {
             (_, Some(fixed)) if fixed.split_ascii_whitespace().ne(words.iter().copied()) => {
                 Err(quoted(fixed))
             }
-            (Values::Id, _) if !all(false, &is_name) || !ids.known.insert(words[0].into()) => {
+            (Values::Id, _) if !all(false, &lexical::is_name) || !ids.known.insert(words[0].into()) => {
                 Err("a name that no other element has as its ID".into())
             }
-            (Values::References { several }, _) if !all(*several, &is_name) => {
+            (Values::References { several }, _) if !all(*several, &lexical::is_name) => {
                 Err("the name of an ID".into())
             }
             (Values::References { .. }, _) => {
                 ids.references.extend(words.iter().map(|&word| (element, word.into())));
                 Ok(())
             }
-            (Values::Tokens { several }, _) if !all(*several, &|word| is_name(&format!("_{word}"))) => {
+            (Values::Tokens { several }, _) if !all(*several, &lexical::is_nmtoken) => {
                 Err("a name token".into())
             }
             (Values::OneOf(allowed), _) if !all(false, &|word| allowed.iter().any(|one| one == word)) => {

@@ -1,11 +1,16 @@
 //! Content models as automata over numbered symbols.
 
+use std::collections::BTreeMap;
+use std::collections::hash_map::Entry;
+
 use axml_active::ContentModel;
 use axml_xdm::{Error, Result};
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 /// The most states that a target may have once it is made deterministic.
-pub const MAX_STATES: usize = 4096;
+const MAX_STATES: usize = 4096;
+/// The most steps that building one target may take, and then solving it, apart from one for each child.
+const MAX_STEPS: usize = 5_000_000;
 
 pub type Symbol = usize;
 
@@ -106,29 +111,56 @@ impl Nfa {
     }
 
     /// The states reached with no symbol, of which only those that read or accept tell sets apart.
-    fn closure(&self, mut pending: Vec<usize>) -> Vec<usize> {
-        let mut seen = vec![false; self.out.len()];
+    fn closure(&self, mut pending: Vec<usize>, steps: &mut Steps) -> Result<Vec<usize>> {
+        let (mut seen, mut found) = (HashSet::default(), Vec::new());
         while let Some(state) = pending.pop() {
-            if !std::mem::replace(&mut seen[state], true) {
-                pending.extend(
-                    self.out[state]
-                        .iter()
-                        .filter(|(label, _)| matches!(label, Label::Nothing))
-                        .map(|(_, to)| to),
-                );
+            if seen.insert(state) {
+                steps.take(self.out[state].len())?;
+                let free = self.out[state].iter().filter(|(label, _)| matches!(label, Label::Nothing));
+                if state == Self::END || free.clone().count() < self.out[state].len() {
+                    found.push(state);
+                }
+                pending.extend(free.map(|(_, to)| to));
             }
         }
-        let matters = |state: usize| {
-            state == Self::END || self.out[state].iter().any(|(label, _)| !matches!(label, Label::Nothing))
-        };
-        (0..seen.len()).filter(|&state| seen[state] && matters(state)).collect()
+        found.sort_unstable();
+        Ok(found)
+    }
+
+    /// Where each symbol that these states mention leads, and under [`OTHER`] where the rest do.
+    fn moves(&self, states: &[usize], steps: &mut Steps) -> Result<BTreeMap<Symbol, Vec<usize>>> {
+        let (mut moves, mut anything) = (BTreeMap::from([(OTHER, Vec::new())]), Vec::new());
+        for &(label, to) in states.iter().flat_map(|&state| &self.out[state]) {
+            match label {
+                Label::Symbol(symbol) => moves.entry(symbol).or_default().push(to),
+                Label::Anything => anything.push(to),
+                Label::Nothing => {}
+            }
+            steps.take(1)?;
+        }
+        moves.values_mut().for_each(|targets| targets.extend(&anything));
+        Ok(moves)
+    }
+}
+
+/// The work spent on one content model.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Steps(usize);
+
+impl Steps {
+    pub fn take(&mut self, count: usize) -> Result<()> {
+        self.0 += count;
+        if self.0 > MAX_STEPS {
+            return Err(Error::axml("limit", format!("a content model takes more than {MAX_STEPS} steps")));
+        }
+        Ok(())
     }
 }
 
 /// A complete deterministic automaton that starts in state zero.
 pub struct Dfa {
-    /// By state, then symbol. A symbol added to the alphabet later reads as [`OTHER`].
-    next: Vec<Vec<usize>>,
+    /// For each state, its moves in order of symbol. The first is on [`OTHER`], as is any symbol not listed.
+    next: Vec<Vec<(Symbol, usize)>>,
     pub accepting: Vec<bool>,
     /// The state from which nothing is accepted.
     pub dead: Option<usize>,
@@ -136,24 +168,28 @@ pub struct Dfa {
 
 impl Dfa {
     pub fn new(model: &ContentModel, alphabet: &mut Alphabet) -> Result<Self> {
-        let nfa = Nfa::new(model, alphabet);
-        let mut sets = vec![nfa.closure(vec![Nfa::START])];
+        let (nfa, steps) = (Nfa::new(model, alphabet), &mut Steps::default());
+        let mut sets = vec![nfa.closure(vec![Nfa::START], steps)?];
         let mut numbers = HashMap::from_iter([(sets[0].clone(), 0)]);
+        // Many moves have the same targets, whose closure is then worked out once.
+        let mut by_targets = HashMap::<Vec<usize>, usize>::default();
         let mut next = Vec::new();
-        while let Some(set) = sets.get(next.len()).cloned() {
-            let step = |symbol| {
-                let reads = |label: &Label| {
-                    matches!(*label, Label::Anything) || matches!(*label, Label::Symbol(own) if own == symbol)
+        while let Some(set) = sets.get(next.len()) {
+            let mut row = Vec::new();
+            for (symbol, targets) in nfa.moves(set, steps)? {
+                let state = match by_targets.entry(targets) {
+                    Entry::Occupied(known) => *known.get(),
+                    Entry::Vacant(new) => {
+                        let reached = numbers.entry(nfa.closure(new.key().clone(), steps)?);
+                        *new.insert(*reached.or_insert_with_key(|reached| {
+                            sets.push(reached.clone());
+                            sets.len() - 1
+                        }))
+                    }
                 };
-                let edges = set.iter().flat_map(|&state| &nfa.out[state]);
-                let reached =
-                    nfa.closure(edges.filter(|(label, _)| reads(label)).map(|(_, to)| *to).collect());
-                *numbers.entry(reached).or_insert_with_key(|reached| {
-                    sets.push(reached.clone());
-                    sets.len() - 1
-                })
-            };
-            next.push((0..alphabet.size()).map(step).collect());
+                row.push((symbol, state));
+            }
+            next.push(row);
             if sets.len() > MAX_STATES {
                 return Err(Error::axml(
                     "limit",
@@ -166,6 +202,7 @@ impl Dfa {
     }
 
     pub fn step(&self, state: usize, symbol: Symbol) -> usize {
-        *self.next[state].get(symbol).unwrap_or(&self.next[state][OTHER])
+        let row = &self.next[state];
+        row[row.binary_search_by_key(&symbol, |&(symbol, _)| symbol).unwrap_or(0)].1
     }
 }

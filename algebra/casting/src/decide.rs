@@ -285,7 +285,8 @@ impl<'a> Caster<'a> {
                 .collect()
         });
         let guarded = get("when").is_some();
-        let key = format!("{:?}", (get("service"), &tree.author, get("returns"), guarded, &stored));
+        let author = axml_active::named_author(doc, call).unwrap_or(&tree.author);
+        let key = format!("{:?}", (get("service"), author, get("returns"), guarded, &stored));
         self.declare(board, &key, |services| {
             let declared = match (stored, get("returns"), get("service")) {
                 (Some(symbols), ..) => {
@@ -294,7 +295,7 @@ impl<'a> Caster<'a> {
                     )));
                 }
                 (_, Some(text), _) => Some(ContentModel::parse(text)?),
-                (_, _, Some(service)) => services.returns(service, &tree.author)?,
+                (_, _, Some(service)) => services.returns(service, author)?,
                 _ => Some(ContentModel::Any),
             };
             let or_nothing = |model| ContentModel::Choice(vec![ContentModel::Sequence(Vec::new()), model]);

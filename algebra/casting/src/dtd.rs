@@ -1,6 +1,7 @@
 //! Reads a DTD file: element and attribute declarations, parameter entities and conditional sections.
 
 use axml_active::ContentModel;
+use axml_tree::ELEMENTS;
 use axml_xdm::{Error, Result, lexical};
 use foldhash::HashMap;
 
@@ -47,6 +48,8 @@ struct Reader {
     dtd: Dtd,
     /// `None` is an entity in another file.
     entities: HashMap<String, Option<String>>,
+    /// The declarations of the general entities that are not in other files.
+    general: String,
     expanded: usize,
 }
 
@@ -149,11 +152,28 @@ impl Reader {
         let value = known.clone().ok_or_else(|| {
             format!("the entity %{name}; is another file, which is never fetched; paste its text here")
         })?;
-        self.expanded += value.len() + 1;
+        self.charge(value.len() + 1)?;
+        Ok(value)
+    }
+
+    fn charge(&mut self, bytes: usize) -> Read<()> {
+        self.expanded += bytes;
         if self.expanded > MAX_EXPANSION {
             return Err(format!("entities add more than {} MiB", MAX_EXPANSION >> 20));
         }
-        Ok(value)
+        Ok(())
+    }
+
+    /// The value that a quoted literal would give an attribute in a document.
+    fn attribute_value(&mut self, quoted: &str) -> Read<String> {
+        let general = if quoted.contains('&') { &self.general[..] } else { "" };
+        let text = format!("<!DOCTYPE a [{general}]><a value={quoted}/>");
+        let doc = axml_formats::parse_xml(&text, false, &Default::default())
+            .map_err(|error| format!("in the value {quoted}: {}", error.cause))?;
+        let value = doc.children(doc.root(), &ELEMENTS).find_map(|a| doc.attribute(a, "", "value"));
+        let value = value.unwrap_or_default();
+        self.charge(text.len() + value.len())?;
+        Ok(value.into())
     }
 
     /// Replaces parameter entities. Their values were expanded when they were declared.
@@ -189,7 +209,9 @@ impl Reader {
             }
             ("ATTLIST", element) => {
                 while !rest.is_empty() {
-                    let attribute = attribute(rest)?;
+                    let mut attribute = attribute(rest)?;
+                    attribute.fixed =
+                        attribute.fixed.map(|quoted| self.attribute_value(&quoted)).transpose()?;
                     let list = self.dtd.attributes.entry(element.into()).or_default();
                     if list.iter().all(|earlier| earlier.name != attribute.name) {
                         list.push(attribute);
@@ -200,6 +222,9 @@ impl Reader {
                 let (name, value) = (token(rest)?, token(rest)?);
                 self.entities.entry(name.into()).or_insert(literal(value).map(Into::into));
             }
+            ("ENTITY", name) if rest.starts_with(['"', '\'']) => {
+                self.general += &format!("<!ENTITY {name} {}>", token(rest)?);
+            }
             ("ENTITY" | "NOTATION", _) => {}
             (other, _) => {
                 return Err(format!("expected ELEMENT, ATTLIST, ENTITY or NOTATION, not {other:?}"));
@@ -209,6 +234,7 @@ impl Reader {
     }
 }
 
+/// A fixed value is left as it is written, in its quotes.
 fn attribute(rest: &mut &str) -> Read<Attribute> {
     let (name, mut kind) = (token(rest)?, token(rest)?);
     if kind == "NOTATION" {
@@ -225,7 +251,8 @@ fn attribute(rest: &mut &str) -> Read<Attribute> {
         _ => return Err(format!("{kind:?} is not an attribute type, such as CDATA")),
     };
     let presence = token(rest)?;
-    let fixed = if presence == "#FIXED" { literal(token(rest)?) } else { None };
+    let fixed =
+        if presence == "#FIXED" { Some(token(rest)?).filter(|value| literal(value).is_some()) } else { None };
     if !matches!(presence, "#REQUIRED" | "#IMPLIED") && fixed.or(literal(presence)).is_none() {
         return Err(format!("the attribute {name} needs #REQUIRED, #IMPLIED or a value in quotes"));
     }

@@ -10,14 +10,11 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 
 use axml_active::ContentModel;
-use axml_xdm::{Error, Result};
+use axml_xdm::Result;
 use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
-use crate::automaton::{Alphabet, Dfa, Label, Nfa, Symbol};
-
-/// The most steps that solving one content model may take, apart from one for each child.
-pub const MAX_STEPS: usize = 5_000_000;
+use crate::automaton::{Alphabet, Dfa, Label, Nfa, Steps, Symbol};
 
 /// A set of the target's states, by its number in [`Game::sets`].
 type Good = usize;
@@ -80,7 +77,7 @@ pub struct Game {
     sets: Vec<Vec<bool>>,
     numbers: HashMap<Vec<bool>, Good>,
     known: HashMap<(Letter, Luck, Good), Good>,
-    steps: usize,
+    steps: Steps,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -110,7 +107,7 @@ impl Game {
             sets: Vec::new(),
             numbers: HashMap::default(),
             known: HashMap::default(),
-            steps: 0,
+            steps: Steps::default(),
         })
     }
 
@@ -187,13 +184,7 @@ impl Game {
                     Label::Anything => (0..self.alphabet.size()).map(Some).collect(),
                 };
                 for symbol in symbols {
-                    self.steps += 1;
-                    if self.steps > MAX_STEPS {
-                        return Err(Error::axml(
-                            "limit",
-                            format!("deciding the cast takes more than {MAX_STEPS} steps"),
-                        ));
-                    }
+                    self.steps.take(1)?;
                     let mut good = trails[at].good;
                     if let Some(symbol) = symbol {
                         let answers = self.bound.get(&symbol).copied();

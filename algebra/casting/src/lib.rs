@@ -5,6 +5,16 @@
 //!   left to right, and the services, which may answer anything that they declare.
 //! - A [`Caster`] decides those games at every level, and plays them. It reaches services only
 //!   through [`Services`].
+//!
+//! ```
+//! use axml_casting::{Dtd, Verdict, validate};
+//!
+//! let dtd = Dtd::parse("<!ELEMENT songs (song+)> <!ELEMENT song (#PCDATA)>")?;
+//! let read = |xml: &str| axml_formats::read_xml(xml.as_bytes(), &Default::default());
+//! assert_eq!(validate(&read("<songs><song>Vesoul</song></songs>")?, &dtd)?.verdict, Verdict::Safe);
+//! assert_eq!(validate(&read("<songs/>")?, &dtd)?.verdict, Verdict::Impossible);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
 mod attributes;
 mod automaton;

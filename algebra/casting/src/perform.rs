@@ -154,7 +154,8 @@ impl Run<'_> {
         let doc = &tree.doc;
         self.out.start_element(&doc.name_ref(id).to_name());
         doc.declared_namespaces(id).for_each(|(prefix, uri)| self.out.namespace(prefix, uri));
-        let is_foreign = is_call(doc, id) && tree.author != self.author;
+        let is_foreign =
+            is_call(doc, id) && tree.author != self.author && axml_active::named_author(doc, id).is_none();
         for attribute in doc.attributes(id, &ANY) {
             let (name, value): (Name, _) = (doc.name_ref(attribute).to_name(), doc.value(attribute));
             match if is_foreign && name.uri().is_empty() { name.local() } else { "" } {

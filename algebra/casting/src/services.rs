@@ -41,9 +41,6 @@ impl Services for NoServices {
     }
 }
 
-/// The namespace of calls that have not been accepted.
-const INERT: &str = "urn:axml:inert";
-
 fn is_own(doc: &Document, id: NodeId, local: &str) -> bool {
     doc.kind(id) == Kind::Element && doc.local_name(id) == local && doc.name_ref(id).uri() == ns::AXML
 }
@@ -61,7 +58,7 @@ pub(crate) fn symbol(doc: &Document, id: NodeId) -> Option<String> {
     let attribute = |name| doc.attribute(id, "", name).unwrap_or_default();
     match doc.kind(id) {
         Kind::Element
-            if doc.local_name(id) == "call" && [ns::AXML, INERT].contains(&doc.name_ref(id).uri()) =>
+            if doc.local_name(id) == "call" && [ns::AXML, ns::INERT].contains(&doc.name_ref(id).uri()) =>
         {
             let service = attribute("service");
             Some(format!("call:{}", service.rsplit_once('@').map_or(service, |(name, _)| name)))

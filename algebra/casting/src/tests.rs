@@ -159,3 +159,36 @@ fn a_bad_dtd_is_refused_with_its_line() {
         assert!(error.message().contains(cause), "{text}: {}", error.message());
     }
 }
+
+#[test]
+fn a_fixed_value_is_read_as_in_a_document() {
+    let dtd =
+        "<!ENTITY firm 'Smith &amp; Co'><!ELEMENT r EMPTY><!ATTLIST r by CDATA #FIXED '&firm;&#x21;\n'>";
+    let verdict = |xml| validate(&tree(xml).doc, &Dtd::parse(dtd).unwrap()).unwrap().verdict;
+    assert_eq!(verdict("<r by='Smith &amp; Co! '/>"), Verdict::Safe);
+    assert_eq!(verdict("<r by='&amp;firm;&amp;#x21; '/>"), Verdict::Impossible);
+}
+
+#[test]
+fn the_limits_of_a_type_hold_at_their_edges() {
+    let outcome = |dtd: String| {
+        let decision = Dtd::parse(&dtd).and_then(|dtd| validate(&tree("<r/>").doc, &dtd));
+        decision.map_or_else(|error| error.message().to_owned(), |_| "decided".into())
+    };
+    let names = |count, suffix| Vec::from_iter((0..count).map(|n| format!("e{n}{suffix}"))).join(",");
+    let sequence = |count, suffix| format!("<!ELEMENT r ({})>", names(count, suffix));
+    let groups = |depth| format!("<!ELEMENT r {}r{}>", "(".repeat(depth), ")".repeat(depth));
+    let sections = |depth| format!("{}<!ELEMENT r ANY>{}", "<![INCLUDE[".repeat(depth), "]]>".repeat(depth));
+    for (under, past, cause) in [
+        (sequence(4094, ""), sequence(4095, ""), "4096 states"),
+        (sequence(300, "?"), sequence(4000, "?"), "5000000 steps"),
+        (groups(64), groups(65), "not a content model"),
+        (sections(64), sections(65), "64 deep"),
+    ] {
+        assert_eq!(outcome(under), "decided", "{cause}");
+        assert!(outcome(past).contains(cause), "{cause}");
+    }
+    let (dtd, mut table) = (Dtd::parse("<!ELEMENT r ANY>").unwrap(), Table(SERVICES, Vec::new()));
+    let decides = |depth| Caster::new(&dtd, &mut table).decide(&tree("<r/>"), depth).is_ok();
+    assert_eq!([100, 101].map(decides), [true, false]);
+}
