@@ -9,6 +9,7 @@ mod examples;
 mod files;
 mod harness;
 mod http;
+mod limits;
 mod live;
 mod manual;
 mod membership;

@@ -113,7 +113,11 @@ impl Item {
                 format!("an item of type {} cannot be atomized", self.type_name()),
             ));
         };
-        recurse(|| array.iter().flat_map(Sequence::iter).try_for_each(|item| item.atomize_with(&mut each)))
+        // `each` is handed down as it is: a reference to it at each level would make its call recurse too.
+        array.iter().flat_map(Sequence::iter).try_for_each(|item| match &*item {
+            Self::Array(_) => recurse(|| item.atomize_function(each)),
+            other => other.atomize_with(&mut each),
+        })
     }
 
     /// Whether the item is quickly seen to hold no sequence of several items.

@@ -44,9 +44,10 @@ impl Site {
         path
     }
 
-    /// `axml` with these arguments, to be run in the site.
+    /// `axml` with these arguments, to be run in the site. `AXML_UNDER_TEST` names another build of it.
     pub fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_axml-under-test"));
+        let binary = std::env::var_os("AXML_UNDER_TEST");
+        let mut command = Command::new(binary.unwrap_or(env!("CARGO_BIN_EXE_axml-under-test").into()));
         command.args(arguments).current_dir(self.path()).stdin(Stdio::null());
         command.env("AXML_HOME", self.path().join("home")).env_remove("AXML_DIR").env_remove("AXML_JOIN");
         command.env_remove("AXML_CONFIG");
