@@ -10,7 +10,7 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use crate::content::{Prepared, text_tree};
 use crate::draft::Draft;
-use crate::entry::Successor;
+use crate::entry::{Successor, sign};
 use crate::{
     DocumentId, Documents, Entry, Error, FullName, Idempotency, Listed, Record, Result, Snapshot, Space,
     Version, check_name,
@@ -301,26 +301,30 @@ impl Documents {
         draft.writer.add(prepared.flat_map(|prepared| &prepared.blocks))?;
         draft.next_step()?;
         draft.records.extend(pending.records);
-        let write = |((change, prepared), id): ((Change, Option<Prepared>), DocumentId)| {
-            let heads = draft.listing.get(&id).map(|listed| listed.heads.clone()).unwrap_or_default();
-            let (content, lowest) = prepared.map(|prepared| (prepared.content, prepared.lowest)).unzip();
-            let successor = Successor {
+        let place = |((change, prepared), id): (&(Change, Option<Prepared>), DocumentId)| {
+            let heads = draft.listing.get(&id).map_or(&[][..], |listed| &listed.heads);
+            draft.place(Successor {
                 id,
                 space: change.space,
                 name: FullName::new(&change.name, self.name()),
-                author: change.author.unwrap_or_else(|| self.name().clone()),
-                content,
+                author: change.author.as_ref().unwrap_or(self.name()).clone(),
+                content: prepared.as_ref().map(|prepared| prepared.content.clone()),
                 parent: heads.first().map(|head| &**head),
-                heads: &heads,
+                heads,
                 resolves: &change.resolves,
-            };
-            draft.write(
-                successor,
+            })
+        };
+        let mut entries: Vec<_> = pending.changes.iter().zip(ids).map(place).collect();
+        sign(&mut entries, self.peers());
+        let adopt = |((change, prepared), entry): ((Change, Option<Prepared>), Entry)| {
+            let lowest = prepared.map(|prepared| prepared.lowest);
+            draft.adopt(
+                entry,
                 |entry| self.0.heap.keep(change.tree, lowest.unwrap_or_default(), entry),
                 change.splices.unwrap_or_default(),
             )
         };
-        let entries: Vec<_> = pending.changes.into_iter().zip(ids).map(write).collect();
+        let entries: Vec<_> = pending.changes.into_iter().zip(entries).map(adopt).collect();
         draft.records.extend(pending.idempotency.map(|key| key.record(self.peers().now(), entries.clone())));
         Ok(entries)
     }

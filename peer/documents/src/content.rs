@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::thread;
 
 use axml_net::PeerName;
 use axml_store::{Block, Hash, Store};
-use axml_tree::{Builder, Document, Identity, Kind, Meta, Page, Sink, Test};
+use axml_tree::{Builder, Document, Identity, Kind, Meta, Page, Sink, Test, TreeError};
 use bytes::Bytes;
 use foldhash::HashMap;
 use parking_lot::Mutex;
@@ -19,6 +20,9 @@ use crate::{Content, Documents, Entry, Error, FullName, Result};
 /// Beyond that they are exchanged for views of the log.
 const BUILT_BYTES: u64 = 256 << 10;
 const ALL_BUILT_BYTES: u64 = 32 << 20;
+
+/// Fewer pages than this are checked by one thread.
+const PAGES_FOR_THREADS: usize = 128;
 
 pub(crate) const AXML: &str = "urn:axml:1";
 
@@ -87,19 +91,42 @@ pub(crate) fn read(blocks: &dyn Blocks, entry: &Entry, previous: Option<&Documen
     let root = blocks.node(&entry.root()?).map_err(|error| damaged(&error))?;
     let open: HashMap<_, _> =
         previous.iter().flat_map(|tree| tree.pages()).map(|page| (page.hash().0, page)).collect();
-    let page = |hash: Hash| match open.get(&hash.0) {
-        Some(page) => Ok(Page::clone(page)),
-        None => {
-            let bytes = blocks.read_unchecked(&hash).map_err(|error| damaged(&error))?;
-            // Reading it again, checked, makes the store stop counting a damaged page as present.
-            let blame = |error| blocks.read(&hash).map_or_else(|cause| damaged(&cause), |_| damaged(&error));
-            Page::verified(bytes, axml_tree::Hash(hash.0)).map_err(blame)
-        }
+    let hashes = root.pages(blocks).map_err(|error| damaged(&error))?;
+    let is_new = |hash: &&Hash| !open.contains_key(&hash.0);
+    let block = |&hash: &Hash| {
+        Ok(Block { hash, bytes: blocks.read_unchecked(&hash).map_err(|error| damaged(&error))? })
     };
-    let pages =
-        root.pages(blocks).map_err(|error| damaged(&error))?.into_iter().map(page).collect::<Result<_>>()?;
+    let new = hashes.iter().filter(is_new).map(block).collect::<Result<Vec<_>>>()?;
+    // Reading it again, checked, makes the store stop counting a damaged page as present.
+    let blame = |(hash, error)| blocks.read(&hash).map_or_else(|cause| damaged(&cause), |_| damaged(&error));
+    let mut new = verified(&new, None).map_err(blame)?.into_iter();
+    let page = |hash: &Hash| open.get(&hash.0).map(|&page| page.clone()).or_else(|| new.next());
+    let pages = hashes.iter().filter_map(page).collect();
     let doctype = (!root.doctype.is_empty()).then(|| root.doctype.into());
     Document::from_pages(pages, Meta { doctype, ..meta(entry) }).map_err(|error| damaged(&error))
+}
+
+/// The blocks as pages, or one that is damaged. A long run is shared out among `cores`, or all there are.
+fn verified(blocks: &[Block], cores: Option<usize>) -> Result<Vec<Page>, (Hash, TreeError)> {
+    let page = |Block { hash, bytes }: &Block| {
+        Page::verified(bytes.clone(), axml_tree::Hash(hash.0)).map_err(|error| (*hash, error))
+    };
+    let all_cores = || thread::available_parallelism().map_or(1, usize::from);
+    let cores = if blocks.len() < PAGES_FOR_THREADS { 1 } else { cores.unwrap_or_else(all_cores) };
+    if cores < 2 {
+        return blocks.iter().map(page).collect();
+    }
+    let (first, second) = blocks.split_at(blocks.len() / cores * (cores / 2));
+    let later = || verified(second, Some(cores - cores / 2));
+    thread::scope(|scope| {
+        let helper = thread::Builder::new().spawn_scoped(scope, later);
+        let mut pages = verified(first, Some(cores / 2))?;
+        pages.extend(match helper {
+            Ok(helper) => helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?,
+            Err(_) => later()?,
+        });
+        Ok(pages)
+    })
 }
 
 #[derive(Default)]

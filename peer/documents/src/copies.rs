@@ -24,6 +24,8 @@ pub(crate) struct Copies {
     round: tokio::sync::Mutex<()>,
     /// One change of a placement runs at a time.
     pub placing: tokio::sync::Mutex<()>,
+    /// Since when each member has been seen to be away.
+    pub absences: Mutex<BTreeMap<PeerName, u64>>,
 }
 
 pub(crate) struct State {
@@ -42,6 +44,7 @@ impl Copies {
             wake: Notify::new(),
             round: Default::default(),
             placing: Default::default(),
+            absences: Default::default(),
         })
     }
 }
@@ -117,13 +120,16 @@ impl Documents {
         {
             let state = self.0.copies.state.lock();
             let listing = self.listing();
-            let mut free = None;
-            for listed in ids.iter().filter_map(|id| listing.get(id)).filter(|listed| !listed.is_deleted()) {
+            let due: Vec<_> =
+                ids.iter().filter_map(|id| listing.get(id)).filter(|listed| !listed.is_deleted()).collect();
+            let most = due.iter().fold(0, |sum: u64, listed| sum.saturating_add(listed.entry().bytes()));
+            let mut free = self.free_quota(&state, &listing, most);
+            for listed in due {
                 let entry = listed.entry();
                 if !self.wants(&state, entry) {
                     unwanted.push(entry.clone());
                 } else if !listed.is_current() {
-                    match self.reserve(&state, &listing, listed, &mut free) {
+                    match self.reserve(&state, listed, &mut free) {
                         Ok(()) => by_owner.entry(entry.name.owner.clone()).or_default().push(listed.clone()),
                         Err(error) => drop(failures.insert(entry.id, error)),
                     }
@@ -156,28 +162,24 @@ impl Documents {
         }
     }
 
-    /// What is left of the quota for what others place here.
-    pub(crate) fn free_quota(&self, state: &State, listing: &Listing) -> Result<u64> {
+    /// What is left of the quota for what others place here. It may err low, but not below `enough`.
+    pub(crate) fn free_quota(&self, state: &State, listing: &Listing, enough: u64) -> Result<u64> {
+        let quota = self.settings()?.quota;
+        if let Some(free) = quota.checked_sub(listing.held_bytes()).filter(|free| *free >= enough) {
+            return Ok(free);
+        }
         let placed = listing.all().filter_map(Listed::held).filter(|held| self.is_placed(state, held));
-        Ok(self.settings()?.quota.saturating_sub(placed.map(|held| held.bytes()).sum()))
+        Ok(quota.saturating_sub(placed.map(|held| held.bytes()).sum()))
     }
 
-    fn reserve(
-        &self,
-        state: &State,
-        listing: &Listing,
-        listed: &Listed,
-        free: &mut Option<u64>,
-    ) -> Result<()> {
+    /// Takes the room for a copy out of `free`, if it counts against the quota.
+    fn reserve(&self, state: &State, listed: &Listed, free: &mut Result<u64>) -> Result<()> {
         let entry = listed.entry();
-        let needed = entry.bytes().saturating_sub(listed.held().map_or(0, |held| held.bytes()));
+        let needed = entry.bytes().saturating_sub(listed.held_bytes());
         if needed > 0 && !self.owns(entry) && self.is_placed(state, entry) {
-            let left = free.map_or_else(|| self.free_quota(state, listing), Ok)?;
-            *free = Some(left.checked_sub(needed).ok_or(Error::Quota {
-                name: entry.name.clone(),
-                needed,
-                free: left,
-            })?);
+            let left = free.clone()?;
+            let refusal = || Error::Quota { name: entry.name.clone(), needed, free: left };
+            *free = Ok(left.checked_sub(needed).ok_or_else(refusal)?);
         }
         Ok(())
     }

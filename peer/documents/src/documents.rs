@@ -46,7 +46,10 @@ pub(crate) struct Shared {
     /// Documents that take no write, because they are being handed over.
     pub moving: Mutex<BTreeSet<DocumentId>>,
     pub heap: Heap,
+    pub reclaiming: crate::maintenance::Reclaiming,
     pub links: Mutex<Links>,
+    /// Held while many entries are being fetched from one member.
+    pub backlog: tokio::sync::Mutex<()>,
     pub copies: Copies,
     pub constraint: std::sync::OnceLock<crate::Constraint>,
     pub rights: RwLock<Arc<crate::Rights>>,
@@ -94,8 +97,10 @@ impl Documents {
             queue: Queue::default(),
             moving: Mutex::default(),
             heap: Heap::default(),
+            reclaiming: Default::default(),
             constraint: Default::default(),
             links: Mutex::default(),
+            backlog: Default::default(),
         }));
         documents.review_all();
         documents.spawn(|documents| async move { documents.keep_copies().await });

@@ -7,7 +7,7 @@ use axml_store::{Durability, Writer};
 use axml_tree::Splice;
 
 use crate::content::Opened;
-use crate::entry::{Pen, Successor};
+use crate::entry::{Pen, Successor, sign};
 use crate::history::Past;
 use crate::listing::Listing;
 use crate::records::{read, table};
@@ -29,6 +29,7 @@ pub(crate) struct Draft<'a> {
 
 impl Draft<'_> {
     pub fn set(&mut self, listed: Listed) {
+        self.documents.0.reclaiming.note(&listed);
         self.changed.insert(listed.entry().id);
         self.listing.set(listed);
     }
@@ -66,17 +67,33 @@ impl Draft<'_> {
         opened: impl FnOnce(&Entry) -> Opened,
         splices: Vec<Splice>,
     ) -> Arc<Entry> {
-        let peers = self.documents.peers();
-        let sign = |statement: &[u8]| peers.sign(statement);
-        let (key, run) = (self.documents.key(), self.documents.0.run);
-        let is_restricted = successor.id == self.documents.restricted_id(successor.space, &successor.name);
-        let entry = Arc::new(successor.sign(&Pen {
-            key,
-            run,
-            step: if is_restricted { 0 } else { self.step.unwrap_or(1) },
-            time: peers.now(),
-            sign: &sign,
-        }));
+        let mut entry = [self.place(successor)];
+        sign(&mut entry, self.documents.peers());
+        let [entry] = entry;
+        self.adopt(entry, opened, splices)
+    }
+
+    /// The first third of [`Self::write`], for a caller that has many entries to [`sign`] together.
+    pub fn place(&self, successor: Successor) -> Entry {
+        let documents = self.documents;
+        let is_restricted = successor.id == documents.restricted_id(successor.space, &successor.name);
+        let step = if is_restricted { 0 } else { self.step.unwrap_or(1) };
+        successor.place(&Pen {
+            key: documents.key(),
+            run: documents.0.run,
+            step,
+            time: documents.peers().now(),
+        })
+    }
+
+    /// The last third of [`Self::write`].
+    pub fn adopt(
+        &mut self,
+        entry: Entry,
+        opened: impl FnOnce(&Entry) -> Opened,
+        splices: Vec<Splice>,
+    ) -> Arc<Entry> {
+        let entry = Arc::new(entry);
         self.records.push(Past { entry: entry.clone(), splices }.record());
         if let Some(listed) = Listed::merged(self.listing.get(&entry.id), &entry) {
             self.set(listed.holding(entry.content.is_some().then(|| entry.clone()), opened(&entry)));

@@ -9,7 +9,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use crate::records::encode;
-use crate::{Error, FullName, Space};
+use crate::{Error, FullName, Peers, Space, signature};
 
 /// An entry remembers this many stretches. An ancestor further back is taken for a conflict.
 const LINEAGE: usize = 32;
@@ -114,17 +114,17 @@ pub struct Entry {
     pub time: u64,
     /// `None` is a deletion.
     pub content: Option<Content>,
-    signature: Bytes,
+    /// The owner's signature, which it may share with other entries of its commit.
+    pub(crate) proof: Bytes,
 }
 
 /// Who writes, and when.
-pub(crate) struct Pen<'a> {
+pub(crate) struct Pen {
     pub key: KeyId,
     /// Drawn at each start, so that two copies of a folder cannot write the same stretch.
     pub run: u32,
     pub step: u64,
     pub time: u64,
-    pub sign: &'a dyn Fn(&[u8]) -> Bytes,
 }
 
 /// An entry that is yet to be given its place and signature.
@@ -142,7 +142,8 @@ pub(crate) struct Successor<'a> {
 }
 
 impl Successor<'_> {
-    pub fn sign(self, pen: &Pen) -> Entry {
+    /// The entry, with no tag or proof until [`sign`] gives it those.
+    pub fn place(self, pen: &Pen) -> Entry {
         let winner = self.heads.first();
         let number = self.heads.iter().map(|head| head.version.number).max().unwrap_or(0).saturating_add(1);
         let continues =
@@ -175,7 +176,7 @@ impl Successor<'_> {
                 parent.former.iter().chain([&parent.name]).filter(|name| **name != self.name).cloned(),
             );
         }
-        let mut entry = Entry {
+        Entry {
             id: self.id,
             space: self.space,
             name: self.name,
@@ -188,18 +189,31 @@ impl Successor<'_> {
             lineage,
             time: pen.time,
             content: self.content,
-            signature: Bytes::new(),
+            proof: Bytes::new(),
+        }
+    }
+}
+
+/// Signs the entries of one commit. A restricted one is signed alone, so that no other's proof hints at it.
+pub(crate) fn sign(entries: &mut [Entry], peers: &dyn Peers) {
+    let alike = entries.chunk_by_mut(|a, b| !a.is_restricted() && !b.is_restricted());
+    for run in alike.flat_map(|entries| entries.chunks_mut(signature::RUN)) {
+        let hashed = |statement: Vec<u8>| {
+            let hash = Hash::of(&statement);
+            (statement, hash)
         };
-        let statement = entry.statement();
-        entry.version.tag = Hash::of(&statement).short();
-        entry.signature = (pen.sign)(&statement);
-        entry
+        let statements: Vec<_> = run.iter().map(Entry::statement).map(hashed).collect();
+        for ((entry, (_, hash)), proof) in
+            run.iter_mut().zip(&statements).zip(signature::prove(&statements, peers))
+        {
+            (entry.version.tag, entry.proof) = (hash.short(), proof);
+        }
     }
 }
 
 impl Entry {
-    /// What is signed: every field but the signature and the tag, which is its hash.
-    fn statement(&self) -> Vec<u8> {
+    /// What is signed: every field but the proof and the tag, which is its hash.
+    pub(crate) fn statement(&self) -> Vec<u8> {
         let Self {
             id,
             space,
@@ -232,9 +246,9 @@ impl Entry {
         ))
     }
 
-    pub(crate) fn is_authentic(&self, verify: impl FnOnce(&[u8], &[u8]) -> bool) -> bool {
-        let statement = self.statement();
-        Hash::of(&statement).short() == self.version.tag && verify(&statement, &self.signature)
+    /// Whether its version stands for what it says.
+    pub(crate) fn is_intact(&self) -> bool {
+        Hash::of(&self.statement()).short() == self.version.tag
     }
 
     /// Whether `other` is this version or one that it was built upon.

@@ -8,6 +8,21 @@
 //! - The network and the clock come through [`Peers`], so a seeded simulation runs this same code.
 //!
 //! The crate never parses XML or runs a query. `docs/replication.md` describes the protocol.
+//!
+//! ```
+//! use axml_documents::{Documents, Expect, Space};
+//! use axml_net::{Config, Network};
+//!
+//! let (runtime, folder) = (tokio::runtime::Runtime::new()?, tempfile::tempdir()?);
+//! let config = Config { dir: folder.path().into(), name: Some("paris".parse()?), ..Config::default() };
+//! let documents = Documents::open(folder.path(), runtime.block_on(Network::start(config))?)?;
+//!
+//! documents.put("songs", axml_formats::read_xml(b"<songs/>", &Default::default())?, Expect::Absent)?;
+//! let snapshot = documents.snapshot();
+//! documents.remove(Space::Document, "songs", Expect::Present)?;
+//! assert_eq!(snapshot.document(snapshot.bare(Space::Document, "songs")?)?.to_xml(), "<songs/>");
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
 mod backup;
 mod check;
@@ -30,6 +45,8 @@ mod names;
 mod observe;
 mod ownership;
 mod peers;
+mod placement;
+mod promotion;
 mod protocol;
 mod pull;
 mod records;
@@ -39,6 +56,7 @@ mod restricted;
 mod rights;
 mod rules;
 mod settings;
+mod signature;
 mod snapshot;
 mod staging;
 mod status;
@@ -61,11 +79,13 @@ pub use listing::Listed;
 pub use locate::{Fetched, Located};
 pub use names::{FullName, Pattern, Space, check_name, split_name};
 pub use peers::{Member, Peers};
+pub use placement::Placement;
+pub use promotion::Quorum;
 pub use records::Record;
 pub use requests::Idempotency;
 pub use restricted::Viewer;
 pub use rights::{AUDIT, Grantee, Right, Rights};
-pub use rules::{Placement, Rule};
+pub use rules::Rule;
 pub use settings::Settings;
 pub use snapshot::Snapshot;
 pub use staging::Staging;

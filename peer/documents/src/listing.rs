@@ -8,7 +8,7 @@ use std::ops::Bound::{Excluded, Included, Unbounded};
 use std::sync::Arc;
 
 use axml_net::PeerName;
-use rpds::RedBlackTreeMapSync as Map;
+use rpds::{ListSync as List, RedBlackTreeMapSync as Map};
 use serde::{Deserialize, Serialize};
 
 use crate::content::Opened;
@@ -16,13 +16,44 @@ use crate::{DocumentId, Entry, FullName, KeyId, Pattern, Space, Version};
 
 /// A document or a service as this peer knows it.
 #[derive(Clone, Serialize, Deserialize)]
+#[serde(from = "Logged", into = "Logged")]
 pub struct Listed {
     /// Versions that no known version includes, best first. There is always one; more are conflicts.
     pub(crate) heads: Vec<Arc<Entry>>,
     pub(crate) held: Option<Arc<Entry>>,
     /// The held version, once it has been read.
-    #[serde(skip)]
     pub(crate) opened: Arc<Opened>,
+}
+
+/// A [`Listed`] in the log.
+#[derive(Serialize, Deserialize)]
+struct Logged(Vec<Arc<Entry>>, Held);
+
+/// The first two are encoded as an `Option` is, and early stores have only those.
+#[derive(Serialize, Deserialize)]
+enum Held {
+    Nothing,
+    Version(Arc<Entry>),
+    Latest,
+}
+
+impl From<Listed> for Logged {
+    fn from(listed: Listed) -> Self {
+        let held =
+            if listed.is_current() { Held::Latest } else { listed.held.map_or(Held::Nothing, Held::Version) };
+        Self(listed.heads, held)
+    }
+}
+
+impl From<Logged> for Listed {
+    fn from(Logged(heads, held): Logged) -> Self {
+        let held = match held {
+            Held::Nothing => None,
+            Held::Version(entry) => Some(entry),
+            Held::Latest => heads.first().cloned(),
+        };
+        Self { heads, held, opened: Arc::default() }
+    }
 }
 
 impl Listed {
@@ -69,6 +100,10 @@ impl Listed {
         Some(merged)
     }
 
+    pub(crate) fn held_bytes(&self) -> u64 {
+        self.held().map_or(0, |held| held.bytes())
+    }
+
     pub(crate) fn holding(self, held: Option<Arc<Entry>>, opened: Opened) -> Self {
         Self { held, opened: Arc::new(opened), ..self }
     }
@@ -85,6 +120,7 @@ pub struct Summary {
 }
 
 type StepKey = (KeyId, u64, DocumentId, Version);
+const MAX_RECENT: usize = 4096;
 const FIRST_ID: DocumentId = DocumentId([0; 16]);
 
 /// Persistent: a clone costs nothing, and later changes do not show in it.
@@ -96,6 +132,10 @@ pub(crate) struct Listing {
     former: Map<(Space, FullName, DocumentId), Arc<Listed>>,
     steps: Map<StepKey, Arc<Entry>>,
     digests: Map<KeyId, u64>,
+    held_bytes: u64,
+    /// How many names have been touched in all, and the last of those, newest first.
+    generation: u64,
+    recent: List<FullName>,
 }
 
 fn step_key(entry: &Entry) -> StepKey {
@@ -120,9 +160,40 @@ impl Listing {
         self.documents.values().map(|listed| &**listed)
     }
 
+    /// The size of the versions held.
+    pub fn held_bytes(&self) -> u64 {
+        self.held_bytes
+    }
+
+    pub fn generation(&self) -> u64 {
+        self.generation
+    }
+
+    /// The names that may mean something else than at an earlier generation, if that is recent enough.
+    pub fn touched_since(&self, generation: u64) -> Option<impl Iterator<Item = &FullName>> {
+        let count = usize::try_from(self.generation.checked_sub(generation)?).ok()?;
+        (count <= self.recent.len()).then(|| self.recent.iter().take(count))
+    }
+
+    /// Starts a generation that no earlier one leads to, so that what was kept of those is read again.
+    pub fn renew(&mut self) {
+        (self.generation, self.recent) = (self.generation + 1, List::default());
+    }
+
+    fn touch(&mut self, name: &FullName) {
+        if self.recent.len() == MAX_RECENT {
+            self.recent = List::default();
+        }
+        self.recent.push_front_mut(name.clone());
+        self.generation += 1;
+    }
+
     pub fn set(&mut self, listed: Listed) {
-        let (listed, entry) = (Arc::new(listed.clone()), listed.entry());
+        let listed = Arc::new(listed);
+        let entry = listed.entry();
         self.unindex(&entry.id);
+        self.touch(&entry.name);
+        self.held_bytes = self.held_bytes.wrapping_add(listed.held_bytes());
         for head in &listed.heads {
             self.steps.insert_mut(step_key(head), head.clone());
             self.toggle(head);
@@ -143,6 +214,8 @@ impl Listing {
 
     fn unindex(&mut self, id: &DocumentId) {
         let Some(old) = self.documents.get(id).cloned() else { return };
+        self.touch(old.name());
+        self.held_bytes = self.held_bytes.wrapping_sub(old.held_bytes());
         self.names.remove_mut(&name_key(old.entry()));
         for name in &old.entry().former {
             self.former.remove_mut(&(old.entry().space, name.clone(), *id));

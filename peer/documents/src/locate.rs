@@ -153,7 +153,7 @@ impl Documents {
     }
 
     /// Hears what the members other than `away` know, and returns those that answered.
-    pub(crate) async fn consult(&self, away: &PeerName) -> Vec<PeerName> {
+    pub async fn consult(&self, away: &PeerName) -> Vec<PeerName> {
         let others = self.peers().others().into_iter().map(|other| other.name).filter(|other| other != away);
         let ask = async |other: PeerName| self.exchange(&other, false).await.is_ok().then_some(other);
         join_all(others.map(ask)).await.into_iter().flatten().collect()

@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use axml_store::{Durability, Hash, Store};
+use axml_store::{Hash, Store};
 use foldhash::HashSet;
+use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use crate::documents::blocking;
@@ -20,7 +21,24 @@ const RECLAIM_PERIOD: Duration = Duration::from_secs(3600);
 const RECLAIM_GROWTH: u64 = 256 << 20;
 /// In the background, a pack is rewritten once this share of it is unused.
 const TOLERATED_WASTE: f64 = 0.5;
+const FORGOTTEN_AT_ONCE: usize = 4096;
 const DAY: u64 = 24 * 3600 * 1000;
+
+/// Lets writers go on while space is reclaimed. A new version may use blocks that were about to go.
+#[derive(Default)]
+pub(crate) struct Reclaiming {
+    turn: Mutex<()>,
+    /// While it runs, the roots of the versions that have been listed since it last looked.
+    roots: Mutex<Option<Vec<Hash>>>,
+}
+
+impl Reclaiming {
+    pub fn note(&self, listed: &Listed) {
+        if let Some(roots) = &mut *self.roots.lock() {
+            roots.extend(listed.heads.iter().chain(listed.held()).filter_map(|entry| entry.root().ok()));
+        }
+    }
+}
 
 /// The blocks of every version that is kept: held, in conflict, on its way, or in history.
 pub(crate) fn live_blocks<'a>(
@@ -62,26 +80,43 @@ impl Documents {
     }
 
     /// Forgets the versions that retention no longer covers, and returns the bytes that this frees.
+    /// Reads and writes go on meanwhile.
     pub fn reclaim(&self) -> Result<u64> {
         self.reclaim_with(0.05)
     }
 
     pub(crate) fn reclaim_with(&self, waste: f64) -> Result<u64> {
+        let Reclaiming { turn, roots } = &self.0.reclaiming;
+        let _turn = turn.lock();
         self.flush()?;
-        let mut writer = self.store().writer();
-        let expired = self.expired()?;
-        if !expired.is_empty() {
-            writer.commit(expired.into_iter().map(|record| record.0).collect(), Durability::Now)?;
+        for expired in self.expired()?.chunks(FORGOTTEN_AT_ONCE) {
+            self.set_records(expired.to_vec())?;
         }
-        let live = live_blocks(self.store(), self.listing().all())?;
-        Ok(writer.compact(&live, waste)?)
+        // With the writer held no draft is half made, so each is either in the listing or noted.
+        let writer = self.store().writer();
+        *roots.lock() = Some(Vec::new());
+        drop(writer);
+        let revived = || {
+            let (noted, mut blocks) = (roots.lock().replace(Vec::new()), HashSet::default());
+            noted.into_iter().flatten().for_each(|root| _ = merkle::reach(self.store(), root, &mut blocks));
+            blocks
+        };
+        let freed = self.store().compact(waste, || live_blocks(self.store(), self.listing().all()), revived);
+        *roots.lock() = None;
+        if freed.as_ref().is_ok_and(|&bytes| bytes > 0) {
+            self.map_again();
+            let _writer = self.store().writer();
+            self.0.listing.write().renew();
+        }
+        freed
     }
 
     fn expired(&self) -> Result<Vec<Record>> {
+        // The listing is read last, so that no version here is later than the latest there.
+        let past: Vec<Past> = self.records(table::HISTORY)?.into_iter().map(|(_, past)| past).collect();
         let (settings, now, listing) = (self.settings()?, self.peers().now(), self.listing());
         let age = |time: u64| now.saturating_sub(time);
         let mut expired = Vec::new();
-        let past: Vec<Past> = self.records(table::HISTORY)?.into_iter().map(|(_, past)| past).collect();
         for versions in past.chunk_by(|a, b| a.entry.id == b.entry.id) {
             let Some(latest) = listing.get(&versions[0].entry.id).map(Listed::entry) else { continue };
             let mut replaced_at = latest.time;

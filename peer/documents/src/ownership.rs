@@ -16,6 +16,7 @@ use crate::pull::Shelf;
 use crate::transfer::Transfer;
 use crate::{
     DocumentId, Documents, Entry, Error, FullName, Listed, Result, Snapshot, Space, Version, check_name,
+    promotion,
 };
 
 /// Keeps writes off a document for as long as it lives.
@@ -82,37 +83,25 @@ impl Documents {
             .filter(|listed| listed.entry().version == version && listed.name().owner == *from);
         let listed = offered
             .ok_or_else(|| Error::Invalid(format!("{from} is not the owner of the latest version")))?;
-        let needed = listed.entry().bytes().saturating_sub(listed.held().map_or(0, |held| held.bytes()));
+        let needed = listed.entry().bytes().saturating_sub(listed.held_bytes());
         self.check_room(listed.name(), needed)?;
-        self.take_over(listed, listed.entry(), name, from).await
+        self.take_over(listed, listed.entry(), name, from, None).await
     }
 
     /// Refuses what another peer would place here beyond the quota.
     pub fn check_room(&self, name: &FullName, needed: u64) -> Result<()> {
-        let free = self.free_quota(&self.0.copies.state.lock(), &self.listing())?;
+        let free = self.free_quota(&self.0.copies.state.lock(), &self.listing(), needed)?;
         if needed > free { Err(Error::Quota { name: name.clone(), needed, free }) } else { Ok(()) }
     }
 
-    /// Makes this peer the owner of a document whose owner is away, from the newest copy in reach.
-    /// Writes that no such copy has seen come back as a conflict if the old owner does.
-    pub async fn promote(&self, space: Space, name: &FullName, rename: Option<&str>) -> Result<Arc<Entry>> {
-        let found = self.locate(space, name, false).await?;
-        let listed = self.snapshot().get(space, name)?.clone();
-        let FullName { name: current, owner } = listed.name();
-        if !found.stale {
-            return Err(Error::Invalid(format!(
-                "the owner of {name}, {owner}, is up; run `axml move` there instead"
-            )));
-        }
-        self.take_over(&listed, &found.entry, rename.unwrap_or(current), &found.peer).await
-    }
-
-    async fn take_over(
+    /// Succeeds `base` as the owner. `displaced` is set if the last owner has not agreed to that.
+    pub(crate) async fn take_over(
         &self,
         listed: &Listed,
         base: &Arc<Entry>,
         name: &str,
         source: &PeerName,
+        displaced: Option<&Entry>,
     ) -> Result<Arc<Entry>> {
         check_name(name)?;
         let name = FullName::new(name, self.name());
@@ -140,6 +129,7 @@ impl Documents {
                     return Err(base.unavailable());
                 }
                 draft.next_step()?;
+                draft.records.push(promotion::record(base.id, displaced));
                 let successor = Successor {
                     id: base.id,
                     space: base.space,

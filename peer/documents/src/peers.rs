@@ -27,8 +27,11 @@ pub trait Peers: Send + Sync {
     fn me(&self) -> Member;
     /// The other members, by name.
     fn others(&self) -> Vec<Member>;
+    /// Those that have left or been removed. What they signed still counts.
+    fn former(&self) -> Vec<Member>;
     fn sign(&self, statement: &[u8]) -> Bytes;
-    fn verify(&self, signer: &PeerName, statement: &[u8], signature: &[u8]) -> bool;
+    /// Whether a present or former member signed this with its last key.
+    fn verify(&self, signer: KeyId, statement: &[u8], signature: &[u8]) -> bool;
     /// Milliseconds since 1970.
     fn now(&self) -> u64;
     /// A number that differs at each start of the peer.
@@ -57,12 +60,26 @@ impl Peers for Network {
             .collect()
     }
 
+    fn former(&self) -> Vec<Member> {
+        let former = self.former_members().into_iter();
+        former
+            .map(|gone| Member { key: fingerprint(&gone.origin), name: gone.name, connected: false })
+            .collect()
+    }
+
     fn sign(&self, statement: &[u8]) -> Bytes {
         self.identity().sign(statement).0.into()
     }
 
-    fn verify(&self, signer: &PeerName, statement: &[u8], signature: &[u8]) -> bool {
-        self.key_of(signer).is_ok_and(|key| key.verify(statement, &Signature(signature.to_vec())))
+    fn verify(&self, signer: KeyId, statement: &[u8], signature: &[u8]) -> bool {
+        let signs = |key: PublicKey| key.verify(statement, &Signature(signature.to_vec()));
+        match self.members().into_iter().find(|member| fingerprint(&member.origin) == signer) {
+            Some(member) => signs(member.key),
+            None => self
+                .former_members()
+                .iter()
+                .any(|gone| fingerprint(&gone.origin) == signer && signs(gone.key)),
+        }
     }
 
     fn now(&self) -> u64 {

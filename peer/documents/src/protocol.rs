@@ -12,7 +12,7 @@ use crate::documents::blocking;
 use crate::listing::Summary;
 use crate::records::encode;
 use crate::transfer::{BATCH_BLOCKS, Want};
-use crate::{DocumentId, Documents, Entry, Error, Result, Version};
+use crate::{DocumentId, Documents, Entry, Error, KeyId, Result, Version};
 
 /// Each variant names the type of its reply. On the wire that is wrapped in a `Result<_, String>`.
 #[derive(Serialize, Deserialize)]
@@ -33,6 +33,14 @@ pub(crate) enum Request {
     Take { id: DocumentId, version: Version, name: EcoString },
     /// `()`, once the document that first came from the asker is the asker's again.
     GiveBack { id: DocumentId },
+    /// `bool`: whether the peer is in touch with the member that has this key.
+    Reaches { key: KeyId },
+    /// `Option<Arc<Entry>>`: the asker's first entry, if the peer had promoted itself in the asker's place.
+    TakeBack { id: DocumentId, name: Option<EcoString> },
+    /// [`Exchange`], with the entries however many they are.
+    Backlog(Exchange),
+    /// `()`, once the peer has fetched what the asker knows.
+    Confirm,
 }
 
 /// What a peer knows of each member's entries, and the entries that it thinks the other lacks.
@@ -82,7 +90,11 @@ impl Documents {
     /// Answers a request from a member.
     pub async fn answer(&self, from: &PeerName, request: &[u8]) -> Bytes {
         match postcard::from_bytes(request) {
-            Ok(Request::Exchange(exchange)) => reply(Ok(self.answer_exchange(from, exchange))),
+            Ok(Request::Exchange(exchange)) => reply(Ok(self.answer_exchange(from, exchange, false))),
+            Ok(Request::Backlog(exchange)) => {
+                blocking(|| reply(Ok(self.answer_exchange(from, exchange, true))))
+            }
+            Ok(Request::Confirm) => reply(self.confirm(from).await),
             Ok(Request::Blocks(wants)) if wants.len() <= BATCH_BLOCKS => {
                 blocking(|| reply(Ok(wants.iter().map(|want| want.pack(self.store())).collect::<Vec<_>>())))
             }
@@ -92,6 +104,8 @@ impl Documents {
             Ok(Request::Unreplicate { pattern }) => reply(self.remove_rule(&pattern, from).await),
             Ok(Request::Take { id, version, name }) => reply(self.take(from, id, version, &name).await),
             Ok(Request::GiveBack { id }) => reply(self.give_back(from, id).await),
+            Ok(Request::Reaches { key }) => reply(Ok(self.reaches(key).await)),
+            Ok(Request::TakeBack { id, name }) => reply(self.restitute(from, id, name.as_deref()).await),
             _ => reply::<()>(Err(Error::Invalid("the request cannot be read".into()))),
         }
     }

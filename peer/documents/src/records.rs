@@ -13,6 +13,7 @@ pub(crate) mod table {
     pub const HISTORY: &str = "history";
     pub const RULES: &str = "rules";
     pub const PLACEMENTS: &str = "placements";
+    pub const PROMOTED: &str = "promoted";
     pub const REQUESTS: &str = "requests";
     pub const PEER: &str = "peer";
 }

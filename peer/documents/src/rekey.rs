@@ -8,6 +8,7 @@ use axml_store::Durability;
 
 use crate::entry::Successor;
 use crate::records::table;
+use crate::signature::Verifier;
 use crate::{Documents, Record, Result};
 
 const SIGNED_WITH: &[u8] = b"signed-with";
@@ -21,10 +22,11 @@ impl Documents {
         let _turn = self.transaction();
         self.amend(Durability::Now, |draft| {
             let (listing, mut is_complete) = (draft.listing.clone(), true);
+            let mut verifier = Verifier::new(self.peers());
             draft.next_step()?;
             for listed in listing.all().filter(|listed| self.owns(listed.entry())) {
                 let entry = listed.entry();
-                if entry.is_authentic(|text, signature| self.peers().verify(self.name(), text, signature)) {
+                if verifier.accepts(entry) {
                     continue;
                 }
                 if !listed.is_deleted() && !listed.is_current() {

@@ -1,17 +1,14 @@
-//! Replication rules: which documents this peer keeps a copy of, and where it has others keep copies.
+//! Replication rules: which documents this peer keeps a copy of, and on whose account.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
 
 use axml_net::PeerName;
-use axml_store::{Hash, Store};
-use futures::StreamExt;
-use futures::stream::FuturesUnordered;
+use axml_store::Store;
 use serde::{Deserialize, Serialize};
 
 use crate::documents::blocking;
 use crate::names::peer_name;
-use crate::protocol::{Holding, Request};
+use crate::protocol::Request;
 use crate::records::{encode, scan, table};
 use crate::{Documents, Entry, Error, FullName, Pattern, Record, Result, Space};
 
@@ -28,15 +25,6 @@ impl Rule {
     fn key(&self) -> Vec<u8> {
         encode(self)
     }
-}
-
-/// A number of copies that this peer sees to, and the members that it has chosen to keep them.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Placement {
-    pub pattern: String,
-    /// The owner's own counts as one.
-    pub copies: usize,
-    pub holders: Vec<PeerName>,
 }
 
 #[derive(Default)]
@@ -74,13 +62,8 @@ impl Documents {
         Ok(self.records(table::RULES)?.into_iter().map(|(_, rule)| rule).collect())
     }
 
-    /// The numbers of copies that this peer sees to.
-    pub fn placements(&self) -> Result<Vec<Placement>> {
-        Ok(self.records(table::PLACEMENTS)?.into_iter().map(|(_, placement)| placement).collect())
-    }
-
     /// A glob as it is; a single name as a query would resolve it.
-    async fn full_pattern(&self, text: &str) -> Result<Pattern> {
+    pub(crate) async fn full_pattern(&self, text: &str) -> Result<Pattern> {
         let pattern = Pattern::parse(text, self.name());
         if pattern.literal().is_none() || crate::split_name(text).1.is_some() {
             return Ok(pattern);
@@ -93,7 +76,7 @@ impl Documents {
     }
 
     /// A rule covers the documents and the services that it matches, so either will do.
-    async fn check_exists(&self, name: &FullName, asker: &PeerName) -> Result<()> {
+    pub(crate) async fn check_exists(&self, name: &FullName, asker: &PeerName) -> Result<()> {
         let locate = async |space| {
             let entry = self.locate(space, name, false).await?.entry;
             let is_hidden = entry.is_restricted() && asker != self.name() && *asker != entry.name.owner;
@@ -192,119 +175,6 @@ impl Documents {
             Ok::<_, Error>(())
         })?;
         self.catch_up().await;
-        Ok(())
-    }
-
-    /// Sees to it that `copies` peers, the owner included, keep the documents that match. When a
-    /// holder leaves the network, another member takes its place. Returns the holders.
-    pub async fn replicate_times(&self, pattern: &str, copies: usize) -> Result<Vec<PeerName>> {
-        let pattern = self.full_pattern(pattern).await?;
-        if pattern.literal_owner().is_none() || copies == 0 {
-            return Err(Error::Invalid(
-                "a number of copies is 1 or more, for one owner, as in 'orders/*@p1'".into(),
-            ));
-        }
-        if let Some(name) = pattern.literal() {
-            self.check_exists(&name, self.name()).await?;
-        }
-        Ok(self.resize_placement(&pattern.to_string(), copies).await?.unwrap_or_default())
-    }
-
-    /// Adds or releases holders. With no copies it ends the placement, and gives `None` if there was none.
-    async fn resize_placement(&self, pattern: &str, copies: usize) -> Result<Option<Vec<PeerName>>> {
-        let _placing = self.0.copies.placing.lock().await;
-        let known: Option<Placement> = self.record(table::PLACEMENTS, pattern.as_bytes())?;
-        if known.is_none() && copies == 0 {
-            return Ok(None);
-        }
-        let mut candidates = self.owners(&Pattern::everything());
-        candidates.retain(|member| Pattern::parse(pattern, "").literal_owner() != Some(member));
-        let mut holders = known.as_ref().map(|known| known.holders.clone()).unwrap_or_default();
-        holders.retain(|holder| candidates.contains(holder));
-        // Ranking by hash spreads different patterns over different members.
-        candidates.retain(|member| !holders.contains(member));
-        candidates.sort_by_key(|member| Hash::of(&encode(&(pattern, member))));
-        let (wanted, mut refusal) = (copies.saturating_sub(1), None);
-        for member in candidates {
-            if holders.len() < wanted {
-                match self.replicate(pattern, Some(&member)).await {
-                    Ok(()) => holders.push(member),
-                    Err(error) => refusal = Some(format!(" ({error})")),
-                }
-            }
-        }
-        for holder in holders.split_off(wanted.min(holders.len())) {
-            let request = Request::Unreplicate { pattern: pattern.into() };
-            let released = if holder == *self.name() {
-                self.remove_rule(pattern, &holder).await
-            } else {
-                self.call(&holder, &request).await
-            };
-            // One that is away is released later.
-            holders.extend(released.is_err().then_some(holder));
-        }
-        let placement = Placement { pattern: pattern.into(), copies, holders: holders.clone() };
-        if copies == 0 && holders.is_empty() {
-            blocking(|| self.set_records(vec![Record::remove(table::PLACEMENTS, pattern.as_bytes())]))?;
-        } else if known.as_ref() != Some(&placement) {
-            blocking(|| {
-                self.set_records(vec![Record::set(table::PLACEMENTS, pattern.as_bytes(), &placement)])
-            })?;
-        }
-        if holders.len() < wanted {
-            let (have, why) = (holders.len() + 1, refusal.unwrap_or_default());
-            let message = format!(
-                "only {have} of {copies} peers can keep {pattern} now{why}; the rule stays, and will be met when more can"
-            );
-            return Err(Error::Invalid(message));
-        }
-        Ok(Some(holders))
-    }
-
-    /// Replaces holders that have left. Says whether nothing is left to try again.
-    pub(crate) async fn keep_placements(&self) -> bool {
-        let mut settled = true;
-        for Placement { pattern, copies, holders } in self.placements().unwrap_or_default() {
-            let members = self.owners(&Pattern::everything());
-            let wanted = copies.min(members.len()).saturating_sub(1);
-            if copies == 0
-                || holders.len() != wanted
-                || holders.iter().any(|holder| !members.contains(holder))
-            {
-                let resized = self.resize_placement(&pattern, copies).await;
-                settled &= resized.is_ok_and(|holders| holders.is_none_or(|holders| holders.len() == wanted));
-            }
-        }
-        settled
-    }
-
-    /// Waits until `want` peers, this one included, durably have these versions or later ones.
-    pub async fn await_copies(
-        &self,
-        entries: &[std::sync::Arc<Entry>],
-        want: usize,
-        patience: Duration,
-    ) -> Result<()> {
-        let request = Request::Holdings { ids: entries.iter().map(|entry| entry.id).collect(), settle: true };
-        let ask = async |peer: PeerName| -> Result<Vec<Holding>> {
-            self.exchange(&peer, true).await?;
-            self.call(&peer, &request).await
-        };
-        let mut counts = vec![1; entries.len()];
-        let least = |counts: &[usize]| counts.iter().copied().min().unwrap_or(want);
-        let mut answers: FuturesUnordered<_> =
-            self.peers().others().into_iter().map(|other| ask(other.name)).collect();
-        let deadline = tokio::time::Instant::now() + patience;
-        while least(&counts) < want {
-            let Ok(Some(answer)) = tokio::time::timeout_at(deadline, answers.next()).await else {
-                return Err(Error::TooFewCopies { have: least(&counts), want });
-            };
-            let holdings: BTreeMap<_, _> =
-                answer.unwrap_or_default().into_iter().map(|holding| (holding.id, holding)).collect();
-            for (entry, count) in entries.iter().zip(&mut counts) {
-                *count += usize::from(holdings.get(&entry.id).is_some_and(|holding| holding.has(entry)));
-            }
-        }
         Ok(())
     }
 }

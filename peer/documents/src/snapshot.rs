@@ -53,6 +53,17 @@ impl Snapshot {
             .collect()
     }
 
+    /// Orders the snapshots of one run of this peer. Those of one generation are alike.
+    pub fn generation(&self) -> u64 {
+        self.listing.generation()
+    }
+
+    /// The names whose document, service or copy may have changed since a generation, with repeats.
+    /// `None` if that is later than this one, or thousands of changes ago.
+    pub fn touched_since(&self, generation: u64) -> Option<impl Iterator<Item = &FullName>> {
+        self.listing.touched_since(generation)
+    }
+
     /// What a bare name means in a query asked here: this peer's own, else the only one in the network.
     pub fn bare(&self, space: Space, name: &str) -> Result<&Listed> {
         if let Some(own) = self.find(space, &FullName::new(name, self.documents.name())) {

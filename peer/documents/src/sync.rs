@@ -14,12 +14,16 @@ use crate::listing::{Listing, Summary};
 use crate::names::peer_name;
 use crate::protocol::{Exchange, Request};
 use crate::restricted::digest;
+use crate::signature::Verifier;
 use crate::{Documents, Entry, Error, KeyId, Pattern, Result};
 
 /// Commits within this time of an announcement travel together in the next.
 const ANNOUNCE_PAUSE: Duration = Duration::from_millis(10);
 /// What is new, then what that showed the other side to lack, then everything.
 const ROUNDS: usize = 3;
+/// More entries than this are sent only to a peer that asks for them. It asks one member at a time,
+/// so that a newcomer does not get the whole listing from each.
+const BACKLOG: usize = 4096;
 
 /// The background exchange with one member.
 #[derive(Default)]
@@ -56,13 +60,12 @@ impl Documents {
         join_all(self.owners(pattern).into_iter().map(confirm)).await.into_iter().flatten().collect()
     }
 
+    /// Every key whose entries count, with its name. A former member's do, or peers that had heard
+    /// more and less from it before it went would disagree for ever.
     pub(crate) fn keys(&self) -> BTreeMap<KeyId, PeerName> {
-        self.peers()
-            .others()
-            .into_iter()
-            .chain([self.0.me.clone()])
-            .map(|member| (member.key, member.name))
-            .collect()
+        let signers =
+            self.peers().former().into_iter().chain(self.peers().others()).chain([self.0.me.clone()]);
+        signers.map(|member| (member.key, member.name)).collect()
     }
 
     /// Takes what `peer` knows. With `give`, also makes sure that it knows what this peer does.
@@ -72,15 +75,21 @@ impl Documents {
         let mut entries = offer(&self.listing(), &heard, false);
         let mut thorough = false;
         for round in 1..=ROUNDS {
+            if give
+                && !thorough
+                && entries.len() > BACKLOG
+                && self.call::<()>(peer, &Request::Confirm).await.is_ok()
+            {
+                entries.clear();
+            }
+            let mut reply = self.trade(peer, &keys, entries, thorough, Request::Exchange).await?;
             let listing = self.listing();
-            let summaries: Vec<_> = keys.keys().map(|key| listing.summary(*key)).collect();
-            let known = self.shared_by(&listing, peer);
-            let restricted = (digest(&known), digest(&self.shared_with(&listing, peer)));
-            let request =
-                Request::Exchange(Exchange { summaries, entries, thorough, restricted, shared: None });
-            let mut reply: Exchange = self.call(peer, &request).await?;
-            reply.shared.into_iter().for_each(|shared| self.learn_shared(peer, &known, shared));
-            self.learn(peer, reply.entries);
+            if reply.entries.is_empty()
+                && reply.summaries.iter().any(|theirs| listing.summary(theirs.key).step < theirs.step)
+            {
+                let _turn = self.0.backlog.lock().await;
+                reply = self.trade(peer, &keys, Vec::new(), thorough, Request::Backlog).await?;
+            }
             self.0.links.lock().entry(peer.clone()).or_default().heard =
                 reply.summaries.iter().find(|theirs| theirs.key == self.key()).copied();
             let listing = self.listing();
@@ -101,7 +110,27 @@ impl Documents {
         Ok(())
     }
 
-    pub(crate) fn answer_exchange(&self, from: &PeerName, request: Exchange) -> Exchange {
+    /// One round trip of an exchange. What the reply teaches has been learnt.
+    async fn trade(
+        &self,
+        peer: &PeerName,
+        keys: &BTreeMap<KeyId, PeerName>,
+        entries: Vec<Arc<Entry>>,
+        thorough: bool,
+        kind: fn(Exchange) -> Request,
+    ) -> Result<Exchange> {
+        let listing = self.listing();
+        let summaries = keys.keys().map(|key| listing.summary(*key)).collect();
+        let known = self.shared_by(&listing, peer);
+        let restricted = (digest(&known), digest(&self.shared_with(&listing, peer)));
+        let request = kind(Exchange { summaries, entries, thorough, restricted, shared: None });
+        let mut reply: Exchange = self.call(peer, &request).await?;
+        reply.shared.take().into_iter().for_each(|shared| self.learn_shared(peer, &known, shared));
+        self.learn(peer, reply.entries.clone());
+        Ok(reply)
+    }
+
+    pub(crate) fn answer_exchange(&self, from: &PeerName, request: Exchange, backlog: bool) -> Exchange {
         self.learn(from, request.entries);
         let (listing, keys) = (self.listing(), self.keys());
         let shared: Vec<_> =
@@ -110,11 +139,16 @@ impl Documents {
         if offers != digest(&self.shared_by(&listing, from)) {
             self.schedule_exchange(from.clone());
         }
+        let entries = offer(&listing, &shared, request.thorough);
         Exchange {
             restricted: (0, 0),
             shared: (has != digest(&allowed)).then_some(allowed),
             summaries: shared.iter().map(|theirs| listing.summary(theirs.key)).collect(),
-            entries: offer(&listing, &shared, request.thorough),
+            entries: if backlog || request.thorough || entries.len() <= BACKLOG {
+                entries
+            } else {
+                Vec::new()
+            },
             thorough: request.thorough,
         }
     }
@@ -129,17 +163,18 @@ impl Documents {
         if entries.is_empty() {
             return;
         }
-        let keys = self.keys();
+        // The connection has proved who `from` is, so its own entries need no second proof.
+        let (keys, sender) = (self.keys(), self.member(from).map(|member| member.key));
+        let mut verifier = Verifier::new(self.peers());
         let learnt = blocking(|| {
             entries.retain(|entry| {
-                let owner = &entry.name.owner;
-                // The connection has proved who `from` is, so its own entries need no second proof.
-                let signed = |statement: &[u8], signature: &[u8]| {
-                    owner == from || self.peers().verify(owner, statement, signature)
-                };
-                keys.get(&entry.epoch.key) == Some(owner)
+                keys.get(&entry.epoch.key) == Some(&entry.name.owner)
                     && crate::check_name(&entry.name.name).is_ok()
-                    && entry.is_authentic(signed)
+                    && if sender == Some(entry.epoch.key) {
+                        entry.is_intact()
+                    } else {
+                        verifier.accepts(entry)
+                    }
             });
             self.amend(Durability::Later, |draft| {
                 Ok(entries

@@ -140,7 +140,8 @@ impl Frame {
         let meta = file.read_at(offset + FRAME_HEADER, meta_len)?;
         let checksum = checksum(salt, offset, &header[..24], &meta);
         let synced = u64::from_le_bytes(number(&header, 16));
-        Ok((checksum == header[24..]).then_some(Self { kind, offset, synced, meta, end, checksum }))
+        let is_intact = checksum == header[24..] && synced <= offset;
+        Ok(is_intact.then_some(Self { kind, offset, synced, meta, end, checksum }))
     }
 
     /// The first intact frame at or after `offset`.
@@ -166,5 +167,24 @@ impl Frame {
             next += (len as usize).next_multiple_of(ALIGN) as u64;
             (Hash(number(row, 0)), offset, len)
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::disk::{Disk, MemoryDisk};
+
+    /// It would vouch for a torn tail, which would then stay in front of new writes.
+    #[test]
+    fn a_frame_cannot_say_that_what_follows_it_is_synced() {
+        let is_read = |synced| {
+            let (file, mut bytes) = (MemoryDisk::default().open(1).unwrap(), Vec::new());
+            let place = Place { salt: Salt(1), offset: PACK_HEADER, synced };
+            let end = Frame::encode(&mut bytes, place, Kind::Seal, Bytes::new(), &[]).end;
+            file.write_at(PACK_HEADER, &bytes).unwrap();
+            Frame::read(&*file, end, place.salt, PACK_HEADER).unwrap().is_some()
+        };
+        assert_eq!([PACK_HEADER, PACK_HEADER + 1].map(is_read), [true, false]);
     }
 }

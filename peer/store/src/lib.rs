@@ -7,6 +7,20 @@
 //! - Synced bytes never change, which is what lets readers hold memory maps of them.
 //!
 //! The crate knows nothing of XML, names or peers. `docs/storage.md` describes the format.
+//!
+//! ```
+//! use axml_store::{Block, Durability, Store};
+//!
+//! let (folder, block) = (tempfile::tempdir()?, Block::new("a page"));
+//! let store = Store::open(folder.path(), false)?;
+//! let mut writer = store.writer();
+//! writer.add([&block])?;
+//! writer.commit(vec![("greeting".into(), Some("hello".into()))], Durability::Now)?;
+//!
+//! assert_eq!(store.block(&block.hash)?, "a page");
+//! assert_eq!(store.record(b"greeting").unwrap(), "hello");
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
 mod block;
 mod catalog;

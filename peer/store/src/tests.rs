@@ -33,7 +33,11 @@ fn contents(store: &Store) -> Records {
 }
 
 fn compact(store: &Store, waste: f64) -> Result<u64> {
-    store.writer().compact(&store.records(b"").iter().map(|(_, value)| hash_in(value)).collect(), waste)
+    store.compact(
+        waste,
+        || Ok(store.records(b"").iter().map(|(_, value)| hash_in(value)).collect()),
+        Default::default,
+    )
 }
 
 /// Commits until the disk fails. Returns every state since the last acknowledged one, that one first.
@@ -181,6 +185,37 @@ fn compaction_frees_what_is_unused_and_leaves_views_readable() {
     assert!(Store::open(folder.path(), false).err().unwrap().to_string().contains("another process"));
     drop(store);
     assert_eq!(contents(&Store::open(folder.path(), false).unwrap())[&b"a"[..]], [19; 10_000][..]);
+}
+
+#[test]
+fn a_compaction_that_fills_the_disk_loses_nothing() {
+    for room in (0..16_000).step_by(500) {
+        let disk = MemoryDisk::default();
+        let store = Store::on(Arc::new(disk.clone()), Options::default()).unwrap();
+        (0..5).for_each(|fill| put(&store, &[&fill.to_string()], &[fill; 3000], Durability::Now).unwrap());
+        let before = contents(&store);
+        disk.set_capacity(Some(disk.used() + room));
+        _ = compact(&store, 0.0);
+        assert_eq!(contents(&store), before);
+        disk.set_capacity(None);
+        compact(&store, 0.0).unwrap();
+        assert_eq!(contents(&open(&disk).unwrap()), before);
+    }
+}
+
+#[test]
+fn a_block_that_a_writer_revives_during_a_compaction_is_kept() {
+    let disk = MemoryDisk::default();
+    let store = open(&disk).unwrap();
+    (0..3).for_each(|fill| put(&store, &["a"], &[fill; 1000], Durability::Now).unwrap());
+    let live = || {
+        put(&store, &["b"], &[0; 1000], Durability::Now)?;
+        Ok::<_, StoreError>([Hash::of(&[2; 1000])].into_iter().collect())
+    };
+    let mut revived = vec![vec![Hash::of(&[0; 1000])], Vec::new()];
+    store.compact(0.0, live, || revived.pop().into_iter().flatten().collect()).unwrap();
+    assert_eq!(contents(&open(&disk).unwrap()).len(), 2);
+    assert!(!store.contains(&Hash::of(&[1; 1000])));
 }
 
 #[test]

@@ -44,6 +44,9 @@ impl Move {
 }
 
 /// Make this peer the owner of a document whose owner is lost, from the newest replica
+///
+/// Most of the other members must be up, and none of them in touch with the owner. An owner that
+/// comes back takes its document back with this same command.
 #[derive(clap::Args)]
 pub struct Promote {
     #[command(flatten)]
@@ -51,13 +54,16 @@ pub struct Promote {
     /// Its name here, if not the same
     #[arg(long = "as", value_name = "NAME")]
     rename: Option<String>,
+    /// Go ahead although too few members answer to confirm that the owner is lost
+    #[arg(long)]
+    force: bool,
 }
 
 impl Promote {
     pub fn run(self, target: &Target) -> Outcome {
         report(
             target,
-            self.subject.call(Call::post, "/promote").parameter("as", self.rename),
+            self.subject.call(Call::post, "/promote").parameter("as", self.rename).flag("force", self.force),
             &self.subject.name,
         )
     }

@@ -57,15 +57,13 @@ impl Status {
     }
 }
 
-/// Those that lag or have failed come first, and are all shown.
+/// Those that have failed come first, then those that lag.
 fn print_replicas(mut replicas: Vec<Replica>) -> io::Result<()> {
     if replicas.is_empty() {
         return Ok(());
     }
-    replicas.sort_by_key(|replica| replica.behind == 0);
-    let shown =
-        replicas.partition_point(|replica| replica.behind > 0).max(SHOWN_REPLICAS).min(replicas.len());
-    let more = replicas.split_off(shown).len();
+    replicas.sort_by_key(|replica| (replica.error.is_none(), replica.behind == 0));
+    let more = replicas.split_off(SHOWN_REPLICAS.min(replicas.len()));
     let cells = |Replica { space, name, holder, version, behind, error }: Replica| {
         let name = if space == Space::Service { format!("{name} (service)") } else { name.to_string() };
         let lag = if behind == 0 { "current".into() } else { count(behind as usize, "version") };
@@ -79,9 +77,9 @@ fn print_replicas(mut replicas: Vec<Replica>) -> io::Result<()> {
     };
     writeln!(io::stdout())?;
     table::print(["REPLICA", "HOLDER", "VERSION", "LAG", "LAST ERROR"], replicas.into_iter().map(cells))?;
-    if more > 0 {
-        writeln!(io::stdout(), "and {more} more that are current; --json lists them")
-    } else {
-        Ok(())
+    match (more.len(), more.iter().filter(|replica| replica.behind > 0).count()) {
+        (0, _) => Ok(()),
+        (more, 0) => writeln!(io::stdout(), "and {more} more that are current; --json lists them"),
+        (more, behind) => writeln!(io::stdout(), "and {more} more, of which {behind} lag; --json lists them"),
     }
 }

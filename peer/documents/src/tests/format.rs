@@ -64,7 +64,7 @@ fn a_store_in_the_first_format_opens_and_takes_writes() {
         world.start(1);
         let peer = world.at(1);
         for (name, text) in [
-            ("rich@p1", &*format!("<!DOCTYPE a>{RICH}")),
+            ("rich@p1", &*RICH.replace("<a ", "<!DOCTYPE a><a ")),
             ("long@p1", &long("new")),
             ("theirs@p2", "<theirs/>"),
             ("moved@p2", "<moved/>"),

@@ -101,6 +101,46 @@ fn staged_pages_are_written_once() {
 }
 
 #[test]
+fn large_documents_leave_the_heap_and_stay_the_same() {
+    World::run(1, 0, async |world| {
+        let (peer, mut noise) = (world.at(1), fastrand::Rng::with_seed(1));
+        let (staging, mut builder) = (peer.stage(), axml_tree::Builder::document());
+        builder.on_page(staging.observer());
+        for _ in 0..400 {
+            axml_tree::Sink::comment(&mut builder, &format!("{:016x}", noise.u64(..)).repeat(6_250));
+        }
+        let tree = builder.finish().unwrap();
+        staging.finish().unwrap();
+        assert!(!tree.pages()[0].is_built(), "early pages are exchanged while the rest are built");
+        peer.put("big", tree.clone(), Expect::Any).unwrap();
+        let snapshot = peer.snapshot();
+        let held = snapshot.document(snapshot.find(Space::Document, &name("big@p1")).unwrap()).unwrap();
+        assert!(held.pages().iter().all(|page| !page.is_built()));
+        let entry = snapshot.find(Space::Document, &name("big@p1")).unwrap().entry();
+        let opened = crate::content::read(peer.store(), entry, None).unwrap();
+        assert!(
+            opened.pages().iter().map(|page| page.hash()).eq(tree.pages().iter().map(|page| page.hash()))
+        );
+        assert!(
+            held.pages().iter().map(|page| page.bytes()).eq(tree.pages().iter().map(|page| page.bytes()))
+        );
+    });
+}
+
+#[test]
+fn staging_on_a_full_disk_stops_its_input() {
+    World::run(1, 0, async |world| {
+        let staging = world.at(1).stage();
+        let options = axml_formats::Options { on_page: Some(staging.observer()), ..Default::default() };
+        let text = format!("<a>{}</a>", format!("<b>{}</b>", "x".repeat(60_000)).repeat(600));
+        world.disk(1).set_capacity(Some(world.disk(1).used()));
+        let mut input = text.as_bytes();
+        assert!(axml_formats::read(staging.gate(&mut input), Default::default(), &options).is_err());
+        assert!(!input.is_empty() && staging.finish().is_err());
+    });
+}
+
+#[test]
 fn a_key_applies_once_across_a_restart() {
     World::run(1, 0, async |world| {
         let once = |request: &[u8]| {
@@ -191,4 +231,28 @@ fn a_diff_names_the_place_and_shows_only_what_changed() {
     );
     assert_eq!(diff(None, "<!DOCTYPE a><a/>"), "@@ DOCTYPE\n+ <!DOCTYPE a>\n@@ /\n+ <a>\n");
     assert_eq!(diff(Some("<a/>"), "<a/>"), "");
+}
+
+#[test]
+fn writes_that_reuse_dead_pages_while_space_is_reclaimed_stay_whole() {
+    World::run(1, 0, async |world| {
+        let (peer, texts) =
+            (world.at(1), [0, 1, 2].map(|text| format!("<d>{}</d>", format!("<e>{text}</e>").repeat(3000))));
+        peer.set_settings(Settings { keep_versions: 0, ..Settings::default() }).unwrap();
+        let trees = texts.each_ref().map(|text| xml(text));
+        std::thread::scope(|threads| {
+            let writer = threads.spawn(|| {
+                for tree in trees.iter().cycle().take(150) {
+                    let entry = peer.put("d", tree.clone(), Expect::Any).unwrap();
+                    std::thread::yield_now();
+                    assert!(peer.is_whole(&entry));
+                }
+            });
+            while !writer.is_finished() {
+                peer.reclaim().unwrap();
+            }
+        });
+        world.restart(1);
+        assert!(world.held(1, "d@p1").unwrap() == texts[2]);
+    });
 }

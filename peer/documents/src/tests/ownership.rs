@@ -4,6 +4,7 @@ use axml_tree::Test;
 
 use super::world::World;
 use super::{name, xml};
+use crate::Quorum::{Majority, Reachable};
 use crate::{Expect, Settings, Space};
 
 /// The text of each version of `d@p1` that lost.
@@ -42,18 +43,10 @@ fn writes_that_a_promotion_did_not_see_come_back_as_a_conflict() {
     World::run(3, 0, async |world| {
         world.put(1, "d", "<seen/>");
         world.replicate(2, "d@p1").await;
-        assert!(
-            world
-                .at(2)
-                .promote(Space::Document, &name("d@p1"), None)
-                .await
-                .unwrap_err()
-                .to_string()
-                .contains("is up")
-        );
+        assert!(world.promote(2, Reachable).await.unwrap_err().contains("is up"));
         world.set_links(1, false);
         let unseen = world.put(1, "d", "<unseen/>");
-        world.at(3).promote(Space::Document, &name("d@p1"), None).await.unwrap();
+        world.promote(3, Majority).await.unwrap();
         assert_eq!(world.read(2, "d@p1").await, "<seen/>");
         world.set_links(1, true);
         world.settle().await;
@@ -80,30 +73,83 @@ fn a_document_of_a_removed_member_is_stale_until_it_is_promoted() {
         world.settle().await;
         world.remove(1);
         assert_eq!(world.read(3, "d@p1").await, "<d/> (stale)");
-        world.at(2).promote(Space::Document, &name("d@p1"), None).await.unwrap();
+        world.promote(2, Majority).await.unwrap();
         assert_eq!(world.read(3, "d@p1").await, "<d/>");
     });
 }
 
 #[test]
-fn a_promotion_reaches_a_peer_that_missed_a_move_and_the_new_owners_removal() {
+fn a_peer_that_missed_a_move_and_the_new_owners_removal_learns_of_both() {
     World::run(4, 0, async |world| {
         world.put(1, "d", "<old/>");
+        world.put(2, "gone", "<gone/>");
         for peer in [3, 4] {
-            world.replicate(peer, "d@p1").await;
+            world.replicate(peer, "*@*").await;
         }
         world.set_links(3, false);
         world.at(1).move_to(Space::Document, "d", "p2", None).await.unwrap();
         world.put(2, "d", "<new/>");
+        world.delete(2, "gone");
         world.settle().await;
         world.remove(2);
         world.set_links(3, true);
-        world.settle().await;
-        assert_eq!(world.read(4, "d@p1").await, "<new/> (stale)");
-        world.at(4).promote(Space::Document, &name("d@p1"), None).await.unwrap();
-        world.settle().await;
+        assert_eq!(world.read(3, "d@p1").await, "<new/> (stale)");
+        assert!(world.at(3).locate(Space::Document, &name("d@p1"), true).await.is_err());
+        assert_eq!(world.held(3, "gone@p2"), None);
+        world.promote(4, Majority).await.unwrap();
         assert_eq!(world.read(3, "d@p1").await, "<new/>");
         assert!(conflicts(world, 3).await.is_empty());
+    });
+}
+
+#[test]
+fn an_owner_that_missed_a_promotion_and_the_new_owners_removal_stops_answering_as_the_owner() {
+    World::run(3, 0, async |world| {
+        world.put(1, "d", "<old/>");
+        world.replicate(3, "d@p1").await;
+        world.crash(1);
+        world.promote(2, Majority).await.unwrap();
+        world.put(2, "d", "<new/>");
+        world.settle().await;
+        world.remove(2);
+        world.start(1);
+        world.settle().await;
+        assert_eq!(world.read(1, "d@p1").await, "<new/> (stale)");
+        world.promote(1, Majority).await.unwrap();
+        assert_eq!(world.read(3, "d@p1").await, "<new/>");
+    });
+}
+
+#[test]
+fn a_peer_that_is_cut_off_from_a_living_owner_cannot_take_its_document() {
+    World::run(3, 0, async |world| {
+        world.put(1, "d", "<d/>");
+        world.replicate(2, "d@p1").await;
+        world.set_link(1, 2, false);
+        for quorum in [Majority, Reachable] {
+            assert!(world.promote(2, quorum).await.unwrap_err().contains("p3 is in touch"));
+        }
+        world.set_links(2, false);
+        assert!(world.promote(2, Majority).await.unwrap_err().contains("no answer from p3"));
+        world.promote(2, Reachable).await.unwrap();
+    });
+}
+
+#[test]
+fn an_owner_takes_back_what_was_promoted_and_not_what_it_gave_away() {
+    World::run(3, 0, async |world| {
+        world.put(1, "d", "<first/>");
+        world.replicate(2, "d@p1").await;
+        world.crash(1);
+        world.promote(2, Majority).await.unwrap();
+        world.put(2, "d", "<meanwhile/>");
+        world.start(1);
+        world.settle().await;
+        assert!(world.promote(3, Reachable).await.unwrap_err().contains("is up"));
+        assert_eq!(world.promote(1, Majority).await.unwrap().name, name("d@p1"));
+        assert_eq!(world.held(1, "d@p1").unwrap(), "<meanwhile/>");
+        world.at(1).move_to(Space::Document, "d", "p2", None).await.unwrap();
+        assert!(world.promote(1, Reachable).await.unwrap_err().contains("is up"));
     });
 }
 
@@ -117,7 +163,7 @@ fn of_two_promotions_the_greater_key_wins_and_the_other_is_kept() {
         world.crash(1);
         world.set_link(2, 3, false);
         for peer in [2, 3] {
-            world.at(peer).promote(Space::Document, &name("d@p1"), None).await.unwrap();
+            world.promote(peer, Reachable).await.unwrap();
             world.put(peer, "d", &format!("<by{peer}/>"));
         }
         world.set_link(2, 3, true);

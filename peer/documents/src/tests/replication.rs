@@ -153,8 +153,7 @@ fn a_large_batch_and_its_deletion_reach_a_newcomer() {
             .commit(names[1..].iter().map(|name| Change::remove(Space::Document, name)).collect())
             .unwrap();
         world.settle().await;
-        world.crash(2);
-        assert!(world.traffic(async || world.start(3)).await < 300 * count);
+        assert!(world.traffic(async || world.start(3)).await < 300 * count, "each entry travels once");
         assert_eq!(world.at(3).snapshot().list(Space::Document, &Pattern::everything()).len(), 1);
     });
 }
@@ -208,17 +207,45 @@ fn an_owner_with_an_empty_or_older_folder_recovers_and_deletes_nothing() {
 }
 
 #[test]
+fn a_version_whose_pages_are_lost_does_not_hold_up_one_that_repeats_its_step() {
+    World::run(2, 0, async |world| {
+        world.put(1, "kept", "<old/>");
+        world.replicate(2, "*@p1").await;
+        let older = world.disk(1).after_power_cut(0);
+        world.state().page_requests_left = Some(0);
+        let lost = world.put(1, "lost", "<lost/>");
+        world.settle().await;
+        world.crash_onto(1, older);
+        world.start(1);
+        assert_eq!(world.put(1, "kept", "<new/>").step, lost.step);
+        world.state().page_requests_left = None;
+        world.settle().await;
+        assert_eq!(world.held(2, "kept@p1").unwrap(), "<new/>");
+    });
+}
+
+#[test]
 fn an_entry_that_its_owner_did_not_sign_is_ignored() {
     World::run(3, 0, async |world| {
         world.set_links(1, false);
-        let entry = world.put(1, "d", "<d/>");
-        let mut altered = Entry::clone(&entry);
-        altered.content = None;
         let relay = "p2".parse().unwrap();
-        world.at(3).learn(&relay, vec![Arc::new(altered)]);
-        assert!(world.at(3).listing().get(&entry.id).is_none());
-        world.at(3).learn(&relay, vec![entry.clone()]);
-        assert!(world.at(3).listing().get(&entry.id).is_some());
+        // Alone under its signature, and among others.
+        for count in [1, 2, 5, 40] {
+            let changes = (0..count).map(|number| Change::put(&format!("{count}/{number}"), xml("<d/>")));
+            for entry in world.at(1).commit(changes.collect()).unwrap() {
+                let mut forgeries = [(); 5].map(|()| Entry::clone(&entry));
+                let [altered, retagged, unsigned, cut, misplaced] = &mut forgeries;
+                (altered.content, retagged.content) = (None, None);
+                retagged.version.tag = axml_store::Hash::of(&retagged.statement()).short();
+                (unsigned.proof, cut.proof) = (Default::default(), entry.proof.slice(1..));
+                misplaced.proof =
+                    [&entry.proof[..entry.proof.len() - 1], &[0xff, 0xff, 0xff]].concat().into();
+                world.at(3).learn(&relay, forgeries.map(Arc::new).into());
+                assert!(world.at(3).listing().get(&entry.id).is_none());
+                world.at(3).learn(&relay, vec![entry.clone()]);
+                assert!(world.at(3).listing().get(&entry.id).is_some());
+            }
+        }
     });
 }
 
@@ -266,6 +293,24 @@ fn a_number_of_copies_is_kept_up_and_can_be_waited_for() {
         world.at(1).unreplicate("orders/*", None).await.unwrap();
         world.settle().await;
         assert_eq!((copies(), world.at(1).placements().unwrap().len()), (1, 0));
+    });
+}
+
+#[test]
+fn a_holder_that_stays_away_is_replaced_and_released_when_it_returns() {
+    World::run(3, 0, async |world| {
+        world.put(1, "d", "<d/>");
+        let first: usize = world.at(1).replicate_times("d", 2).await.unwrap()[0][1..].parse().unwrap();
+        let other = 5 - first;
+        world.crash(first);
+        world.settle().await;
+        assert_eq!(world.held(other, "d@p1"), None, "a short absence moves nothing");
+        tokio::time::sleep(Duration::from_secs(600)).await;
+        assert_eq!(world.held(other, "d@p1").unwrap(), "<d/>");
+        world.start(first);
+        world.settle().await;
+        assert_eq!([first, other].map(|peer| world.held(peer, "d@p1").is_some()), [false, true]);
+        assert_eq!(world.traffic(async || {}).await, 0);
     });
 }
 

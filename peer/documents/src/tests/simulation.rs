@@ -1,4 +1,4 @@
-//! Five to seven peers under delay, loss, partitions, power cuts, lost folders, moves and promotions.
+//! Five to seven peers under delay, loss, partitions, power cuts, lost folders, removals, moves and promotions.
 //!
 //! `AXML_SEEDS=10000` runs more seeds, and `AXML_SEED=17` only that one. The ancestry of versions is
 //! worked out here from their parents, apart from the lineages that the peers go by.
@@ -11,11 +11,9 @@ use axml_store::disk::MemoryDisk;
 
 use super::world::World;
 use super::xml;
-use crate::{Documents, Entry, Expect, Listed, Past, Space, Version};
+use crate::{Documents, Entry, Expect, Listed, Past, Quorum, Space, Version};
 
 const STEPS: usize = 60;
-/// 1637: a restored folder repeats the step of a version whose pages are lost.
-const PAST_FAULTS: [u64; 1] = [1637];
 
 #[derive(Default)]
 struct Model {
@@ -24,6 +22,7 @@ struct Model {
     acknowledged: Vec<Arc<Entry>>,
     backups: BTreeMap<usize, MemoryDisk>,
     lost_a_folder: bool,
+    removals: usize,
 }
 
 /// How often the runs got into the situations that they are meant to test.
@@ -34,6 +33,7 @@ struct Coverage {
     changes_of_owner: usize,
     conflicts: usize,
     lost_folders: usize,
+    removals: usize,
 }
 
 impl Model {
@@ -64,10 +64,15 @@ impl Model {
     }
 
     /// A write that only the lost folder knew of is lost with it. Every other must survive.
-    fn lose_folder(&mut self, world: &World, size: usize, peer: usize, disk: MemoryDisk) {
+    /// With no other folder to start from, the peer is removed.
+    fn lose_folder(&mut self, world: &World, size: usize, peer: usize, disk: Option<MemoryDisk>) {
         (1..=size).for_each(|peer| world.start(peer));
         self.observe(world);
-        world.crash_onto(peer, disk);
+        self.removals += usize::from(disk.is_none());
+        match disk {
+            Some(disk) => world.crash_onto(peer, disk),
+            None => world.remove(peer),
+        }
         world.start(peer);
         world.running().iter().for_each(|documents| documents.flush().unwrap());
         let mut acknowledged = std::mem::take(&mut self.acknowledged);
@@ -86,7 +91,7 @@ async fn step(world: &World, size: usize, model: &mut Model, random: &mut fastra
     let name = own
         .filter(|_| random.u8(..4) > 0)
         .map_or(format!("d{peer}{}", random.u8(..2)), |own| own.name().name.to_string());
-    match random.u8(..100) {
+    match random.u8(..102) {
         0..35 => {
             let text = format!("<d>{}</d>", random.u64(..));
             if let Ok(entry) = documents.put(&name, xml(&text), Expect::Any) {
@@ -101,13 +106,14 @@ async fn step(world: &World, size: usize, model: &mut Model, random: &mut fastra
             _ = documents.move_to(Space::Document, &name, &format!("p{other}"), None).await
         }),
         60..72 => {
-            let away: Vec<_> =
-                documents.peers().others().into_iter().filter(|other| !other.connected).collect();
+            let mut away = [documents.peers().others(), documents.peers().former()].concat();
+            away.retain(|other| !other.connected);
+            let quorum = if random.bool() { Quorum::Majority } else { Quorum::Reachable };
             let is_orphan = |listed: &&Listed| away.iter().any(|other| other.name == listed.name().owner);
             let orphans: Vec<_> = live.into_iter().filter(is_orphan).collect();
             if let Some(name) = random.choice(orphans).map(|listed| listed.name().clone()) {
                 documents.spawn(|documents| async move {
-                    _ = documents.promote(Space::Document, &name, None).await
+                    _ = documents.promote(Space::Document, &name, None, quorum).await
                 });
             }
         }
@@ -132,9 +138,10 @@ async fn step(world: &World, size: usize, model: &mut Model, random: &mut fastra
         }
         94..95 => _ = documents.reclaim().unwrap(),
         95..98 => _ = model.backups.insert(peer, world.disk(peer).after_power_cut(random.u64(..))),
+        100.. if careless && model.removals < 2 => model.lose_folder(world, size, peer, None),
         98.. if careless => {
             let older = model.backups.remove(&peer).unwrap_or_default();
-            model.lose_folder(world, size, peer, older);
+            model.lose_folder(world, size, peer, Some(older));
         }
         _ => {}
     }
@@ -149,7 +156,7 @@ fn judge(world: &World, model: &Model) -> Result<(), String> {
         if holds { Ok(()) } else { Err(format!("{fault}: {entry:?}")) }
     };
     if let Some(odd) = peers.iter().find(|documents| heads(documents) != heads(&peers[0])) {
-        return Err(format!("the listings of p1 and {} differ", odd.name()));
+        return Err(format!("the listings of {} and {} differ", peers[0].name(), odd.name()));
     }
     for entry in &model.acknowledged {
         require(model.is_kept_by(&peers[0], entry), "a write vanished without a conflict", entry)?;
@@ -212,12 +219,13 @@ fn simulate(seed: u64, coverage: &mut Coverage) {
         world.settle().await;
         model.observe(world);
         judge(world, &model).unwrap_or_else(|fault| panic!("seed {seed}: {fault}"));
-        let listing = world.at(1).listing();
+        let listing = world.running()[0].listing();
         coverage.writes += model.acknowledged.len();
         coverage.deletions += model.acknowledged.iter().filter(|entry| entry.content.is_none()).count();
         coverage.changes_of_owner +=
             listing.all().map(|listed| listed.entry().epoch.number as usize).sum::<usize>();
         coverage.conflicts += listing.all().map(|listed| listed.conflicts().len()).sum::<usize>();
+        coverage.removals += model.removals;
         coverage.lost_folders += usize::from(model.lost_a_folder);
     });
 }
@@ -229,8 +237,8 @@ fn copies_converge_no_deletion_is_undone_and_no_write_vanishes() {
     if let Some(seed) = number("AXML_SEED") {
         return simulate(seed, &mut coverage);
     }
-    (0..number("AXML_SEEDS").unwrap_or(30)).chain(PAST_FAULTS).for_each(|seed| simulate(seed, &mut coverage));
+    (0..number("AXML_SEEDS").unwrap_or(30)).for_each(|seed| simulate(seed, &mut coverage));
     println!("{coverage:?}");
-    let Coverage { writes, deletions, changes_of_owner, conflicts, lost_folders } = coverage;
-    assert!(![writes, deletions, changes_of_owner, conflicts, lost_folders].contains(&0));
+    let Coverage { writes, deletions, changes_of_owner, conflicts, lost_folders, removals } = coverage;
+    assert!(![writes, deletions, changes_of_owner, conflicts, lost_folders, removals].contains(&0));
 }

@@ -13,7 +13,7 @@ use tokio::time::{Instant, sleep};
 
 use super::{name, xml};
 use crate::protocol::Request;
-use crate::{Documents, Entry, Error, Expect, KeyId, Member, PeerName, Peers, Result, Space};
+use crate::{Documents, Entry, Error, Expect, KeyId, Member, PeerName, Peers, Quorum, Result, Space};
 
 /// Peers are numbered from 1, as they are named.
 #[derive(Clone)]
@@ -62,6 +62,17 @@ impl State {
 }
 
 impl Port {
+    fn members(&self, removed: bool) -> Vec<Member> {
+        let state = self.world.state();
+        let member = |other| Member {
+            name: peer_name(other),
+            key: KeyId(other as u64),
+            connected: state.linked(self.me, other),
+        };
+        let is_listed = |other: &usize| *other != self.me && state.nodes[other - 1].removed == removed;
+        (1..=state.nodes.len()).filter(is_listed).map(member).collect()
+    }
+
     /// Takes a message one way, and returns the run of `to` at its arrival.
     async fn carry(&self, to: usize, message: &[u8]) -> Result<(Documents, u32)> {
         let delay = {
@@ -94,24 +105,19 @@ impl Peers for Port {
     }
 
     fn others(&self) -> Vec<Member> {
-        let state = self.world.state();
-        let member = |other| Member {
-            name: peer_name(other),
-            key: KeyId(other as u64),
-            connected: state.linked(self.me, other),
-        };
-        (1..=state.nodes.len())
-            .filter(|other| *other != self.me && !state.nodes[other - 1].removed)
-            .map(member)
-            .collect()
+        self.members(false)
+    }
+
+    fn former(&self) -> Vec<Member> {
+        self.members(true)
     }
 
     fn sign(&self, statement: &[u8]) -> Bytes {
         signature(&peer_name(self.me), statement)
     }
 
-    fn verify(&self, signer: &PeerName, statement: &[u8], claimed: &[u8]) -> bool {
-        signature(signer, statement) == claimed
+    fn verify(&self, signer: KeyId, statement: &[u8], claimed: &[u8]) -> bool {
+        signature(&peer_name(signer.0 as usize), statement) == claimed
     }
 
     fn now(&self) -> u64 {
@@ -180,9 +186,9 @@ impl World {
         self.state().nodes[peer - 1].disk.clone()
     }
 
-    /// Starts a peer unless it is running.
+    /// Starts a peer unless it is running or has been removed.
     pub fn start(&self, peer: usize) {
-        if self.try_at(peer).is_some() {
+        if self.try_at(peer).is_some() || self.state().nodes[peer - 1].removed {
             return;
         }
         let run = self.state().random.u32(..);
@@ -219,6 +225,7 @@ impl World {
     pub fn remove(&self, peer: usize) {
         self.crash(peer);
         self.state().nodes[peer - 1].removed = true;
+        self.running().iter().for_each(|other| other.reconcile(None));
     }
 
     pub fn set_link(&self, a: usize, b: usize, up: bool) {
@@ -267,6 +274,14 @@ impl World {
 
     pub async fn replicate(&self, peer: usize, pattern: &str) {
         self.at(peer).replicate(pattern, None).await.unwrap();
+    }
+
+    /// Promotes `d@p1` at `peer`.
+    pub async fn promote(&self, peer: usize, quorum: Quorum) -> Result<Arc<Entry>, String> {
+        self.at(peer)
+            .promote(Space::Document, &name("d@p1"), None, quorum)
+            .await
+            .map_err(|error| error.to_string())
     }
 
     /// A document as a query at `peer` would see it, marked if stale, or the error's code.

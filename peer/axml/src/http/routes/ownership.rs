@@ -1,6 +1,6 @@
 //! Routes that change who owns what: moves, promotions, their conflicts, and externalised subtrees.
 
-use axml_documents::{Listed, Space};
+use axml_documents::{Listed, Quorum, Space};
 use axml_engine::Request;
 use serde::{Deserialize, Serialize};
 
@@ -33,7 +33,8 @@ pub fn move_to(peer: &Peer, exchange: &mut Exchange) -> Result<(), Failure> {
 pub fn promote(peer: &Peer, exchange: &mut Exchange) -> Result<(), Failure> {
     let (space, rename) = (space(exchange)?, exchange.parameter::<String>("as")?);
     let name = peer.block_on(peer.documents.resolve(space, &exchange.name()))?;
-    let entry = peer.block_on(peer.documents.promote(space, &name, rename.as_deref()))?;
+    let quorum = if exchange.flag("force")? { Quorum::Reachable } else { Quorum::Majority };
+    let entry = peer.block_on(peer.documents.promote(space, &name, rename.as_deref(), quorum))?;
     exchange.reply(&Row::new(&entry, "own"))
 }
 
