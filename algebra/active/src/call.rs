@@ -14,8 +14,11 @@ use crate::analysis::{LazyDemands, Source, analyse_at_call};
 use crate::marks::Reached;
 use crate::session::Returns;
 
-const ATTRIBUTES: [&str; 11] =
-    ["service", "query", "url", "mode", "every", "merge", "valid", "when", "distinct", "returns", "key"];
+pub(crate) const AUTHOR: &str = "author";
+const ATTRIBUTES: [&str; 12] = [
+    "service", "query", "url", "mode", "every", "merge", "valid", "when", "distinct", "returns", "key",
+    AUTHOR,
+];
 
 /// XQuery in an attribute, with the prefixes in scope there.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -27,7 +30,7 @@ pub struct Code {
 }
 
 impl Code {
-    fn at(doc: &Document, id: NodeId, attribute: &str) -> Option<Self> {
+    pub(crate) fn at(doc: &Document, id: NodeId, attribute: &str) -> Option<Self> {
         let text = doc.attribute(id, "", attribute)?;
         let used = doc
             .in_scope_namespaces(id)
@@ -121,6 +124,11 @@ pub(crate) fn is_blank(doc: &Document, id: NodeId) -> bool {
         Kind::Text => lexical::trim(doc.value(id)).is_empty(),
         kind => matches!(kind, Kind::Comment | Kind::Pi),
     }
+}
+
+/// The peer that a copied call names as its author. Any other call is by the author of its document.
+pub fn named_author(doc: &Document, call: NodeId) -> Option<&str> {
+    doc.attribute(call, "", AUTHOR)
 }
 
 pub(crate) fn is_distinct(doc: &Document, call: NodeId) -> bool {

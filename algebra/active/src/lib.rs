@@ -6,6 +6,17 @@
 //! - A [`Session`] replaces the calls that a demand can meet by their results, pushes what is left of
 //!   the pattern into each, and takes cycles to their least fixpoint.
 //! - Peers, documents and the clock are reached only through [`World`].
+//!
+//! ```
+//! use axml_active::{analyse, project};
+//!
+//! let query = axml_xquery::check("doc('songs')/songs/song/title", &Default::default())?;
+//! let songs = b"<songs><song><title>Vesoul</title><words>...</words></song></songs>";
+//! let songs = axml_formats::read_xml(songs, &Default::default())?;
+//! let cut = project(&songs, &analyse(&query).document(|_| true))?;
+//! assert_eq!(cut.doc.to_xml(), "<songs><song><title>Vesoul</title></song></songs>");
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
 mod analysis;
 mod call;
@@ -22,9 +33,10 @@ mod project;
 mod session;
 mod splice;
 mod tree_pattern;
+mod well_formed;
 
 pub use analysis::{Demands, Output, Reach, Source, analyse, analyse_with};
-pub use call::{Code, duration};
+pub use call::{Code, duration, named_author};
 pub use content_model::ContentModel;
 pub use demand::{Branch, Condition, Constant, Demand, Edge, Relation, Selector};
 pub use label::Label;
@@ -38,3 +50,4 @@ pub use session::{
 };
 pub use splice::Yield;
 pub use tree_pattern::TreePattern;
+pub use well_formed::check_calls;

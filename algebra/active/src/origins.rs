@@ -2,9 +2,11 @@
 
 use std::ops::Range;
 
-use axml_tree::{Builder, Document, Fixup, Kind, Meta, NodeId, Sink, TreeError};
+use axml_tree::{Builder, Document, Edit, Fixup, Kind, Meta, Name, NodeId, Sink, TreeError};
 use axml_xdm::{Error, Result, Str};
 use serde::{Deserialize, Serialize};
+
+use crate::call::AUTHOR;
 
 /// A stored document. The order is that of results on a cycle.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -62,6 +64,34 @@ impl Traced {
             document: self.documents.get(document)?,
             rank: first.wrapping_add(rank.wrapping_sub(run.start)),
         })
+    }
+
+    /// The same tree, in which each of these calls names its author, so that a copy of it keeps its
+    /// meaning anywhere. They are in document order, and name none yet.
+    pub fn with_authors(&self, calls: &[(NodeId, Str)]) -> Result<Self> {
+        let insertion = |(call, author): &(NodeId, Str)| {
+            let mut builder = Builder::new();
+            builder.attribute(&Name::local_only(AUTHOR), author);
+            Ok(Edit::InsertAttributes { target: *call, nodes: vec![builder.finish()?.into_root()] })
+        };
+        let edits = calls.iter().map(insertion).collect::<std::result::Result<Vec<_>, _>>();
+        let doc = edits.and_then(|edits| self.doc.edit(&edits)).map_err(tree_error)?;
+        let (mut runs, mut old, test) =
+            (Vec::new(), self.runs.iter().peekable(), axml_tree::Test::attribute("", AUTHOR));
+        for (shift, (call, _)) in (0..).zip(calls) {
+            let call = doc.at_rank(self.doc.rank(*call) + shift);
+            let added = doc.rank(doc.attributes(call, &test).next().unwrap_or(call));
+            while let Some(run) = old.next_if(|run| run.start + shift < added) {
+                runs.push(Run { start: run.start + shift, ..*run });
+            }
+            let resumed = |last: &Run| {
+                last.from.map(|(document, first)| (document, first.wrapping_add(added - last.start)))
+            };
+            let from = runs.last().and_then(resumed);
+            runs.extend([Run { start: added, from: None }, Run { start: added + 1, from }]);
+        }
+        runs.extend(old.map(|run| Run { start: run.start + calls.len() as u64, ..*run }));
+        Ok(Self { doc, documents: self.documents.clone(), runs })
     }
 
     /// The same tree, as if it were all built.

@@ -76,7 +76,7 @@ impl Graph<'_> {
         };
         let blame = |error| within(error, &request.callee);
         let returned = Halt::defer(self.as_returned(&request))?;
-        self.session.world.check_author(&layout.author)?;
+        self.session.world.check_author(&self.author(at)?)?;
         let (parcel, author) = returned.map_err(blame)?;
         let items = parcel.unpack(&mut Tracks::new())?;
         call.returns.iter().try_for_each(|returns| returns.check(&items)).map_err(blame)?;
@@ -127,7 +127,7 @@ impl Graph<'_> {
         }
         let Some(request) = request else { return Ok(Yield::default()) };
         let made = Halt::defer(self.make(at, &call, &request))?;
-        self.session.world.check_author(&at.layout.author)?;
+        self.session.world.check_author(&self.author(at)?)?;
         let yielded = made?;
         let sure = self.unsure.any == before.any;
         // Had this value come sooner, a sibling's parameters might have been others.
@@ -167,8 +167,15 @@ impl Graph<'_> {
         Ok(yielded)
     }
 
+    fn author(&self, at: At) -> axml_xdm::Result<axml_xdm::Str> {
+        match crate::named_author(&at.layout.raw.doc, at.id) {
+            Some(named) => self.session.world.note_claim(named).map(|()| named.into()),
+            None => Ok(at.layout.author.clone()),
+        }
+    }
+
     fn request(&mut self, at: At, call: &Call) -> Step<Option<Request>> {
-        let (world, author) = (&self.session.world, &at.layout.author);
+        let (world, author) = (&self.session.world, &self.author(at)?);
         if let Some(guard) = &call.when
             && !self.expression(at, guard, "when")?.ebv()?
         {
@@ -231,7 +238,7 @@ impl Graph<'_> {
         let context = self.context(at, &expression)?;
         let mut reader = match self.sites[at.site].readers.remove(code) {
             Some(reader) => reader,
-            None => self.reader(expression.demands.clone(), &at.layout.author),
+            None => self.reader(expression.demands.clone(), &self.author(at)?),
         };
         let value = self.evaluate(&mut reader, &expression.query, Some(context.into()), &[]);
         if matches!(value, Err(Halt::Waiting)) {

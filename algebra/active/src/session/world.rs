@@ -99,6 +99,11 @@ pub trait World: Send + Sync {
     /// This peer's name.
     fn here(&self) -> &str;
 
+    /// Whether a document can be read here as it is stored, without asking another peer.
+    fn holds(&self, document: &Stored) -> bool {
+        document.owner == self.here()
+    }
+
     /// Checks a query that `author` wrote.
     fn check(&self, text: &str, author: &str, options: Options) -> Result<Module>;
 
@@ -122,6 +127,11 @@ pub trait World: Send + Sync {
     /// Asked whenever text by `author` is about to see values or to act on them. It refuses if they
     /// may come from what that author has no right to.
     fn check_author(&self, _author: &str) -> Result<()> {
+        Ok(())
+    }
+
+    /// Told of a call that names its author. Anybody can write that, so it must earn no rights.
+    fn note_claim(&self, _author: &str) -> Result<()> {
         Ok(())
     }
 
