@@ -139,6 +139,9 @@ test("a document is browsed by pages, with its calls", async () => {
   await click("Show more");
   await page.locator("summary", { hasText: '"o399"' }).click();
   await see(/^399$/, "details[open] .leaf");
+  await page.getByRole("searchbox").fill("SHOP");
+  await page.locator(".list").getByText("orders.xml@lyon").waitFor({ state: "detached" });
+  await page.getByRole("searchbox").fill("");
   await openDocument("shop.xml@paris");
   await see("lazy call, kept 10m");
   await picture(page, "documents");
@@ -236,6 +239,7 @@ test("a replica is made, its owner is seen to go, and a conflict is ended", asyn
   await click("Network", "link");
   await see("away");
   await see("tides@brest");
+  await see("owner away");
   await picture(page, "network");
 
   network.cli("paris", ["promote", "tides@brest"]);

@@ -126,3 +126,33 @@ fn the_quota_is_shown_in_the_units_that_it_was_given_in() {
         assert_contains(&p1.cli(&["config", "--quota", given]).success(), shown);
     }
 }
+
+#[test]
+fn a_glob_deletes_only_this_peers_matching_documents() {
+    let site = Site::new();
+    let [p1, p2] = site.network();
+    for (peer, name) in [(&p1, "in/1"), (&p1, "in/2"), (&p1, "out"), (&p2, "in/3")] {
+        peer.put(name, "<a/>");
+    }
+    assert_contains(&p1.cli(&["rm", "in/*@*"]).failure(), "only what p1 owns");
+    assert_contains(&p1.cli(&["rm", "in/*"]).stderr, "deleted 2");
+    assert_eq!(first_column(&p1.cli(&["ls"]).success()), ["out@p1", "in/3@p2"]);
+    assert_contains(&p1.cli(&["rm", "in/*"]).failure(), "no document of p1 matches in/*");
+    assert_eq!(p1.request("DELETE", "/docs", &[], "").status, 400);
+    p1.cli(&["restore", "in/1"]).success();
+    let listed = p1.request("GET", "/docs?containing=IN/&limit=1", &[], "").success();
+    assert!(listed.contains("in/1") && !listed.contains("in/3"), "{listed}");
+}
+
+#[test]
+fn every_listing_prints_json() {
+    let site = Site::new();
+    let [p1] = site.network();
+    p1.put("a", "<a/>");
+    let listings =
+        "ls,service ls,history a,conflicts,members,status,ps,subscriptions,allow,token,host,require,config";
+    for listing in listings.split(',') {
+        let printed = p1.cli(&Vec::from_iter(listing.split(' ').chain(["--json"]))).success();
+        assert!(serde_json::from_str::<serde_json::Value>(&printed).is_ok(), "{listing}: {printed}");
+    }
+}

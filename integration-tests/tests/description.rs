@@ -96,6 +96,7 @@ fn replies_have_the_described_types_and_shapes() {
         ("POST /sign-in", ""),
         ("DELETE /services/s", ""),
         ("DELETE /docs/a", ""),
+        ("DELETE /docs?match=parts/*", ""),
     ];
     let mut seen = BTreeSet::new();
     for (line, body) in steps {

@@ -8,29 +8,30 @@ const LISTED = 300;
 const TONES = { own: "accent", replica: "good", behind: "bad" };
 
 const fullName = (row) => `${row.name}@${row.owner}`;
+const find = async (name) => (await ask("GET", "/docs", { parameters: { match: name, limit: 1 } }))[0];
 
 export function documentsView(me, startQuery) {
-  let rows = [];
   let conflicts = new Set();
   let chosen = null;
 
   async function refresh() {
-    const [listed, conflicting] = await Promise.all([ask("GET", "/docs"), ask("GET", "/conflicts")]);
-    rows = listed;
-    conflicts = new Set(conflicting.map((conflict) => conflict.latest.name));
-    drawList();
-    await drawDocument();
+    conflicts = new Set((await ask("GET", "/conflicts")).map((conflict) => conflict.latest.name));
+    const [row] = await Promise.all([chosen && find(chosen), drawList()]);
+    await drawDocument(row);
   }
 
-  function drawList() {
-    const found = rows.filter((row) => fullName(row).toLowerCase().includes(filter.value.toLowerCase()));
+  /** The peer does the filtering, so the page never holds more names than it shows. */
+  async function drawList() {
+    const containing = filter.value;
+    const found = await ask("GET", "/docs", { parameters: { containing, limit: LISTED + 1 } });
+    if (containing !== filter.value) return;
     const entry = (row) => {
       const name = fullName(row);
       const label = [h("span", null, name), conflicts.has(name) && badge("conflict", "bad"), h("span", { class: "hint" }, size(row.bytes))];
       const choose = () => {
         chosen = name;
         for (const other of list.children) other.ariaCurrent = other === element ? "true" : null;
-        return drawDocument();
+        return find(name).then((row) => name === chosen && drawDocument(row));
       };
       const element = button(label, choose, { "aria-current": name === chosen && "true" });
       return element;
@@ -38,15 +39,14 @@ export function documentsView(me, startQuery) {
     show(
       list,
       found.slice(0, LISTED).map(entry),
-      found.length > LISTED && empty(`and ${count(found.length - LISTED, "other")}; the filter narrows them`),
-      !found.length && empty(rows.length ? "Nothing matches." : "There are no documents yet."),
+      found.length > LISTED && empty("There are more; the filter narrows them."),
+      !found.length && empty(containing ? "Nothing matches." : "There are no documents yet."),
     );
   }
 
-  async function drawDocument() {
-    const row = rows.find((row) => fullName(row) === chosen);
+  async function drawDocument(row) {
     if (!row) return show(detail, empty("Choose a document, or upload XML, JSON, CSV or HTML files."));
-    const name = chosen;
+    const name = fullName(row);
     const body = h("div");
     const open = async (label) => {
       const content = h("div", { class: label === "History" ? "stack" : "tree" });
@@ -82,7 +82,7 @@ export function documentsView(me, startQuery) {
   async function upload() {
     const refusals = [];
     for (const file of picker.files) {
-      const exists = rows.some((row) => row.copy === "own" && row.name === file.name);
+      const exists = await find(`${file.name}@${me}`);
       if (exists && !confirm(`Replace ${file.name}? The present version stays in its history.`)) continue;
       progress.textContent = `Uploading ${file.name} (${size(file.size)})…`;
       // The peer tells the format by the name. A browser's guess depends on what is installed.

@@ -20,7 +20,7 @@ function map({ name, members, replicas }) {
     const time = !crowded && member.state === "connected" && member.round_trip_ms !== null;
     return [
       svg("line", { x2: x, y2: y, class: member.state }),
-      time && svg("text", { x: x / 2, y: y / 2 - 10, class: "small" }, duration(member.round_trip_ms)),
+      time && svg("text", { x: x / 2, y: y / 2 - 10, class: "small" }, duration(member.round_trip_ms), member.relay && ` via ${member.relay}`),
     ];
   };
   const peer = (member, { x, y }) => {
@@ -45,18 +45,18 @@ function map({ name, members, replicas }) {
   );
 }
 
-const memberRow = ({ name, state, addresses, bytes_sent, bytes_received }) => [
+const memberRow = ({ name, state, relay, addresses, bytes_sent, bytes_received }) => [
   name,
-  badge(state, TONES[state]),
+  [badge(state, TONES[state]), relay && badge(`via ${relay}`)],
   ...[bytes_sent, bytes_received].map((bytes) => (state === "self" ? "" : size(bytes))),
   h("code", null, addresses.join(" ")),
 ];
 
-const replicaRow = ({ space, name, holder, version, behind, error }) => [
+const replicaRow = (away) => ({ space, name, holder, version, behind, error }) => [
   [`${name.name}@${name.owner}`, space === "service" && badge("service")],
   holder,
   version ?? "",
-  [behind ? badge(`${count(behind, "version")} behind`, "bad") : badge("current", "good"), error],
+  [behind ? badge(`${count(behind, "version")} behind`, "bad") : away.has(name.owner) ? badge("owner away") : badge("current", "good"), error],
 ];
 
 export function networkView() {
@@ -92,12 +92,13 @@ export function networkView() {
     const focused = document.activeElement;
     const home = [members, replicas, queries].find((part) => part.contains(focused));
     const lagging = status.replicas.toSorted((a, b) => b.behind - a.behind);
+    const away = new Set(status.members.filter((member) => member.state === "away").map((member) => member.name));
     const holdings = `${status.name} owns ${count(status.documents, "document")}, in a store of ${size(status.disk_bytes)}.`;
     show(drawing, map(status));
     show(members, table(["Name", "State", "Sent", "Received", "Address"], status.members.map(memberRow)), h("p", { class: "hint" }, holdings));
     show(
       replicas,
-      lagging.length ? table(["Of", "Holder", "Version", "Lag"], lagging.slice(0, LISTED).map(replicaRow)) : empty("None here, and none of this peer's documents elsewhere."),
+      lagging.length ? table(["Of", "Holder", "Version", "Lag"], lagging.slice(0, LISTED).map(replicaRow(away))) : empty("None here, and none of this peer's documents elsewhere."),
       lagging.length > LISTED && empty(`and ${count(lagging.length - LISTED, "other")}`),
     );
     show(queries, running.length ? table(["Time", "Query", ""], running.map(queryRow)) : empty("None."));

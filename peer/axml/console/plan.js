@@ -70,7 +70,7 @@ export function drawPlan(plan, me) {
     nodes.map((node) => inputs(node).map((input) => channel(input, node))),
     nodes.map(box),
   );
-  const row = (node) => [node.id, node.peer, node.send?.channel ?? "", h("code", null, node.query)];
+  const row = (node) => [node.id, node.peer, node.send?.channel ?? "", h("code", { class: "plan-query" }, node.query)];
   return [
     h("div", { class: "scroll", tabindex: 0 }, drawing),
     plan.rules.length > 0 && h("p", null, "Rules:", plan.rules.map((rule) => badge(rule))),

@@ -168,8 +168,8 @@ export function queryView(me) {
     ),
     async enter() {
       editor.focus();
-      const rows = await ask("GET", "/docs");
-      show(names, rows.slice(0, 1000).map(({ name, owner }) => h("option", { value: `${name}@${owner}` })));
+      const rows = await ask("GET", "/docs", { parameters: { limit: 1000 } });
+      show(names, rows.map(({ name, owner }) => h("option", { value: `${name}@${owner}` })));
     },
     start: guarded((text) => {
       editor.replace(text);

@@ -10,13 +10,12 @@ const TEXT = 400;
 const GLIMPSE = 70;
 const CALLS = "urn:axml:1";
 
-function callState({ attributes, elements }) {
-  const { mode, every, valid, when } = Object.fromEntries(attributes);
+function callBadges({ attributes, elements }) {
+  const { mode, every, valid, when, "axml:error": error } = Object.fromEntries(attributes);
   const state = every ? `every ${every}` : (mode ?? "lazy");
   const stores = state !== "lazy";
-  return [`${state} call`, valid && `kept ${valid}`, when && "guarded", stores && !elements && "no results yet"]
-    .filter(Boolean)
-    .join(", ");
+  const notes = [`${state} call`, valid && `kept ${valid}`, when && "guarded", stores && !elements && "no results yet"];
+  return [badge(notes.filter(Boolean).join(", "), "accent"), error && badge("failing", "bad")];
 }
 
 function line(node) {
@@ -25,7 +24,7 @@ function line(node) {
   const attribute = ([name, value]) => [" ", h("span", { class: "tok-propertyName" }, name), "=", h("span", { class: "tok-string" }, `"${abridge(value, TEXT)}"`)];
   const tag = (text) => h("span", { class: "tok-typeName" }, text);
   const closing = node.elements ? tag(">") : text ? [tag(">"), text, tag(`</${node.name}>`)] : tag("/>");
-  return [tag(`<${node.name}`), node.attributes.map(attribute), closing, node.call && badge(callState(node), "accent")];
+  return [tag(`<${node.name}`), node.attributes.map(attribute), closing, node.call && callBadges(node)];
 }
 
 /** `depth` levels are open at first. */

@@ -16,6 +16,11 @@ pub fn bytes(total: Option<u64>, doing: &'static str) -> ProgressBar {
     start(bar, template, doing)
 }
 
+/// A bar over a number of things.
+pub fn steps(total: usize, doing: &'static str) -> ProgressBar {
+    start(ProgressBar::new(total as u64), "{msg} {wide_bar} {human_pos} of {human_len}, {eta} to go", doing)
+}
+
 /// For work whose extent only the peer knows.
 pub fn waiting(doing: &'static str) -> ProgressBar {
     start(ProgressBar::no_length(), "{spinner} {msg}, {elapsed}", doing)

@@ -1,6 +1,7 @@
 //! `axml host` and `trace`.
 
 use std::collections::BTreeMap;
+use std::io::{self, Write};
 use std::process::ExitCode;
 
 use axml_engine::Whereabouts;
@@ -19,6 +20,8 @@ pub struct Host {
     /// Stop running them
     #[arg(long, requires = "glob", conflicts_with = "from")]
     stop: bool,
+    #[command(flatten)]
+    json: table::Json,
 }
 
 impl Host {
@@ -27,13 +30,16 @@ impl Host {
         match self.glob.map(|glob| format!("/hosted/{glob}")) {
             Some(path) if self.stop => client.send(Call::delete(&path))?,
             Some(path) => client.send(Call::put(&path).json(&self.from))?,
-            None => {
-                let hosted: BTreeMap<String, Vec<String>> = client.fetch(Call::get("/hosted"))?;
-                table::print(
-                    ["NAMES", "FROM"],
-                    hosted.into_iter().map(|(glob, from)| [glob, from.join(" ")]),
-                )?;
-            }
+            None => self.json.or_else(
+                &mut client,
+                Call::get("/hosted"),
+                |hosted: BTreeMap<String, Vec<String>>| {
+                    table::print(
+                        ["NAMES", "FROM"],
+                        hosted.into_iter().map(|(glob, from)| [glob, from.join(" ")]),
+                    )
+                },
+            )?,
         }
         Ok(ExitCode::SUCCESS)
     }
@@ -50,20 +56,25 @@ pub struct Trace {
     /// Print its diagram for Graphviz instead
     #[arg(long, conflicts_with = "guards")]
     dot: bool,
+    #[command(flatten)]
+    json: table::Json,
 }
 
 impl Trace {
     pub fn run(self, target: &Target) -> Outcome {
-        let found: Whereabouts = target.client()?.fetch(Call::get(&format!("/artifacts/{}", self.name)))?;
-        if self.dot {
-            print!("{}", found.diagram);
-        } else if self.guards {
-            table::print(["WHEN", "DO"], found.guards)?;
-        } else {
-            println!("{} is in the state {}", found.name, found.state);
-            found.error.iter().for_each(|error| println!("it is held up: {error}"));
-            table::print(["TIME", "PEER", "STEP"], found.log)?;
-        }
+        let call = Call::get(&format!("/artifacts/{}", self.name));
+        self.json.or_else(&mut target.client()?, call, |found: Whereabouts| {
+            let mut out = io::stdout();
+            if self.dot {
+                return write!(out, "{}", found.diagram);
+            }
+            if self.guards {
+                return table::print(["WHEN", "DO"], found.guards);
+            }
+            writeln!(out, "{} is in the state {}", found.name, found.state)?;
+            found.error.iter().try_for_each(|error| writeln!(out, "it is held up: {error}"))?;
+            table::print(["TIME", "PEER", "STEP"], found.log)
+        })?;
         Ok(ExitCode::SUCCESS)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::Cursor;
+use std::io::{self, Cursor, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -206,6 +206,8 @@ pub struct Require {
     /// Stop requiring it
     #[arg(long, group = "change", requires = "glob")]
     stop: bool,
+    #[command(flatten)]
+    json: super::table::Json,
 }
 
 impl Require {
@@ -215,8 +217,11 @@ impl Require {
             (Some(path), Some(dtd)) => client.send(with_dtd(Call::put(&path), &dtd)?)?,
             (Some(path), None) => client.send(Call::delete(&path))?,
             (None, _) => {
-                let types: BTreeMap<String, String> = client.fetch(Call::get("/types"))?;
-                types.iter().for_each(|(glob, dtd)| println!("<!-- {glob} -->\n{}", dtd.trim_end()));
+                self.json.or_else(&mut client, Call::get("/types"), |types: BTreeMap<String, String>| {
+                    types.iter().try_for_each(|(glob, dtd)| {
+                        writeln!(io::stdout(), "<!-- {glob} -->\n{}", dtd.trim_end())
+                    })
+                })?
             }
         }
         Ok(ExitCode::SUCCESS)

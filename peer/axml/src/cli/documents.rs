@@ -6,8 +6,9 @@ use super::put::Files;
 use super::update::WaitArgs;
 use super::{Outcome, Target, complain, table};
 use crate::http::Failure;
-use crate::http::client::Call;
+use crate::http::client::{Call, Client};
 use crate::http::routes::documents::Row;
+use crate::http::routes::listing::Deleted;
 use crate::local::load::Kind;
 
 /// Print a document
@@ -42,9 +43,8 @@ impl Get {
 pub struct Ls {
     /// Only the names that match, such as 'orders/*' or '*@p2'
     glob: Option<String>,
-    /// Print JSON
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    json: table::Json,
 }
 
 impl Ls {
@@ -53,13 +53,7 @@ impl Ls {
     }
 
     fn list(self, kind: Kind, target: &Target) -> Outcome {
-        let (mut client, call) =
-            (target.client()?, Call::get(kind.route()).parameter("match", self.glob.as_ref()));
-        if self.json {
-            client.print(call)?;
-            return Ok(ExitCode::SUCCESS);
-        }
-        let rows: Vec<Row> = client.fetch(call)?;
+        let call = Call::get(kind.route()).parameter("match", self.glob.as_ref());
         let cells = |row: Row| {
             [
                 format!("{}@{}", row.name, row.owner),
@@ -69,18 +63,22 @@ impl Ls {
                 row.copy,
             ]
         };
-        match (rows.is_empty(), self.glob, kind) {
-            (false, ..) => {
-                table::print(["NAME", "SIZE", "MODIFIED", "VERSION", "COPY"], rows.into_iter().map(cells))?
+        self.json.or_else(&mut target.client()?, call, |rows: Vec<Row>| {
+            if !rows.is_empty() {
+                return table::print(
+                    ["NAME", "SIZE", "MODIFIED", "VERSION", "COPY"],
+                    rows.into_iter().map(cells),
+                );
             }
-            (true, Some(glob), _) => eprintln!("nothing matches {glob}"),
-            (true, None, Kind::Document) => {
-                eprintln!("there are no documents yet; `axml put FILE` stores one")
+            match (&self.glob, kind) {
+                (Some(glob), _) => eprintln!("nothing matches {glob}"),
+                (None, Kind::Document) => eprintln!("there are no documents yet; `axml put FILE` stores one"),
+                (None, Kind::Service) => {
+                    eprintln!("there are no services yet; `axml service put FILE.xq` stores one")
+                }
             }
-            (true, None, Kind::Service) => {
-                eprintln!("there are no services yet; `axml service put FILE.xq` stores one")
-            }
-        }
+            Ok(())
+        })?;
         Ok(ExitCode::SUCCESS)
     }
 }
@@ -88,6 +86,7 @@ impl Ls {
 /// Delete documents of this peer
 #[derive(clap::Args)]
 pub struct Rm {
+    /// Names, or globs such as 'orders/*'; one commit deletes all that a glob matches
     #[arg(required = true, value_name = "NAME")]
     names: Vec<String>,
     #[command(flatten)]
@@ -102,8 +101,8 @@ impl Rm {
     fn remove(self, kind: Kind, target: &Target) -> Outcome {
         let mut client = target.client()?;
         let mut status = ExitCode::SUCCESS;
-        for name in self.names {
-            match client.send(self.wait.apply(Call::delete(&format!("{}/{name}", kind.route())))) {
+        for name in &self.names {
+            match self.remove_one(&mut client, kind, name) {
                 Err(error) if error.is::<Failure>() => {
                     complain(&error);
                     status = ExitCode::FAILURE;
@@ -112,6 +111,16 @@ impl Rm {
             }
         }
         Ok(status)
+    }
+
+    fn remove_one(&self, client: &mut Client, kind: Kind, name: &str) -> anyhow::Result<()> {
+        if !name.contains(['*', '?']) {
+            return client.send(self.wait.apply(Call::delete(&format!("{}/{name}", kind.route()))));
+        }
+        let call = Call::delete(kind.route()).parameter("match", Some(name)).slow("deleting");
+        let Deleted { deleted } = client.fetch(self.wait.apply(call))?;
+        eprintln!("deleted {deleted} matching {name}");
+        Ok(())
     }
 }
 

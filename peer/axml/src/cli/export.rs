@@ -36,11 +36,13 @@ impl Export {
             rows.sort_by_key(|row| {
                 (std::cmp::Reverse(row.name.matches('/').count()), !row.name.ends_with(extension))
             });
-            for row in rows {
+            let bar = crate::progress::steps(rows.len(), "writing");
+            for row in bar.wrap_iter(rows.into_iter()) {
                 match self.write(&mut client, kind, extension, &row) {
                     Ok(()) => written += 1,
                     Err(error) => {
-                        complain(&error.context(format!("{}@{} is not exported", row.name, row.owner)));
+                        let error = error.context(format!("{}@{} is not exported", row.name, row.owner));
+                        bar.suspend(|| complain(&error));
                         status = ExitCode::FAILURE;
                     }
                 }

@@ -44,3 +44,11 @@ fn every_example_is_understood() {
         Cli::command().try_get_matches_from(words).unwrap_or_else(|error| panic!("{line}\n{error}"));
     }
 }
+
+#[cfg(test)]
+#[test]
+fn every_command_has_an_example() {
+    for command in with_examples(Cli::command()).get_subcommands() {
+        assert!(command.get_after_help().is_some(), "examples.txt lacks `{}`", command.get_name());
+    }
+}

@@ -40,11 +40,14 @@ impl Activate {
     }
 }
 
-/// Add the events on standard input, one a line, to a document as they arrive
+/// Add the events on standard input, one a line, to a document or a running plan as they arrive
 #[derive(clap::Args)]
 pub struct Append {
     /// One of this peer's documents; it is made if need be
     name: String,
+    /// The name is that of an input channel of running plans, and the events are not stored
+    #[arg(long, conflicts_with_all = ["keep", "within"])]
+    channel: bool,
     /// Each line is an XML element, or a JSON value
     #[arg(long, value_parser = ["xml", "jsonl"], default_value = "xml")]
     format: String,
@@ -74,6 +77,7 @@ impl Append {
     pub fn run(self, target: &Target) -> Outcome {
         // A peer that is not running is told of at once, and not at the first event.
         target.client()?;
+        let done = if self.channel { "sent" } else { "stored" };
         let (chunks, mut unsent, mut lines) = (read_ahead(), Vec::new(), 0);
         loop {
             let first = chunks.recv().ok();
@@ -88,25 +92,27 @@ impl Append {
             if !batch.trim_ascii().is_empty() {
                 // The peer closes a connection that is idle, as one may be between events.
                 target.client()?.send(self.call(batch)).with_context(|| {
-                    format!("{} stored; counting from the next", table::count(lines, "line"))
+                    format!("{} {done}; counting from the next", table::count(lines, "line"))
                 })?;
             }
             lines += count;
             if unsent.len() > MAX_LINE {
                 bail!(
-                    "line {} is longer than the limit of 32 MiB; the lines before it are stored",
+                    "line {} is longer than the limit of 32 MiB; the lines before it are {done}",
                     lines + 1
                 );
             }
             if has_ended {
-                eprintln!("stored {} in {}", table::count(lines, "line"), self.name);
+                let to = if self.channel { "to" } else { "in" };
+                eprintln!("{done} {} {to} {}", table::count(lines, "line"), self.name);
                 return Ok(ExitCode::SUCCESS);
             }
         }
     }
 
     fn call(&self, batch: Vec<u8>) -> Call {
-        let call = Call::post(&format!("/events/{}", self.name)).parameter("format", Some(&self.format));
+        let route = if self.channel { "channels" } else { "events" };
+        let call = Call::post(&format!("/{route}/{}", self.name)).parameter("format", Some(&self.format));
         call.parameter("keep", self.keep).parameter("within", self.within).upload(io::Cursor::new(batch))
     }
 }
@@ -162,11 +168,13 @@ impl Subscribe {
 
 /// List this peer's subscriptions, and why any is behind
 #[derive(clap::Args)]
-pub struct Subscriptions {}
+pub struct Subscriptions {
+    #[command(flatten)]
+    json: table::Json,
+}
 
 impl Subscriptions {
     pub fn run(self, target: &Target) -> Outcome {
-        let all: Vec<Standing> = target.client()?.fetch(Call::get("/subscriptions"))?;
         let row = |Standing { name, to, trouble, .. }| {
             let to = match to {
                 Outlet::Document(name) => format!("document {name}"),
@@ -177,7 +185,9 @@ impl Subscriptions {
             };
             [name, to, trouble.unwrap_or_else(|| "running".into())]
         };
-        table::print(["NAME", "TO", "STATE"], all.into_iter().map(row))?;
+        self.json.or_else(&mut target.client()?, Call::get("/subscriptions"), |all: Vec<Standing>| {
+            table::print(["NAME", "TO", "STATE"], all.into_iter().map(row))
+        })?;
         Ok(ExitCode::SUCCESS)
     }
 }

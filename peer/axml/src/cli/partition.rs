@@ -9,8 +9,6 @@ use crate::http::client::Call;
 use crate::http::routes::documents::Row;
 
 /// Spread the records that a query gives over peers by key, as a new collection
-///
-/// For example: axml partition 'doc("shop")//order' --key @customer --as orders
 #[derive(clap::Args)]
 pub struct Partition {
     #[command(flatten)]
@@ -24,13 +22,17 @@ pub struct Partition {
     /// The peers that take a part, separated by commas [default: every member]
     #[arg(long, value_name = "PEERS")]
     to: Option<String>,
+    /// Keep each document that the query gives whole, under its own name in NAME/
+    #[arg(long)]
+    whole: bool,
 }
 
 impl Partition {
     pub fn run(self, target: &Target) -> Outcome {
         let call = Call::post(&format!("/partition/{}", self.name))
             .parameter("key", Some(self.key))
-            .parameter("to", self.to);
+            .parameter("to", self.to)
+            .flag("whole", self.whole);
         let parts: Vec<Row> = target.client()?.fetch(call.json(&self.query.request()?))?;
         parts.iter().try_for_each(|part| writeln!(io::stdout(), "{}@{}", part.name, part.owner))?;
         Ok(ExitCode::SUCCESS)

@@ -9,17 +9,12 @@ use crate::http::routes::queries::Running;
 /// List the queries that a peer was asked and is still answering
 #[derive(clap::Args)]
 pub struct Ps {
-    /// Print JSON
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    json: table::Json,
 }
 
 impl Ps {
     pub fn run(self, target: &Target) -> Outcome {
-        let (mut client, call) = (target.client()?, Call::get("/queries"));
-        if self.json {
-            return client.print(call).map(|()| ExitCode::SUCCESS);
-        }
         let cells = |Running { id, path, seconds, query }| {
             let words: Vec<_> = query
                 .split(|c: char| c.is_whitespace() || c.is_control())
@@ -27,10 +22,13 @@ impl Ps {
                 .collect();
             [id.to_string(), format!("{seconds:.1} s"), path, words.join(" ").chars().take(80).collect()]
         };
-        match client.fetch::<Vec<Running>>(call)? {
-            none if none.is_empty() => eprintln!("no query is running"),
-            running => table::print(["ID", "TIME", "ROUTE", "QUERY"], running.into_iter().map(cells))?,
-        }
+        self.json.or_else(&mut target.client()?, Call::get("/queries"), |running: Vec<Running>| {
+            if running.is_empty() {
+                eprintln!("no query is running");
+                return Ok(());
+            }
+            table::print(["ID", "TIME", "ROUTE", "QUERY"], running.into_iter().map(cells))
+        })?;
         Ok(ExitCode::SUCCESS)
     }
 }

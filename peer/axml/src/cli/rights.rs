@@ -10,7 +10,7 @@ use crate::http::tokens;
 
 /// Say who may read, write or call what this peer owns, or list the rules
 ///
-/// For example: axml allow read 'payroll/*' p2 @finance. With nobody named, only this peer may.
+/// With nobody named, only this peer may.
 #[derive(clap::Args)]
 pub struct Allow {
     #[arg(value_parser = ["read", "write", "call"], requires = "glob")]
@@ -22,6 +22,8 @@ pub struct Allow {
     /// Drop the rule. By default every member reads and calls, and only the owner writes
     #[arg(long, requires = "glob", conflicts_with = "who")]
     reset: bool,
+    #[command(flatten)]
+    json: table::Json,
 }
 
 impl Allow {
@@ -30,11 +32,10 @@ impl Allow {
         match self.right.zip(self.glob).map(|(right, glob)| format!("/rights/{right}/{glob}")) {
             Some(path) if self.reset => client.send(Call::delete(&path))?,
             Some(path) => client.send(Call::put(&path).json(&self.who))?,
-            None => {
-                let rules: Vec<Rule> = client.fetch(Call::get("/rights"))?;
+            None => self.json.or_else(&mut client, Call::get("/rights"), |rules: Vec<Rule>| {
                 let cells = |rule: Rule| [rule.right, rule.names, rule.who.join(" ")];
-                table::print(["RIGHT", "NAMES", "WHO"], rules.into_iter().map(cells))?;
-            }
+                table::print(["RIGHT", "NAMES", "WHO"], rules.into_iter().map(cells))
+            })?,
         }
         Ok(ExitCode::SUCCESS)
     }
@@ -66,6 +67,8 @@ pub struct Token {
     /// End it
     #[arg(long, requires = "name", conflicts_with = "read_only")]
     revoke: bool,
+    #[command(flatten)]
+    json: table::Json,
 }
 
 impl Token {
@@ -78,13 +81,12 @@ impl Token {
                     client.fetch(Call::post(&path).flag("read-only", self.read_only))?;
                 made.values().for_each(|secret| println!("{secret}"));
             }
-            None => {
-                let tokens: Vec<tokens::Token> = client.fetch(Call::get("/tokens"))?;
+            None => self.json.or_else(&mut client, Call::get("/tokens"), |tokens: Vec<tokens::Token>| {
                 let cells = |token: tokens::Token| {
                     [token.name, if token.read_only { "read" } else { "write" }.into()]
                 };
-                table::print(["NAME", "MAY"], tokens.into_iter().map(cells))?;
-            }
+                table::print(["NAME", "MAY"], tokens.into_iter().map(cells))
+            })?,
         }
         Ok(ExitCode::SUCCESS)
     }

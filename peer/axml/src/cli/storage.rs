@@ -8,7 +8,7 @@ use anyhow::{Context, bail};
 use axml_documents::{Checked, Settings};
 use hyper::Method;
 
-use super::table::{count, setting, size};
+use super::table::{Json, count, setting, size};
 use super::{Outcome, Target, Usage};
 use crate::http::client::Call;
 use crate::http::routes::storage::{Patch, Reclaimed};
@@ -120,21 +120,24 @@ pub struct Config {
     /// How much other peers may place here, such as 500MB
     #[arg(long, value_name = "SIZE", value_parser = |text: &str| parse_size::parse_size(text))]
     quota: Option<u64>,
+    #[command(flatten)]
+    json: Json,
 }
 
 impl Config {
     pub fn run(self, target: &Target) -> Outcome {
-        let Self { keep_days, keep_versions, quota } = self;
+        let Self { keep_days, keep_versions, quota, json } = self;
         let call = match keep_days.or(keep_versions).or(quota) {
             Some(_) => Call::new(Method::PATCH, "/settings").json(&Patch { keep_days, keep_versions, quota }),
             None => Call::get("/settings"),
         };
-        let Settings { keep_days, keep_versions, quota } = target.client()?.fetch(call)?;
-        writeln!(
-            io::stdout(),
-            "keep-days      {keep_days}\nkeep-versions  {keep_versions}\nquota          {}",
-            setting(quota)
-        )?;
+        json.or_else(&mut target.client()?, call, |Settings { keep_days, keep_versions, quota }| {
+            writeln!(
+                io::stdout(),
+                "keep-days      {keep_days}\nkeep-versions  {keep_versions}\nquota          {}",
+                setting(quota)
+            )
+        })?;
         Ok(ExitCode::SUCCESS)
     }
 }

@@ -1,6 +1,30 @@
-//! Columns of text for people to read.
+//! Columns of text for people to read, or JSON for programs.
 
 use std::io::{self, Write};
+
+use serde::de::DeserializeOwned;
+
+use crate::http::client::{Call, Client};
+
+/// The option that every listing has.
+#[derive(clap::Args)]
+pub struct Json {
+    /// Print the list as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Json {
+    /// Prints the peer's answer as it is, or has `show` lay it out.
+    pub fn or_else<T: DeserializeOwned>(
+        &self,
+        client: &mut Client,
+        call: Call,
+        show: impl FnOnce(T) -> io::Result<()>,
+    ) -> anyhow::Result<()> {
+        if self.json { client.print(call) } else { Ok(show(client.fetch(call)?)?) }
+    }
+}
 
 /// Prints rows under their headings, each column as wide as its widest cell.
 pub fn print<const N: usize>(

@@ -1,10 +1,10 @@
-//! `/docs` and `/services`: listing, reading, storing and deleting.
+//! `/docs` and `/services`: reading, storing and deleting one by its name.
 
-use std::io::Write;
+use std::io::{Read, Write};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use axml_documents::{Entry, Expect, Fetched, FullName, Listed, Pattern, Space};
+use axml_documents::{Entry, Expect, Fetched, FullName, Listed, Space};
 use axml_engine::Stats;
 use axml_formats::{Encoding, Format, Options};
 use axml_tree::{Document, XmlWriter};
@@ -61,25 +61,6 @@ const LAST_PRINTABLE_TIME: u64 = 253_402_300_799_000;
 pub fn timestamp(entry: &Entry) -> String {
     let time = SystemTime::UNIX_EPOCH + Duration::from_millis(entry.time.min(LAST_PRINTABLE_TIME));
     humantime::format_rfc3339_seconds(time).to_string()
-}
-
-pub fn list_documents(peer: &Peer, exchange: &mut Exchange) -> Result<(), Failure> {
-    list(Space::Document, peer, exchange)
-}
-
-pub fn list_services(peer: &Peer, exchange: &mut Exchange) -> Result<(), Failure> {
-    list(Space::Service, peer, exchange)
-}
-
-fn list(space: Space, peer: &Peer, exchange: &mut Exchange) -> Result<(), Failure> {
-    let pattern = Pattern::parse(&exchange.parameter("match")?.unwrap_or_else(|| "*".to_owned()), "*");
-    let away = peer.block_on(peer.documents.confirm_all(&pattern));
-    let stale = away.iter().map(|(owner, _)| format!("*@{owner}")).collect();
-    report_doubts(exchange, &Stats { stale, ..Stats::default() });
-    let snapshot = peer.documents.snapshot();
-    let rows: Vec<Row> =
-        snapshot.list(space, &pattern).into_iter().map(|listed| Row::of(peer, listed)).collect();
-    exchange.reply(&rows)
 }
 
 pub fn get_document(peer: &Peer, exchange: &mut Exchange) -> Result<(), Failure> {
@@ -163,22 +144,41 @@ pub fn put_document(peer: &Peer, exchange: &mut Exchange) -> Result<(), Failure>
     let name = target.name.to_string();
     let (options, wait) = (read_options(exchange)?, Wait::of(exchange)?);
     let declared = exchange.header("content-type").and_then(Format::of_media_type);
-    let by_extension =
-        || options.name.as_deref().and_then(Format::of_name).or_else(|| Format::of_name(&name));
-    let format = exchange.parameter("format")?.or(declared).or_else(by_extension).unwrap_or_default();
-    if target.owner != *peer.documents.name() {
+    let format = format_of(&name, &options, exchange.parameter("format")?.or(declared));
+    let entry = if target.owner == *peer.documents.name() {
+        peer.documents.put(&name, read_own(peer, exchange.body(), format, options)?, expect)?
+    } else {
         let document = axml_formats::read(exchange.body(), format, &options)?;
-        let entry = peer.engine.write_through(&target, Some(&document), expect)?;
-        wait.until_copied(peer, &[Arc::clone(&entry)])?;
-        return stored(exchange, &entry);
-    }
-    let staging = peer.documents.stage();
-    let options = Options { on_page: Some(staging.observer()), ..options };
-    let document = axml_formats::read(staging.gate(exchange.body()), format, &options);
-    staging.finish()?;
-    let entry = peer.documents.put(&name, document?, expect)?;
+        peer.engine.check_document(&document)?;
+        peer.engine.write_through(&target, Some(&document), expect)?
+    };
     wait.until_copied(peer, &[Arc::clone(&entry)])?;
     stored(exchange, &entry)
+}
+
+/// The format that was asked for, or else that of the file's extension or the name's.
+pub fn format_of(name: &str, options: &Options, asked: Option<Format>) -> Format {
+    asked
+        .or_else(|| options.name.as_deref().and_then(Format::of_name))
+        .or_else(|| Format::of_name(name))
+        .unwrap_or_default()
+}
+
+/// Reads a document that this peer is about to store.
+pub fn read_own(
+    peer: &Peer,
+    input: impl Read,
+    format: Format,
+    options: Options,
+) -> Result<Document, Failure> {
+    let name = options.name.clone().unwrap_or_default();
+    let staging = peer.documents.stage();
+    let options = Options { on_page: Some(staging.observer()), ..options };
+    let document = axml_formats::read(staging.gate(input), format, &options);
+    staging.finish()?;
+    let document = document?;
+    peer.engine.check_document(&document).map_err(|error| error.within(name))?;
+    Ok(document)
 }
 
 pub fn put_service(peer: &Peer, exchange: &mut Exchange) -> Result<(), Failure> {
@@ -234,7 +234,7 @@ fn unquote(tag: &str) -> &str {
 }
 
 /// A condition that cannot be read fails the write: ignoring it could overwrite someone's work.
-fn expectation(exchange: &Exchange) -> Result<Expect, Failure> {
+pub fn expectation(exchange: &Exchange) -> Result<Expect, Failure> {
     let unmet = |tag: &str| {
         Failure::new(412, "axml:precondition", format!("{tag:?} is not a version; send one ETag, or *"))
     };

@@ -1,10 +1,12 @@
 //! The table of routes.
 
+pub mod archive;
 pub mod artifacts;
 pub mod casting;
 pub mod console;
 pub mod documents;
 pub mod history;
+pub mod listing;
 pub mod live;
 pub mod members;
 pub mod metrics;
@@ -16,6 +18,7 @@ pub mod queries;
 pub mod query;
 pub mod replicas;
 pub mod rights;
+mod shapes;
 pub mod status;
 pub mod storage;
 pub mod update;
@@ -37,11 +40,14 @@ const ROUTES: &[(&str, &str, Handler)] = &[
     ("POST", "/explain", plans::explain),
     ("POST", "/same", plans::same),
     ("POST", "/run", plans::run),
-    ("GET", "/docs", documents::list_documents),
+    ("GET", "/docs", listing::list_documents),
+    ("DELETE", "/docs", listing::delete_documents),
+    ("POST", "/docs", archive::post),
     ("GET", "/docs/", documents::get_document),
     ("PUT", "/docs/", documents::put_document),
     ("DELETE", "/docs/", documents::delete_document),
-    ("GET", "/services", documents::list_services),
+    ("GET", "/services", listing::list_services),
+    ("DELETE", "/services", listing::delete_services),
     ("GET", "/services/", documents::get_service),
     ("PUT", "/services/", documents::put_service),
     ("DELETE", "/services/", documents::delete_service),
@@ -50,6 +56,8 @@ const ROUTES: &[(&str, &str, Handler)] = &[
     ("GET", "/history/", history::list),
     ("GET", "/diff/", history::diff),
     ("POST", "/restore/", history::restore),
+    ("POST", "/move", ownership::move_all),
+    ("POST", "/promote", ownership::promote_all),
     ("POST", "/move/", ownership::move_to),
     ("POST", "/promote/", ownership::promote),
     ("GET", "/conflicts", ownership::conflicts),
@@ -82,6 +90,7 @@ const ROUTES: &[(&str, &str, Handler)] = &[
     ("PATCH", "/settings", storage::change_settings),
     ("POST", "/activate/", live::activate),
     ("POST", "/events/", live::events),
+    ("POST", "/channels/", live::channel),
     ("GET", "/subscriptions", live::subscriptions),
     ("PUT", "/subscriptions/", live::subscribe),
     ("DELETE", "/subscriptions/", live::unsubscribe),
