@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times axml beside BaseX and Saxon-HE on one generated document, and checks that they agree."""
+"""Times axml beside BaseX and Saxon-HE on generated documents, and checks that they agree."""
 
 import argparse
 import os
@@ -13,12 +13,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from xml.etree import ElementTree
 
-import generate
+import shapes
 from engines import Axml, BaseX, Engine, EngineError, Saxon
 
 HERE = Path(__file__).resolve().parent
 PROLOG = 'declare namespace m = "urn:example:metadata"; '
-FIRST_LOOK_UP = 'string(/library/books/book[@id = "b1"]/title)'
+FIRST_LOOK_UPS = {
+    "library": 'string(/library/books/book[@id = "b1"]/title)',
+    "edition": 'string(/edition/work[@id = "w0"]/title)',
+    "survey": 'string(/survey/point[@id = "1"]/@user)',
+}
 
 
 @dataclass
@@ -41,11 +45,11 @@ class Results:
     megabytes: float | None = None
 
 
-def read_queries(pattern: str) -> dict[str, str]:
-    """The queries whose name, `group.query`, matches."""
+def read_queries(shape: str, pattern: str) -> dict[str, str]:
+    """The queries on one document whose name, `group.query`, matches."""
     queries = {
         f"{group}.{name}": PROLOG + text
-        for path in sorted((HERE / "queries").glob("*.toml"))
+        for path in sorted((HERE / "queries" / shape).glob("*.toml"))
         for group, members in tomllib.loads(path.read_text(encoding="utf-8")).items()
         for name, text in members.items()
     }
@@ -74,7 +78,7 @@ def measure(engine: Engine, document: Path, queries: dict[str, str], seconds: fl
         engine.start()
         start = time.perf_counter()
         engine.load(document)
-        answer = engine.query(FIRST_LOOK_UP)
+        answer = engine.query(FIRST_LOOK_UPS[document.stem])
         results.outcomes["load"] = Outcome(time.perf_counter() - start, canonical(answer))
         results.megabytes = engine.peak_megabytes()
         for name, text in queries.items():
@@ -132,10 +136,27 @@ def report(results: dict[str, Results]) -> list[str]:
     return faults
 
 
+def compare(shape: str, queries: dict[str, str], options: argparse.Namespace) -> list[str]:
+    """Prints the table of one document, and gives the faults found."""
+    with tempfile.TemporaryDirectory(prefix="axml-bench-") as folder:
+        home = Path(folder)
+        document = home / f"{shape}.xml"
+        shapes.write(document, shape, options.size, options.seed)
+        engines: list[Engine] = [Axml(home, options.timeout, options.axml)]
+        engines += [rival(home, options.timeout) for rival in (BaseX, Saxon) if rival.name.lower() in options.rivals]
+        try:
+            results = {engine.name: measure(engine, document, queries, options.seconds) for engine in engines}
+        except (EngineError, TimeoutError) as error:
+            return [f"error: {str(error) or 'an engine timed out while loading'}"]
+        print(f"\nThe {shape}: {document.stat().st_size / 1e6:.1f} MB, seed {options.seed}\n")
+    return report(results)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--size", type=float, default=20, help="megabytes of XML, roughly (default: 20)")
     parser.add_argument("--seed", type=int, default=1, help="of the document (default: 1)")
+    parser.add_argument("--shapes", nargs="+", choices=shapes.SHAPES, default=[*shapes.SHAPES], help="the documents")
     parser.add_argument("--only", default="", metavar="REGEX", help="the queries to run, by name")
     parser.add_argument("--rivals", nargs="*", choices=["basex", "saxon"], default=["basex", "saxon"])
     parser.add_argument("--seconds", type=float, default=1, help="spent on each query and engine (default: 1)")
@@ -145,23 +166,11 @@ def main() -> int:
     if min(options.size, options.seconds, options.timeout) <= 0:
         parser.error("--size, --seconds and --timeout must be positive")
     try:
-        queries = read_queries(options.only)
+        queries = {shape: read_queries(shape, options.only) for shape in options.shapes}
     except re.error as error:
         parser.error(f"--only: {error}")
 
-    with tempfile.TemporaryDirectory(prefix="axml-bench-") as folder:
-        home = Path(folder)
-        document = home / "library.xml"
-        generate.write(document, options.size, options.seed)
-        engines: list[Engine] = [Axml(home, options.timeout, options.axml)]
-        engines += [rival(home, options.timeout) for rival in (BaseX, Saxon) if rival.name.lower() in options.rivals]
-        try:
-            results = {engine.name: measure(engine, document, queries, options.seconds) for engine in engines}
-        except (EngineError, TimeoutError) as error:
-            print(f"error: {str(error) or 'an engine timed out while loading'}", file=sys.stderr)
-            return 1
-        print(f"{document.stat().st_size / 1e6:.1f} MB, seed {options.seed}\n")
-    faults = report(results)
+    faults = [fault for shape, chosen in queries.items() if chosen for fault in compare(shape, chosen, options)]
     for fault in faults:
         print(fault, file=sys.stderr)
     return 1 if faults else 0

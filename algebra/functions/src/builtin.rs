@@ -2,14 +2,39 @@
 
 use std::sync::OnceLock;
 
-use axml_tree::Name;
-use axml_xdm::{ItemType, Result, Sequence, SequenceType, Signature};
+use axml_tree::{Document, Name, NodeId};
+use axml_xdm::{Error, ItemType, Result, Sequence, SequenceType, Signature};
 
 use crate::Context;
+use crate::args::Args;
 use crate::signature::{self, Implicit, Outline};
 
 /// A function's implementation. Its arguments have been coerced to the declared types.
-pub type Body = fn(&mut dyn Context, &[Sequence]) -> Result<Sequence>;
+#[derive(Clone, Copy, Debug)]
+pub enum Body {
+    /// Reads every argument from the list.
+    OfValues(OfValues),
+    /// Borrows the text of its first argument, so a caller may leave a node, a string or an untyped
+    /// value out of the list, and put the empty sequence in its place.
+    OfText(OfText),
+    /// Borrows its only argument, an optional node.
+    OfNode(OfNode),
+}
+
+type OfValues = fn(&mut dyn Context, &[Sequence]) -> Result<Sequence>;
+type OfText = fn(&mut dyn Context, &str, &[Sequence]) -> Result<Sequence>;
+type OfNode = fn(Option<(&Document, NodeId)>) -> Result<Sequence>;
+
+impl Body {
+    #[inline]
+    fn call(self, context: &mut dyn Context, args: &[Sequence]) -> Result<Sequence> {
+        match self {
+            Self::OfValues(body) => body(context, args),
+            Self::OfText(body) => body(context, args.str(0), args),
+            Self::OfNode(body) => body(args.optional_node(0).map(|node| (&node.doc, node.id))),
+        }
+    }
+}
 
 /// What a function depends on besides its arguments and the static context.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -50,7 +75,21 @@ pub struct Declaration {
 /// - `f([$a as T := .])` is handed the context item when its last argument is left out, or
 ///   with `:= string(.)` its string value;
 /// - `f($a as T, ...)` takes any number of further arguments like the last.
-pub const fn declare(text: &'static str, body: Body) -> Declaration {
+pub const fn declare(text: &'static str, body: OfValues) -> Declaration {
+    with_body(text, Body::OfValues(body))
+}
+
+/// As [`declare`], for a [`Body::OfText`].
+pub(crate) const fn on_text(text: &'static str, body: OfText) -> Declaration {
+    with_body(text, Body::OfText(body))
+}
+
+/// As [`declare`], for a [`Body::OfNode`].
+pub(crate) const fn on_node(text: &'static str, body: OfNode) -> Declaration {
+    with_body(text, Body::OfNode(body))
+}
+
+const fn with_body(text: &'static str, body: Body) -> Declaration {
     let flags =
         Flags { item: false, position: false, size: false, host: false, clock: false, makes_nodes: false };
     Declaration { text, body, flags }
@@ -126,6 +165,12 @@ impl Builtin {
         &params[index.min(params.len() - 1)]
     }
 
+    /// The implementation, for a caller that can lend it a text or a node.
+    #[inline]
+    pub fn body(&self) -> Body {
+        self.declaration.body
+    }
+
     /// The result's type.
     pub fn result(&self) -> &SequenceType {
         &self.declared().result
@@ -141,37 +186,38 @@ impl Builtin {
 
     /// Coerces the argument at an index, naming it in the error.
     #[inline(always)]
-    pub fn coerce(&self, index: usize, value: Sequence) -> Result<Sequence> {
+    pub fn coerce(&self, index: usize, value: &mut Sequence) -> Result<()> {
         let param = self.param(index);
-        if param.takes_as_is(&value) { Ok(value) } else { self.convert(index, param, value) }
+        if param.takes_as_is(value) { Ok(()) } else { self.convert(index, param, value) }
     }
 
-    fn convert(&self, index: usize, param: &SequenceType, value: Sequence) -> Result<Sequence> {
+    fn convert(&self, index: usize, param: &SequenceType, value: &mut Sequence) -> Result<()> {
         // Bodies pass a callback only what its type allows, so one that may return anything needs no wrapper.
         if let ItemType::Function(wanted) = &param.item
             && wanted.result.is_any()
             && value.single().is_some_and(|callback| callback.arity() == Some(wanted.params.len()))
         {
-            return Ok(value);
+            return Ok(());
         }
-        param
-            .convert(&value)
-            .map_err(|error| error.within(format_args!("argument {} of {}", index + 1, self.name)))
+        let within = |error: Error| error.within(format_args!("argument {} of {}", index + 1, self.name));
+        *value = param.convert(value).map_err(within)?;
+        Ok(())
     }
 
     /// Calls the function with arguments that are already coerced.
     #[inline]
     pub fn call(&self, context: &mut dyn Context, args: &[Sequence]) -> Result<Sequence> {
         let body = self.declaration.body;
-        let item = match self.implicit {
-            None => return body(context, args),
-            Some(Implicit::Item) => self.coerce(args.len(), context.item()?.into())?,
+        let mut item = match self.implicit {
+            None => return body.call(context, args),
+            Some(Implicit::Item) => context.item()?.into(),
             Some(Implicit::String) => context.item()?.to_str()?.into(),
         };
+        self.coerce(args.len(), &mut item)?;
         match args {
-            [] => body(context, &[item]),
-            [first] => body(context, &[first.clone(), item]),
-            _ => body(context, &[args, &[item]].concat()),
+            [] => body.call(context, &[item]),
+            [first] => body.call(context, &[first.clone(), item]),
+            _ => body.call(context, &[args, &[item]].concat()),
         }
     }
 }

@@ -42,19 +42,24 @@ fn offset(text: &str, characters: usize) -> usize {
     }
 }
 
-pub(crate) fn length(context: &dyn Context, text: &Str) -> usize {
+/// `shared` is the same text, if it can be indexed.
+pub(crate) fn length(context: &dyn Context, text: &str, shared: Option<&Str>) -> usize {
     let count = || if text.is_ascii() { text.len() } else { text.chars().count() };
-    if text.len() <= NEAR {
-        count()
-    } else {
-        with_index(context, text, |index| *index.length.get_or_insert_with(count))
+    match shared.filter(|_| text.len() > NEAR) {
+        Some(shared) => with_index(context, shared, |index| *index.length.get_or_insert_with(count)),
+        None => count(),
     }
 }
 
-pub(crate) fn substring<'a>(context: &dyn Context, text: &'a Str, characters: Range<usize>) -> &'a str {
-    let (mut rest, mut skip) = (text.as_str(), characters.start);
-    if (NEAR..text.len()).contains(&skip) {
-        let mark = with_index(context, text, |Indexed { marks, .. }| {
+pub(crate) fn substring<'a>(
+    context: &dyn Context,
+    text: &'a str,
+    shared: Option<&Str>,
+    characters: Range<usize>,
+) -> &'a str {
+    let (mut rest, mut skip) = (text, characters.start);
+    if let Some(shared) = shared.filter(|_| (NEAR..text.len()).contains(&skip)) {
+        let mark = with_index(context, shared, |Indexed { marks, .. }| {
             while marks.len() <= skip / STRIDE {
                 let last = marks[marks.len() - 1];
                 marks.push(last + offset(&text[last..], STRIDE));

@@ -91,7 +91,10 @@ pub(crate) fn fold(
 ) -> Result<Sequence> {
     values.try_fold(args[1].clone(), |total, value| {
         context.tick(1)?;
-        args.item(2).call(&arrange(total, value))
+        match args.item(2) {
+            Item::Function(step) => step.call_taking(&mut arrange(total, value)),
+            other => other.call(&arrange(total, value)),
+        }
     })
 }
 

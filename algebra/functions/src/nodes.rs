@@ -7,21 +7,21 @@ use axml_xdm::{Atomic, Item, Result, Sequence, Str, ns, uri};
 use foldhash::HashMap;
 
 use crate::args::Args;
+use crate::builtin::on_node;
 use crate::{Context, Declaration, declare};
 
 pub(crate) const FUNCTIONS: &[Declaration] = &[
-    declare("fn:name([$arg as node()? := .]) as xs:string", |_, args| {
-        Ok(args.optional_node(0).map_or("", |node| node.doc.name_ref(node.id).lexical()).into())
+    on_node("fn:name([$arg as node()? := .]) as xs:string", |node| {
+        Ok(node.map_or("", |(doc, id)| doc.name_ref(id).lexical()).into())
     }),
-    declare("fn:local-name([$arg as node()? := .]) as xs:string", |_, args| {
-        Ok(args.optional_node(0).map_or("", |node| node.doc.local_name(node.id)).into())
+    on_node("fn:local-name([$arg as node()? := .]) as xs:string", |node| {
+        Ok(node.map_or("", |(doc, id)| doc.local_name(id)).into())
     }),
-    declare("fn:namespace-uri([$arg as node()? := .]) as xs:anyURI", |_, args| {
-        Ok(Atomic::AnyUri(args.optional_node(0).map_or("", |node| node.doc.name_ref(node.id).uri()).into())
-            .into())
+    on_node("fn:namespace-uri([$arg as node()? := .]) as xs:anyURI", |node| {
+        Ok(Atomic::AnyUri(node.map_or("", |(doc, id)| doc.name_ref(id).uri()).into()).into())
     }),
-    declare("fn:node-name([$arg as node()? := .]) as xs:QName?", |_, args| {
-        Ok(args.optional_node(0).and_then(Node::name).filter(|name| !name.local().is_empty()).into())
+    on_node("fn:node-name([$arg as node()? := .]) as xs:QName?", |node| {
+        Ok(node.and_then(|(doc, id)| doc.name(id)).filter(|name| !name.local().is_empty()).into())
     }),
     declare("fn:nilled([$arg as node()? := .]) as xs:boolean?", |_, args| {
         Ok(args.optional_node(0).filter(|node| node.kind() == Kind::Element).map(|_| false).into())
@@ -40,8 +40,8 @@ pub(crate) const FUNCTIONS: &[Declaration] = &[
     declare("fn:path([$arg as node()? := .]) as xs:string?", |context, args| {
         Ok(args.optional_node(0).map(|node| path(node, &mut context.memo().notes().positions)).into())
     }),
-    declare("fn:has-children([$node as node()? := .]) as xs:boolean", |_, args| {
-        Ok(args.optional_node(0).is_some_and(|node| node.doc.children(node.id, &ANY).next().is_some()).into())
+    on_node("fn:has-children([$node as node()? := .]) as xs:boolean", |node| {
+        Ok(node.is_some_and(|(doc, id)| doc.children(id, &ANY).next().is_some()).into())
     }),
     declare("fn:generate-id([$arg as node()? := .]) as xs:string", |_, args| {
         Ok(args

@@ -1,13 +1,17 @@
 //! Functions on numbers.
 
-use axml_xdm::{Atomic, Decimal, Result, Rounding, Sequence};
+use axml_xdm::{Atomic, Decimal, Result, Rounding, Sequence, parse_double};
 
 use crate::args::Args;
+use crate::builtin::on_text;
 use crate::{Declaration, declare};
 
 pub(crate) const FUNCTIONS: &[Declaration] = &[
-    declare("fn:number([$arg as xs:anyAtomicType? := .]) as xs:double", |_, args| {
-        Ok(args.optional_atomic(0).map_or(f64::NAN, Atomic::number).into())
+    on_text("fn:number([$arg as xs:anyAtomicType? := .]) as xs:double", |_, text, args| {
+        Ok(args
+            .optional_atomic(0)
+            .map_or_else(|| parse_double(text).unwrap_or(f64::NAN), Atomic::number)
+            .into())
     }),
     declare("fn:abs($arg as xs:numeric?) as xs:numeric?", |_, args| {
         Ok(args.optional_atomic(0).map(|number| apply(number, Decimal::abs, f64::abs)).into())

@@ -8,42 +8,40 @@ use foldhash::HashMap;
 use icu_normalizer::{ComposingNormalizerBorrowed, DecomposingNormalizerBorrowed};
 
 use crate::args::Args;
+use crate::builtin::on_text;
 use crate::sequences::window;
 use crate::{Context, Declaration, characters, declare, work};
 
 pub(crate) const FUNCTIONS: &[Declaration] = &[
-    declare("fn:string([$arg as item()? := .]) as xs:string", |_, args| {
-        Ok(args.optional_item(0).map_or_else(|| Ok(Str::new()), |item| item.to_str())?.into())
+    on_text("fn:string([$arg as item()? := .]) as xs:string", |_, text, args| match args.optional_item(0) {
+        Some(item) => Ok(item.to_str()?.into()),
+        None => Ok(text.into()),
     }),
     declare("fn:concat($arg1 as xs:anyAtomicType?, $arg2 as xs:anyAtomicType?, ...) as xs:string", concat),
     declare("fn:string-join($arg as xs:anyAtomicType*[, $separator as xs:string]) as xs:string", string_join),
-    declare(
+    on_text(
         "fn:substring($arg as xs:string?, $start as xs:double[, $length as xs:double]) as xs:string",
-        |context, args| {
+        |context, text, args| {
             let wanted = window(args.double(1), args.optional_double(2));
-            Ok(text(args).map_or("", |text| characters::substring(context, text, wanted)).into())
+            Ok(characters::substring(context, text, shared(args), wanted).into())
         },
     ),
-    declare("fn:string-length([$arg as xs:string? := string(.)]) as xs:integer", |context, args| {
-        Ok(text(args).map_or(0, |text| characters::length(context, text)).into())
+    on_text("fn:string-length([$arg as xs:string? := string(.)]) as xs:integer", |context, text, args| {
+        Ok(characters::length(context, text, shared(args)).into())
     }),
-    declare("fn:normalize-space([$arg as xs:string? := string(.)]) as xs:string", |_, args| {
-        Ok(changed(args, lexical::collapse(args.str(0))))
+    on_text("fn:normalize-space([$arg as xs:string? := string(.)]) as xs:string", |_, text, args| {
+        Ok(changed(args, lexical::collapse(text)))
     }),
-    declare("fn:normalize-unicode($arg as xs:string?[, $form as xs:string]) as xs:string", normalize_unicode),
-    declare("fn:upper-case($arg as xs:string?) as xs:string", |_, args| {
-        Ok(args.str(0).to_uppercase().into())
-    }),
-    declare("fn:lower-case($arg as xs:string?) as xs:string", |_, args| {
-        Ok(args.str(0).to_lowercase().into())
-    }),
-    declare(
+    on_text("fn:normalize-unicode($arg as xs:string?[, $form as xs:string]) as xs:string", normalize_unicode),
+    on_text("fn:upper-case($arg as xs:string?) as xs:string", |_, text, _| Ok(text.to_uppercase().into())),
+    on_text("fn:lower-case($arg as xs:string?) as xs:string", |_, text, _| Ok(text.to_lowercase().into())),
+    on_text(
         "fn:translate($arg as xs:string?, $from as xs:string, $to as xs:string) as xs:string",
-        |_, args| Ok(translate(args.str(0), args.str(1), args.str(2)).into()),
+        |_, text, args| Ok(translate(text, args.str(1), args.str(2)).into()),
     ),
     declare("fn:codepoints-to-string($arg as xs:integer*) as xs:string", codepoints_to_string),
-    declare("fn:string-to-codepoints($arg as xs:string?) as xs:integer*", |context, args| {
-        work::collect(context, args.str(0).chars().map(|c| i64::from(u32::from(c))))
+    on_text("fn:string-to-codepoints($arg as xs:string?) as xs:integer*", |context, text, _| {
+        work::collect(context, text.chars().map(|c| i64::from(u32::from(c))))
     }),
     declare("fn:codepoint-equal($a as xs:string?, $b as xs:string?) as xs:boolean?", |_, args| {
         Ok(args.optional_str(0).zip(args.optional_str(1)).map(|(a, b)| a == b).into())
@@ -66,25 +64,25 @@ pub(crate) const FUNCTIONS: &[Declaration] = &[
                 .into())
         },
     ),
-    declare(
+    on_text(
         "fn:contains($arg as xs:string?, $part as xs:string?[, $collation as xs:string]) as xs:boolean",
-        |context, args| Ok(find(context, args)?.is_some().into()),
+        |context, text, args| Ok(args.collation(2, context)?.contains(text, args.str(1))?.into()),
     ),
-    declare(
+    on_text(
         "fn:starts-with($arg as xs:string?, $part as xs:string?[, $collation as xs:string]) as xs:boolean",
-        |context, args| Ok(args.collation(2, context)?.starts_with(args.str(0), args.str(1))?.into()),
+        |context, text, args| Ok(args.collation(2, context)?.starts_with(text, args.str(1))?.into()),
     ),
-    declare(
+    on_text(
         "fn:ends-with($arg as xs:string?, $part as xs:string?[, $collation as xs:string]) as xs:boolean",
-        |context, args| Ok(args.collation(2, context)?.ends_with(args.str(0), args.str(1))?.into()),
+        |context, text, args| Ok(args.collation(2, context)?.ends_with(text, args.str(1))?.into()),
     ),
-    declare(
+    on_text(
         "fn:substring-before($arg as xs:string?, $part as xs:string?[, $collation as xs:string]) as xs:string",
-        |context, args| Ok(find(context, args)?.map_or("", |found| &args.str(0)[..found.start]).into()),
+        |context, text, args| Ok(find(context, text, args)?.map_or("", |found| &text[..found.start]).into()),
     ),
-    declare(
+    on_text(
         "fn:substring-after($arg as xs:string?, $part as xs:string?[, $collation as xs:string]) as xs:string",
-        |context, args| Ok(find(context, args)?.map_or("", |found| &args.str(0)[found.end..]).into()),
+        |context, text, args| Ok(find(context, text, args)?.map_or("", |found| &text[found.end..]).into()),
     ),
     declare(
         "fn:contains-token($input as xs:string*, $token as xs:string[, $collation as xs:string]) as xs:boolean",
@@ -100,32 +98,34 @@ pub(crate) const FUNCTIONS: &[Declaration] = &[
 ];
 
 /// The longest string that joining gives.
-const MAX_BYTES: usize = 1 << 31;
+pub const MAX_STRING_BYTES: usize = 1 << 31;
 
-fn too_long() -> Error {
-    Error::new("XPDY0130", format!("the string would be longer than {MAX_BYTES} bytes"))
+/// The error for a string past [`MAX_STRING_BYTES`].
+pub fn string_too_long() -> Error {
+    Error::new("XPDY0130", format!("the string would be longer than {MAX_STRING_BYTES} bytes"))
 }
 
-fn text(args: &[Sequence]) -> Option<&Str> {
+/// The first argument, unless it was only lent.
+fn shared(args: &[Sequence]) -> Option<&Str> {
     args.optional_atomic(0)?.as_text()
 }
 
 /// A string made from the first argument, which is shared if it is the same.
 fn changed(args: &[Sequence], text: Cow<str>) -> Sequence {
-    match (&text, self::text(args)) {
+    match (&text, shared(args)) {
         (Cow::Borrowed(text), Some(original)) if text.len() == original.len() => original.clone().into(),
         _ => text.into(),
     }
 }
 
-fn find(context: &dyn Context, args: &[Sequence]) -> Result<Option<Range<usize>>> {
-    args.collation(2, context)?.find(args.str(0), args.str(1))
+fn find(context: &dyn Context, text: &str, args: &[Sequence]) -> Result<Option<Range<usize>>> {
+    args.collation(2, context)?.find(text, args.str(1))
 }
 
 fn concat(context: &mut dyn Context, args: &[Sequence]) -> Result<Sequence> {
     let len: usize = (0..args.len()).map(|index| args.str(index).len()).sum();
-    if len > MAX_BYTES {
-        return Err(too_long());
+    if len > MAX_STRING_BYTES {
+        return Err(string_too_long());
     }
     context.tick(len / 64)?;
     let mut text = Str::with_capacity(len);
@@ -147,13 +147,12 @@ fn string_join(context: &mut dyn Context, args: &[Sequence]) -> Result<Sequence>
         text.push_str(separator);
         separator = args.str(1);
         value.push_to(&mut text);
-        if text.len() > MAX_BYTES { Err(too_long()) } else { Ok(()) }
+        if text.len() > MAX_STRING_BYTES { Err(string_too_long()) } else { Ok(()) }
     })?;
     Ok(text.into())
 }
 
-fn normalize_unicode(_: &mut dyn Context, args: &[Sequence]) -> Result<Sequence> {
-    let text = args.str(0);
+fn normalize_unicode(_: &mut dyn Context, text: &str, args: &[Sequence]) -> Result<Sequence> {
     let normal = match lexical::trim(args.optional_str(1).unwrap_or("NFC")).to_uppercase().as_str() {
         "" => text.into(),
         "NFC" => ComposingNormalizerBorrowed::new_nfc().normalize(text),

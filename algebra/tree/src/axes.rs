@@ -20,6 +20,15 @@ impl Document {
         Siblings { doc: self, test, page, number: id.page(), row: row + 1, depth: page.depth(row) + 1, only }
     }
 
+    /// The children of a node that pass a test, from the one that holds a position inside it.
+    pub fn children_from<'a>(&'a self, id: NodeId, position: NodeId, test: &'a Test) -> Siblings<'a> {
+        let depth = self.depth(id) + 1;
+        let first = self.last_at_most(self.next(position), depth).unwrap_or(position);
+        let page = self.page(first);
+        let only = test.candidate(Kind::CHILDREN, page);
+        Siblings { doc: self, test, page, number: first.page(), row: first.row(), depth, only }
+    }
+
     /// The later siblings of a node that pass a test.
     pub fn following_siblings<'a>(&'a self, id: NodeId, test: &'a Test) -> Siblings<'a> {
         if self.kind(id).is_in_tag() {
@@ -52,7 +61,13 @@ impl Document {
     /// The descendants of a node that pass a test. Attributes are not descendants.
     #[inline]
     pub fn descendants<'a>(&'a self, id: NodeId, test: &'a Test) -> Scan<'a> {
-        Scan::new(self, self.next(id)..self.end(id), test, Kind::CHILDREN)
+        self.content(self.next(id)..self.end(id), test)
+    }
+
+    /// The nodes in a range of positions that pass a test, and can be children.
+    #[inline]
+    pub fn content<'a>(&'a self, range: Range<NodeId>, test: &'a Test) -> Scan<'a> {
+        Scan::new(self, range, test, Kind::CHILDREN)
     }
 
     /// The ends of a chain of child steps, found from the bottom: by the last test and the depth, and
@@ -72,12 +87,18 @@ impl Document {
 
     /// The attributes of a node and of its descendants that pass a test: `.//@name`.
     pub fn descendant_attributes<'a>(&'a self, id: NodeId, test: &'a Test) -> Scan<'a> {
-        Scan::new(self, self.next(id)..self.end(id), test, Kind::Attribute.bit())
+        self.attributes_in(self.next(id)..self.end(id), test)
+    }
+
+    /// The attributes in a range of positions that pass a test.
+    #[inline]
+    pub fn attributes_in<'a>(&'a self, range: Range<NodeId>, test: &'a Test) -> Scan<'a> {
+        Scan::new(self, range, test, Kind::Attribute.bit())
     }
 
     /// The nodes after a node's subtree that pass a test.
     pub fn following<'a>(&'a self, id: NodeId, test: &'a Test) -> Scan<'a> {
-        Scan::new(self, self.end(id)..self.limit(), test, Kind::CHILDREN)
+        self.content(self.end(id)..self.limit(), test)
     }
 
     /// The nodes of every kind in a range of positions that pass a test.
@@ -198,7 +219,7 @@ impl<'a> Attributes<'a> {
 impl Iterator for Attributes<'_> {
     type Item = NodeId;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<NodeId> {
         loop {
             if self.row >= self.page.rows() {

@@ -112,9 +112,9 @@ impl<S: Sink> Fixup<S> {
         self.conflict.take()
     }
 
-    /// The prefixes declared here, outermost first. One that is declared again is repeated.
-    pub fn prefixes(&self) -> impl DoubleEndedIterator<Item = &str> {
-        self.scope.bindings.iter().map(|binding| binding.prefix.as_str())
+    /// The prefixes declared here and their namespaces, outermost first. One that is declared again is repeated.
+    pub fn bindings(&self) -> impl DoubleEndedIterator<Item = (&str, &str)> {
+        self.scope.bindings.iter().map(|binding| (binding.prefix.as_str(), binding.uri.as_str()))
     }
 
     /// The namespace that a prefix is bound to here, or the empty string.
@@ -161,7 +161,7 @@ impl<S: Sink> Fixup<S> {
             return "xml".into();
         }
         let usable = |prefix: &&str| !prefix.is_empty() && self.resolve(prefix) == name.uri();
-        if let Some(prefix) = self.prefixes().rev().find(usable) {
+        if let Some(prefix) = self.bindings().rev().map(|(prefix, _)| prefix).find(usable) {
             return prefix.into();
         }
         let stem = if name.prefix().is_empty() { "ns" } else { name.prefix() };
@@ -177,8 +177,10 @@ impl<S: Sink> Sink for Fixup<S> {
         self.depth += 1;
         self.tag += 1;
         self.used_unbound.clear();
-        self.default_used = false;
-        self.bind(name.prefix(), name.uri());
+        self.default_used = self.scope.bindings.is_empty() && name.borrowed().is_bare();
+        if !self.default_used {
+            self.bind(name.prefix(), name.uri());
+        }
     }
 
     fn namespace(&mut self, prefix: &str, uri: &str) {
@@ -192,6 +194,9 @@ impl<S: Sink> Sink for Fixup<S> {
 
     #[inline]
     fn attribute(&mut self, name: &Name, value: &str) {
+        if name.borrowed().is_bare() {
+            return self.inner.attribute(name, value);
+        }
         let (prefix, uri) = (name.prefix(), name.uri());
         if uri.is_empty() || self.depth == 0 || (!prefix.is_empty() && self.bind(prefix, uri)) {
             return self.inner.attribute(name, value);
@@ -219,6 +224,14 @@ impl<S: Sink> Sink for Fixup<S> {
         self.scope.leave(self.depth.max(1));
         self.depth = self.depth.saturating_sub(1);
         self.inner.end_element();
+    }
+
+    fn takes_xml(&self) -> bool {
+        self.inner.takes_xml()
+    }
+
+    fn xml(&mut self, elements: &[u8]) {
+        self.inner.xml(elements);
     }
 
     fn copy_element(&mut self, doc: &Document, id: NodeId, namespaces: &[(&str, &str)]) {

@@ -2,6 +2,7 @@
 
 use std::hash::BuildHasher;
 use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 
 use foldhash::HashMap;
@@ -16,6 +17,9 @@ const MAX_INDEXES: usize = 256;
 pub(crate) const FEW_PAGES: usize = 16;
 /// Only the start of a value is hashed, so that indexing nested elements stays linear.
 const HASHED_BYTES: usize = 256;
+const REQUESTS_FOR_UNNAMED: usize = 6;
+/// The most nodes in an index that is not of one name.
+const MAX_UNNAMED: usize = 4 << 20;
 /// In a map of old page numbers to new ones, a page whose entries no longer hold.
 pub(crate) const STALE: u32 = u32::MAX;
 
@@ -96,13 +100,13 @@ impl Table {
         self.hasher.hash_one(&value[..value.len().min(HASHED_BYTES)]) << 32
     }
 
-    fn candidates(&self, value: &str) -> impl Iterator<Item = NodeId> {
+    fn candidates(&self, value: &str) -> impl ExactSizeIterator<Item = NodeId> {
         let key = self.key(value.as_bytes());
         let from = self.entries.partition_point(|&entry| entry < key);
-        self.entries[from..]
-            .iter()
-            .take_while(move |&entry| entry >> 32 == key >> 32)
-            .map(|&entry| NodeId(entry as u32))
+        let (rest, is_alike) = (&self.entries[from..], |entry: &u64| entry >> 32 == key >> 32);
+        // Most values are rare, so the end is looked for nearby first.
+        let near = if rest.get(8).is_some_and(is_alike) { rest } else { &rest[..rest.len().min(8)] };
+        rest[..near.partition_point(is_alike)].iter().map(|&entry| NodeId(entry as u32))
     }
 }
 
@@ -117,6 +121,7 @@ struct ValueIndex {
     inherited: Option<Inherited>,
     /// Covers the pages that `inherited` does not.
     own: OnceLock<Arc<Table>>,
+    requests: AtomicUsize,
 }
 
 impl ValueIndex {
@@ -141,7 +146,7 @@ impl ValueIndex {
         };
         let kept = old.pages.iter().filter(|&&page| page != STALE).count();
         let worthwhile = kept > 0 && page_count - kept <= FEW_PAGES + page_count / 32;
-        worthwhile.then(|| Self { inherited: Some(old), own: OnceLock::new() })
+        worthwhile.then(|| Self { inherited: Some(old), ..Self::default() })
     }
 }
 
@@ -170,6 +175,25 @@ impl Document {
         }
         found.retain(|id| self.has_string_value(*id, value));
         found.into_iter()
+    }
+
+    /// Whether to look values up rather than scan for them. An index of every text or attribute is
+    /// large, so it waits until the document has been asked for it a few times.
+    pub fn is_worth_indexing(&self, test: &Test) -> bool {
+        if test.local().is_some() {
+            return true;
+        }
+        let index = self.indexes().values.get(test, ValueIndex::default);
+        index.inherited.is_some()
+            || index.requests.fetch_add(1, Relaxed) >= REQUESTS_FOR_UNNAMED
+                && self.scan(self.root()..self.limit(), test).count() <= MAX_UNNAMED
+    }
+
+    /// At least the number of nodes that [`Self::lookup`] finds, and seldom many more. It reads no node.
+    pub fn lookup_bound(&self, test: &Test, value: &str) -> usize {
+        let index = self.indexes().values.get(test, ValueIndex::default);
+        let inherited = index.inherited.as_ref().map_or(0, |old| old.table.candidates(value).len());
+        index.own(self, test).candidates(value).len() + inherited
     }
 
     /// Whether a node's string value is `value`, without joining text that spans pages.

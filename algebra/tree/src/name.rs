@@ -86,6 +86,12 @@ impl<'a> NameRef<'a> {
         &self.text[..self.uri]
     }
 
+    /// Whether it has neither a prefix nor a namespace.
+    #[inline]
+    pub fn is_bare(self) -> bool {
+        self.local == 0 && self.uri == self.text.len()
+    }
+
     /// Whether this is the name `local` in the namespace `uri`.
     #[inline]
     pub fn is(self, uri: &str, local: &str) -> bool {

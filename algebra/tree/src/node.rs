@@ -84,6 +84,12 @@ impl NodeId {
         Self(((page << ROW_BITS) + row) as u32)
     }
 
+    /// The position of a page's first row.
+    #[inline]
+    pub fn start_of_page(page: usize) -> Self {
+        Self::at(page, 0)
+    }
+
     /// The number of the page that holds the node.
     #[inline]
     pub fn page(self) -> usize {

@@ -138,7 +138,17 @@ impl Test {
         (self.local.is_none() && self.uri.is_none() && self.either.is_none()) || self.confirm(page, tag)
     }
 
+    #[inline]
     fn confirm(&self, page: &Page, tag: u8) -> bool {
+        let name = page.name(tag);
+        match (&self.local, &self.uri) {
+            (Some(local), Some(uri)) if name.is_bare() => same(name.text, local.as_str()) && uri.is_empty(),
+            _ => self.confirm_parts(page, tag),
+        }
+    }
+
+    #[inline(never)]
+    fn confirm_parts(&self, page: &Page, tag: u8) -> bool {
         if let Some(tests) = &self.either {
             return tests.iter().any(|test| test.accepts(u8::MAX, page, tag));
         }

@@ -1,5 +1,7 @@
 //! Links between pages by least depth, so that a subtree of any size is skipped in a few hops.
 
+use ecow::EcoVec;
+
 use crate::Page;
 
 #[derive(Clone, Copy)]
@@ -14,23 +16,26 @@ struct Link {
 }
 
 /// Empty for a document of one page.
-pub(crate) struct Outline(Box<[Link]>);
+#[derive(Clone)]
+pub(crate) struct Outline(EcoVec<Link>);
 
 impl Outline {
     #[inline]
     pub fn new(pages: &[Page]) -> Self {
         if pages.len() < 2 {
-            return Self(Box::default());
+            return Self(EcoVec::new());
         }
         let link =
             |page: &Page| Link { depth: page.least_depth(), after: pages.len() as u32, before: 0, rank: 0 };
         let mut outline = Self(pages.iter().map(link).collect());
         for number in 1..pages.len() {
-            outline.0[number].rank = outline.0[number - 1].rank + pages[number - 1].rows() as u32;
-            outline.0[number].before = outline.last_reaching(number - 1, outline.0[number].depth - 1) as u32;
+            let rank = outline.0[number - 1].rank + pages[number - 1].rows() as u32;
+            let before = outline.last_reaching(number - 1, outline.0[number].depth - 1) as u32;
+            outline.0.make_mut()[number] = Link { rank, before, ..outline.0[number] };
         }
         for number in (1..pages.len()).rev() {
-            outline.0[number].after = outline.first_reaching(number + 1, outline.0[number].depth - 1) as u32;
+            let after = outline.first_reaching(number + 1, outline.0[number].depth - 1) as u32;
+            outline.0.make_mut()[number].after = after;
         }
         outline
     }

@@ -19,6 +19,16 @@ pub trait Sink {
     fn pi(&mut self, target: &str, data: &str);
     fn end_element(&mut self);
 
+    /// Whether [`Self::xml`] may be called.
+    fn takes_xml(&self) -> bool {
+        false
+    }
+
+    /// Adds whole elements that an [`crate::XmlWriter`] wrote for the namespaces in scope here.
+    fn xml(&mut self, _elements: &[u8]) {
+        unreachable!("this sink takes only events")
+    }
+
     /// Adds a copy of a node. An element declares every namespace in scope on it, and a document
     /// stands for its children.
     fn copy(&mut self, doc: &Document, id: NodeId) {
@@ -101,7 +111,12 @@ macro_rules! forward {
 }
 
 impl<S: Sink + ?Sized> Sink for &mut S {
+    fn takes_xml(&self) -> bool {
+        (**self).takes_xml()
+    }
+
     forward! {
+        xml(elements: &[u8]);
         start_element(name: &Name);
         namespace(prefix: &str, uri: &str);
         attribute(name: &Name, value: &str);

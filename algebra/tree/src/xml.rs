@@ -97,6 +97,12 @@ impl<W: Write> XmlWriter<W> {
         }
     }
 
+    /// How many bytes wait to be written out.
+    #[inline]
+    pub fn buffered(&self) -> usize {
+        self.buffer.len()
+    }
+
     /// Whether a write has failed. Further output is discarded until `flush` reports the error.
     pub fn has_failed(&self) -> bool {
         self.error.is_some()
@@ -259,6 +265,14 @@ impl<W: Write> Sink for XmlWriter<W> {
             Self::end_tag(&mut self.buffer, &mut self.in_tag, &self.names[start..]);
             self.names.truncate(start);
         }
+    }
+
+    fn takes_xml(&self) -> bool {
+        true
+    }
+
+    fn xml(&mut self, elements: &[u8]) {
+        self.raw(elements);
     }
 
     fn copy_element(&mut self, doc: &Document, id: NodeId, namespaces: &[(&str, &str)]) {

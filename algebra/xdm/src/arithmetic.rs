@@ -6,7 +6,7 @@ use num_traits::Float;
 
 use crate::AtomicType::{self, Date, DateTime, DayTimeDuration, Time, YearMonthDuration};
 use crate::cast::text_to_double;
-use crate::{Atomic, Decimal, Duration, Error, Result, Rounding};
+use crate::{Atomic, Decimal, Duration, Error, Number, Result, Rounding};
 
 /// A binary arithmetic operator.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -50,22 +50,9 @@ impl fmt::Display for Arithmetic {
 /// `a op b`, reading an untyped operand as a double.
 #[inline]
 pub fn arithmetic(op: Arithmetic, a: &Atomic, b: &Atomic, timezone: i16) -> Result<Atomic> {
-    match (a, b) {
-        (Atomic::Integer(x), Atomic::Integer(y)) => {
-            let small = match op {
-                Add => x.checked_add(*y),
-                Subtract => x.checked_sub(*y),
-                Multiply => x.checked_mul(*y),
-                IntegerDivide => x.checked_div(*y),
-                Modulo => x.checked_rem(*y),
-                Divide => None,
-            };
-            small.map_or_else(|| mixed(op, a, b, timezone), |value| Ok(Atomic::Integer(value)))
-        }
-        (Atomic::Double(x), Atomic::Double(y)) => floating(op, *x, *y, Atomic::Double),
-        (Atomic::Double(x), Atomic::Integer(y)) => floating(op, *x, *y as f64, Atomic::Double),
-        (Atomic::Integer(x), Atomic::Double(y)) => floating(op, *x as f64, *y, Atomic::Double),
-        _ => mixed(op, a, b, timezone),
+    match Number::of(a).zip(Number::of(b)).and_then(|(a, b)| a.apply(op, b)) {
+        Some(number) => Ok(number.into()),
+        None => mixed(op, a, b, timezone),
     }
 }
 
@@ -110,20 +97,29 @@ fn exact(op: Arithmetic, a: &Decimal, b: &Decimal, integers: bool) -> Result<Ato
     Ok(if integers { Atomic::integer(value) } else { Atomic::Decimal(value) })
 }
 
-#[inline]
-fn floating<T: Float + Into<f64>>(op: Arithmetic, a: T, b: T, wrap: impl Fn(T) -> Atomic) -> Result<Atomic> {
-    Ok(wrap(match op {
+/// `None` for `idiv`, which gives an integer.
+#[inline(always)]
+pub(crate) fn inexact<T: Float>(op: Arithmetic, a: T, b: T) -> Option<T> {
+    Some(match op {
         Add => a + b,
         Subtract => a - b,
         Multiply => a * b,
         Divide => a / b,
         Modulo => a % b,
-        IntegerDivide if b.is_zero() => return Err(Error::new("FOAR0001", "division by zero")),
-        IntegerDivide => {
+        IntegerDivide => return None,
+    })
+}
+
+#[inline]
+fn floating<T: Float + Into<f64>>(op: Arithmetic, a: T, b: T, wrap: impl Fn(T) -> Atomic) -> Result<Atomic> {
+    match inexact(op, a, b) {
+        Some(value) => Ok(wrap(value)),
+        None if b.is_zero() => Err(Error::new("FOAR0001", "division by zero")),
+        None => {
             let whole = Decimal::from_f64((a / b).trunc().into()).map(Atomic::integer);
-            return whole.ok_or_else(|| Error::new("FOAR0002", "the quotient is not a finite number"));
+            whole.ok_or_else(|| Error::new("FOAR0002", "the quotient is not a finite number"))
         }
-    }))
+    }
 }
 
 /// `None` if the operator is not defined on these types.

@@ -67,10 +67,16 @@ fn qname(text: &str, statics: &StaticContext) -> Result<Atomic> {
 }
 
 /// Text cast to any atomic type but `xs:QName`, which needs a static context.
-pub fn from_text(original: &str, target: AtomicType) -> Result<Atomic> {
+#[inline]
+pub fn from_text(text: &str, target: AtomicType) -> Result<Atomic> {
+    try_from_text(text, target)?.ok_or_else(|| invalid(text, target))
+}
+
+/// As [`from_text`], with `None` for text that is not of the type's form.
+pub fn try_from_text(original: &str, target: AtomicType) -> Result<Option<Atomic>> {
     let text = lexical::trim(original);
-    let value = match target.primitive() {
-        T::Double | T::Numeric => float::parse(text).map(Atomic::Double),
+    Ok(match target.primitive() {
+        T::Double | T::Numeric => float::parse_double(text).map(Atomic::Double),
         T::Float => float::parse(text).map(Atomic::Float),
         T::Decimal if target == T::Decimal => Decimal::parse(text).map(Atomic::Decimal),
         T::Decimal => match text.parse() {
@@ -102,8 +108,7 @@ pub fn from_text(original: &str, target: AtomicType) -> Result<Atomic> {
             return Err(Error::new("XPTY0117", format!("an untyped value cannot stand for an {target}")));
         }
         _ => None,
-    };
-    value.ok_or_else(|| invalid(original, target))
+    })
 }
 
 fn string(text: &str, target: AtomicType) -> Option<Atomic> {

@@ -18,10 +18,15 @@ impl SequenceType {
     }
 
     /// Whether the value needs no conversion.
-    #[inline]
+    #[inline(always)]
     pub fn takes_as_is(&self, value: &Sequence) -> bool {
         match (&self.item, value.single()) {
             (ItemType::Item, _) => self.occurrence.allows(value.len()),
+            (ItemType::Atomic(AtomicType::Integer), Some(Item::Atomic(Atomic::Integer(_))))
+            | (ItemType::Atomic(AtomicType::Double), Some(Item::Atomic(Atomic::Double(_))))
+            | (ItemType::Atomic(AtomicType::String), Some(Item::Atomic(Atomic::String(_)))) => {
+                self.occurrence.allows(1)
+            }
             (ItemType::Atomic(kind), Some(Item::Atomic(atomic))) => {
                 self.occurrence.allows(1)
                     && (*kind == AtomicType::AnyAtomic || atomic.kind().is_subtype_of(*kind))

@@ -78,6 +78,16 @@ impl Collation {
         matches!(self, Self::Codepoint)
     }
 
+    /// Whether [`Self::find`] finds `part`.
+    #[inline]
+    pub fn contains(&self, text: &str, part: &str) -> Result<bool> {
+        match self {
+            // The standard search needs no preparation, which is most of the work on a short text.
+            Self::Codepoint if text.len() < 1024 && part.len() <= 32 => Ok(text.contains(part)),
+            _ => Ok(self.find(text, part)?.is_some()),
+        }
+    }
+
     /// The order of two strings.
     #[inline]
     pub fn compare(&self, a: &str, b: &str) -> Ordering {
@@ -121,6 +131,7 @@ impl Collation {
     #[inline]
     pub fn starts_with(&self, text: &str, part: &str) -> Result<bool> {
         Ok(match self {
+            Self::Codepoint => text.starts_with(part),
             Self::Uca(uca) => uca.units(text)?.0.starts_with(&uca.units(part)?.0),
             _ => self.key(text).starts_with(&self.key(part)),
         })

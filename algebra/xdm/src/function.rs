@@ -18,6 +18,11 @@ pub trait Callable: Send + Sync {
 
     /// Calls the function with as many arguments as it has parameters. The callee coerces them.
     fn call(&self, args: &[Sequence]) -> Result<Sequence>;
+
+    /// As [`Self::call`], but it may take the arguments, and so change in place one that nothing shares.
+    fn call_taking(&self, args: &mut [Sequence]) -> Result<Sequence> {
+        self.call(args)
+    }
 }
 
 /// A function item.

@@ -37,6 +37,7 @@ pub mod lexical;
 mod map;
 mod moment;
 pub mod ns;
+mod number;
 mod sequence;
 mod sequence_type;
 mod sort;
@@ -50,7 +51,7 @@ pub use arithmetic::{Arithmetic, arithmetic, negate, numeric_operand};
 pub use array::Array;
 pub use atomic::Atomic;
 pub use atomic_type::AtomicType;
-pub use cast::{cast, cast_sequence, from_text, text_to_double};
+pub use cast::{cast, cast_sequence, from_text, text_to_double, try_from_text};
 pub use collation::Collation;
 pub use collection::Collection;
 pub use compare::{
@@ -66,6 +67,7 @@ pub use item::Item;
 pub use key::Key;
 pub use map::{Map, MapBuilder};
 pub use moment::Moment;
+pub use number::Number;
 pub use sequence::{IntoIter, Iter, MAX_HELD_ITEMS, MAX_ITEMS, Sequence, hold};
 pub use sequence_type::{ItemType, NodeTest, Occurrence, SequenceType, Signature};
 pub use sort::SortKeys;
@@ -75,6 +77,7 @@ pub use statics::{DecimalFormat, StaticContext};
 pub type Str = ecow::EcoString;
 
 /// Runs one level of a recursion over nested values, on a new stack segment if this one is low.
+#[inline(always)]
 pub fn recurse<T>(level: impl FnOnce() -> T) -> T {
     stacker::maybe_grow(128 * 1024, 2 * 1024 * 1024, level)
 }

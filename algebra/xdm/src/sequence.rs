@@ -89,6 +89,12 @@ impl Sequence {
         if let Repr::One(item) = &self.0 { Some(item) } else { None }
     }
 
+    /// As [`Self::single`], to change it.
+    #[inline]
+    pub fn single_mut(&mut self) -> Option<&mut Item> {
+        if let Repr::One(item) = &mut self.0 { Some(item) } else { None }
+    }
+
     /// The item if there is exactly one, and else the sequence back.
     #[inline]
     pub fn into_single(self) -> std::result::Result<Item, Self> {

@@ -240,9 +240,7 @@ fn derives(derived: &str, base: &Name) -> bool {
 impl NodeTest {
     /// Whether the node passes.
     pub fn matches(&self, doc: &Document, id: NodeId) -> bool {
-        let named = |uri: &str, local: &str| {
-            doc.name(id).is_some_and(|name| name.local() == local && name.uri() == uri)
-        };
+        let named = |uri: &str, local: &str| doc.name_ref(id).is(uri, local);
         let passes = |name: &Option<Name>, kind: &Option<Name>, annotation: &str| {
             name.as_ref().is_none_or(|name| named(name.uri(), name.local()))
                 && kind.as_ref().is_none_or(|kind| derives(annotation, kind))
@@ -257,10 +255,9 @@ impl NodeTest {
             (Self::Attribute(name, kind), Kind::Attribute) => passes(name, kind, "untypedAtomic"),
             (Self::Wildcard { attribute: false, uri, local }, Kind::Element)
             | (Self::Wildcard { attribute: true, uri, local }, Kind::Attribute) => {
-                doc.name(id).is_some_and(|name| {
-                    uri.as_ref().is_none_or(|uri| uri == name.uri())
-                        && local.as_ref().is_none_or(|local| local == name.local())
-                })
+                let name = doc.name_ref(id);
+                uri.as_ref().is_none_or(|uri| uri == name.uri())
+                    && local.as_ref().is_none_or(|local| local == name.local())
             }
             (Self::Pi(target), Kind::Pi) => target.as_ref().is_none_or(|target| named("", target)),
             (Self::Document(Some(test)), Kind::Document) => {

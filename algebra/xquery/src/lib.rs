@@ -7,6 +7,7 @@
 //! - A comparison in a loop becomes a hash join, a sorted join or an index look-up.
 //! - Documents, calls, channels and the clock are reached only through [`Host`].
 //! - Evaluation runs on the caller's thread, grows its own stack, and stops when cancelled.
+//! - Idle cores run ahead in a long loop. They change no answer, order or error.
 //!
 //! ```
 //! use axml_xquery::{Inputs, Options, Query, check};
@@ -22,6 +23,7 @@ mod ahead;
 pub mod analysis;
 mod compile;
 mod ops;
+mod parallel;
 mod pattern;
 mod query;
 mod rewrite;

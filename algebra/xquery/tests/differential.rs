@@ -24,7 +24,7 @@ const AXES: [&str; 10] = [
 ];
 
 /// Every value is a number, so that no comparison fails in one plan and is skipped by the other.
-fn xml(rng: &mut Rng, records: usize, values: u32) -> Item {
+pub fn xml(rng: &mut Rng, records: usize, values: u32) -> Item {
     fn element(rng: &mut Rng, out: &mut String, depth: usize, values: u32) {
         let name = NAMES[rng.usize(..NAMES.len())];
         write!(out, "<{name} k='{}'", rng.u32(..values)).unwrap();
@@ -234,7 +234,7 @@ fn a_pattern_equals_its_steps_taken_one_node_at_a_time() {
 fn a_look_up_finds_what_a_scan_finds() {
     let context = Some(xml(&mut Rng::with_seed(1), 400, 900));
     for path in ["//a", "/r/*/b", "/r//a//*", "//a[@n]/b", "/r/b//c"] {
-        for key in ["@k", "v", "*/@k", "a[@n]/v"] {
+        for key in ["@k", "v", "*/@k", "a[@n]/v", "v/text()", "@*"] {
             let found = |key: &str| {
                 answer(&format!("{path}[{key} = ('7', '8', '77', '310', '5')] ! path(.)"), &context)
             };

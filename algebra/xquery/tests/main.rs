@@ -3,5 +3,6 @@
 mod ahead;
 mod differential;
 mod limits;
+mod parallel;
 mod scripts;
 mod spill;

@@ -36,6 +36,11 @@ pub trait Output {
         Ok(false)
     }
 
+    /// Whether [`Self::begin_element`] accepts every element, for a sink that [takes XML](Sink::takes_xml).
+    fn takes_xml(&self) -> bool {
+        false
+    }
+
     /// Takes the events of the element that [`Self::begin_element`] accepted.
     fn sink(&mut self) -> &mut dyn Sink {
         unreachable!("this output accepts no events")

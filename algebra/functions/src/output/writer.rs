@@ -225,7 +225,11 @@ impl<W: Write> Output for Writer<W> {
     }
 
     fn begin_element(&mut self) -> Result<bool> {
-        Ok(matches!(self.style, Style::Xml | Style::Plain) && self.declared.is_none())
+        Ok(self.takes_xml())
+    }
+
+    fn takes_xml(&self) -> bool {
+        matches!(self.style, Style::Xml | Style::Plain) && self.declared.is_none()
     }
 
     fn sink(&mut self) -> &mut dyn Sink {

@@ -1,4 +1,4 @@
-//! The two engines that search in time linear in the text.
+//! The engines that search in time linear in the text.
 //!
 //! An automaton takes up to a millisecond to build, which a pattern made anew for each item would
 //! never earn back. So a pattern starts on an interpreter, and moves once it has seen enough text.
@@ -10,6 +10,8 @@ use regex_automata::util::primitives::NonMaxUsize;
 use regex_automata::{Input, meta};
 use smallvec::{SmallVec, smallvec};
 
+use super::run::Run;
+
 /// The most bytes that a compiled pattern may take.
 pub(super) const MAX_SIZE: usize = 32 << 20;
 /// The bytes of text that are searched before an automaton is worth building.
@@ -20,6 +22,7 @@ const SEARCH_COST: usize = 16;
 pub(super) enum Engine {
     Interpreter { regex: regex_lite::Regex, trial: Cell<usize> },
     Automaton { regex: meta::Regex, cache: Box<RefCell<meta::Cache>> },
+    Run(Box<Run>),
 }
 
 /// The start and end of each group of one match.
@@ -56,6 +59,9 @@ impl Engine {
 
     /// None for a pattern that is too large.
     pub(super) fn automaton(pattern: &str) -> Option<Self> {
+        if let Some(run) = Run::of(pattern) {
+            return Some(Self::Run(run.into()));
+        }
         let config = meta::Config::new().nfa_size_limit(Some(MAX_SIZE));
         let regex = meta::Builder::new().configure(config).build(pattern).ok()?;
         Some(Self::Automaton { cache: Box::new(RefCell::new(regex.create_cache())), regex })
@@ -70,7 +76,7 @@ impl Engine {
     /// Roughly the bytes that it takes once it has been used.
     pub(super) fn size(&self) -> usize {
         match self {
-            Self::Interpreter { .. } => 32 << 10,
+            Self::Interpreter { .. } | Self::Run(_) => 32 << 10,
             Self::Automaton { regex, .. } => (64 << 10) + 2 * regex.memory_usage(),
         }
     }
@@ -79,6 +85,7 @@ impl Engine {
     pub(super) fn is_match(&self, text: &str) -> bool {
         match self {
             Self::Interpreter { regex, .. } => regex.is_match(text),
+            Self::Run(run) => run.find(text, 0).is_some(),
             Self::Automaton { regex, cache } => {
                 regex.search_half_with(&mut cache.borrow_mut(), &Input::new(text).earliest(true)).is_some()
             }
@@ -91,6 +98,10 @@ impl Engine {
             Self::Interpreter { regex, .. } => regex
                 .captures_at(text, from)
                 .map(|groups| found.fill(|number| Some(groups.get(number)?.range())))
+                .is_some(),
+            Self::Run(run) => run
+                .find(text, from)
+                .map(|whole| found.fill(|group| (group == 0).then(|| whole.clone())))
                 .is_some(),
             Self::Automaton { regex, cache } => {
                 let input = Input::new(text).range(from..);
@@ -108,11 +119,11 @@ mod tests {
     #[test]
     fn the_engines_agree() {
         let atoms = [
-            "a", "é", "K", ".", "*", "+?", "?", "|", "(a)", "(b|a*)", "(x){0}", "[^a]", "[a-[a]]", r"\w",
-            r"\P{Lu}", "^", "$", "{1,2}", r"\n",
+            "a", "é", "K", ".", "*", "+?", "+", "?", "|", "(a)", "(b|a*)", "(x){0}", "[^a]", "[a-[a]]",
+            r"\w", r"\P{Lu}", "^", "$", "{1,2}", r"\n",
         ];
         let mut random = fastrand::Rng::with_seed(5);
-        for _ in 0..400 {
+        for _ in 0..1000 {
             let source: String = (0..random.usize(1..5)).map(|_| random.choice(atoms).unwrap()).collect();
             let text: String =
                 (0..random.usize(..6)).map(|_| random.choice(['a', 'b', 'É', 'k', '\n']).unwrap()).collect();

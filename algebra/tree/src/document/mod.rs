@@ -43,8 +43,15 @@ static NO_META: Meta = Meta { uri: None, base: None, doctype: None, identity: No
 #[derive(Clone)]
 pub struct Document(Arc<Inner>);
 
+#[derive(Clone)]
+enum Pages {
+    One([Page; 1]),
+    Many(Arc<[Page]>),
+}
+
+#[derive(Clone)]
 struct Inner {
-    pages: SmallVec<[Page; 1]>,
+    pages: Pages,
     outline: Outline,
     stamp: u64,
     has_namespaces: bool,
@@ -63,7 +70,7 @@ impl Document {
             outline: Outline::new(&pages),
             stamp: STAMPS.fetch_add(1, Ordering::Relaxed),
             has_namespaces: pages.iter().any(|page| page.holds(Kind::Namespace.bit())),
-            pages,
+            pages: pages.into_inner().map_or_else(|pages| Pages::Many(pages.into_vec().into()), Pages::One),
             meta,
             indexes: indexes.map_or_else(OnceLock::new, OnceLock::from),
         }))
@@ -80,7 +87,7 @@ impl Document {
 
     /// A distinct tree with the same nodes, ids and indexes, and other metadata.
     pub fn with_meta(&self, meta: Meta) -> Self {
-        Self::assemble(self.0.pages.clone(), Some(Box::new(meta)), Some(self.indexes().clone()))
+        Self::assemble(self.pages().into(), Some(Box::new(meta)), Some(self.indexes().clone()))
     }
 
     /// As [`Self::with_meta`], changing only the URI.
@@ -100,7 +107,10 @@ impl Document {
     /// The pages, in document order. There is at least one.
     #[inline(always)]
     pub fn pages(&self) -> &[Page] {
-        &self.0.pages
+        match &self.0.pages {
+            Pages::One(page) => page,
+            Pages::Many(pages) => pages,
+        }
     }
 
     /// What is known of the document besides its nodes.
@@ -134,6 +144,12 @@ impl Document {
     /// The document of the network that this tree is, or was derived from.
     pub fn identity(&self) -> Option<&Identity> {
         self.meta().identity.as_ref()
+    }
+
+    /// The same tree under a reference count of its own, for another thread to clone freely.
+    pub fn twin(&self) -> Self {
+        self.indexes();
+        Self(Arc::new(Inner::clone(&self.0)))
     }
 
     /// How many handles share this tree.

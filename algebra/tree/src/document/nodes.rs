@@ -9,7 +9,7 @@ use crate::{Document, Kind, Name, NameRef, NodeId, Page, Test};
 
 impl Document {
     /// A node's kind.
-    #[inline]
+    #[inline(always)]
     pub fn kind(&self, id: NodeId) -> Kind {
         self.page(id).kind(id.row())
     }
@@ -40,7 +40,7 @@ impl Document {
     }
 
     /// Whether a node passes a test.
-    #[inline]
+    #[inline(always)]
     pub fn matches(&self, id: NodeId, test: &Test) -> bool {
         let page = self.page(id);
         test.accepts(u8::MAX, page, page.tag(id.row()))

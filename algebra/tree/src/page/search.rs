@@ -55,6 +55,15 @@ impl Page {
                 return (before - 1).checked_sub(found.leading_zeros() as usize);
             }
             before = before.saturating_sub(LANES);
+            // A distant row is neared in strides.
+            for stride in self.depths()[..before].as_rchunks::<{ 4 * LANES }>().1.iter().rev() {
+                let lanes = stride.as_chunks().0.iter().map(|&lanes| u8x16::from_array(lanes));
+                let found = lanes.rfold(0, |found, lanes| found << LANES | u64::from(at_most(lanes, limit)));
+                if found != 0 {
+                    return Some(before - 1 - found.leading_zeros() as usize);
+                }
+                before -= stride.len();
+            }
         }
         None
     }

@@ -2,10 +2,12 @@
 
 mod keyed;
 mod purity;
+mod results;
 mod yields;
 
 pub use keyed::{Keyed, keyed, steps_of};
 pub use purity::{Purities, Purity};
+pub(crate) use results::Results;
 pub use yields::{Yields, at_most_one, is_positional, yields};
 
 use axml_functions::Builtin;

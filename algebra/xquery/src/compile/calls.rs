@@ -2,19 +2,21 @@
 
 use std::sync::Arc;
 
-use axml_functions::Builtin;
-use axml_syntax::{Callee, Expr, ExprKind, Lambda, VarId};
+use axml_functions::{Body, Builtin};
+use axml_syntax::{Callee, Expr, Lambda, Span, VarId};
 use axml_tree::Name;
-use axml_xdm::{Error, ItemType, NodeTest, Occurrence, Result, SequenceType, Signature};
+use axml_xdm::{Error, Result, Sequence, SequenceType, Signature};
 
-use super::expr::Tail;
+use super::expr::{Tail, constant};
 use super::scope::Scope;
 use super::{Compiler, Mode};
-use crate::analysis::standard_call;
+use crate::analysis::{Purity, Yields, standard_call, yields};
+use crate::ops::append::Append;
 use crate::ops::function::{self, Code};
 use crate::ops::item_function::Make;
-use crate::ops::{builtin, scalar};
-use crate::runtime::{Body, BoxOp};
+use crate::ops::lending::Lending;
+use crate::ops::{basic, builtin, scalar};
+use crate::runtime::{self, BoxOp};
 
 fn find(name: &Name, arity: usize) -> Result<&'static Builtin> {
     axml_functions::lookup(name, arity)
@@ -36,6 +38,13 @@ impl Compiler<'_> {
             Callee::Constructor(target) => target.kind().name(),
         };
         let partly = matches!(standard_call(expr), Some(("head" | "exists" | "empty" | "subsequence", _)));
+        if let Some(call) = self.lending(&name, args, &span)? {
+            return Ok(call);
+        }
+        let checks_one = matches!(standard_call(expr), Some(("exactly-one" | "zero-or-one", _)))
+            && self.optimises()
+            && self.purities.of(expr) != Purity::Acts;
+        let spent = args.first().and_then(|first| self.scope.spent(first));
         let mut args = self.wanted(partly, |this| this.exprs(args))?;
         if self.mode == Mode::Scouting && matches!(standard_call(expr), Some(("trace", _))) {
             return Ok(args.remove(0));
@@ -62,10 +71,44 @@ impl Compiler<'_> {
                 match (local, arity) {
                     ("sum" | "min" | "max", 1) if streams => Box::new(builtin::Fold(call)),
                     ("subsequence", 3) if streams => Box::new(builtin::Subsequence(call)),
+                    ("concat", _) if self.optimises() => Box::new(Append { call, spent }),
+                    _ if checks_one && streams => Box::new(scalar::AtMostOne(call)),
                     _ => Box::new(call),
                 }
             }
         })
+    }
+
+    /// A call that lends its first argument, if the function borrows it.
+    fn lending(&mut self, name: &Name, args: &[Expr], span: &Span) -> Result<Option<BoxOp>> {
+        let builtin = find(name, args.len())?;
+        let is_lent = |first: &Expr| yields(first) != Yields::Anything || self.is_single(first);
+        if matches!(builtin.body(), Body::OfValues(_))
+            || !self.optimises()
+            || !args.first().is_none_or(is_lent)
+        {
+            return Ok(None);
+        }
+        let later = args.iter().enumerate().skip(1).map(|(index, arg)| {
+            let mut value = constant(arg)?;
+            builtin.coerce(index, &mut value).ok().map(|()| value)
+        });
+        let constants = [Some(Sequence::empty())].into_iter().chain(later).collect();
+        let implicit = args.is_empty().then(|| Box::new(basic::ContextItem(span.clone())) as BoxOp);
+        let mut ops = Vec::new();
+        for arg in args {
+            // The text of a node is lent as it is.
+            ops.push(self.expr(match (standard_call(arg), builtin.body()) {
+                (Some(("string", [node])), Body::OfText(_))
+                    if ops.is_empty() && yields(node) == Yields::Nodes =>
+                {
+                    node
+                }
+                _ => arg,
+            })?);
+        }
+        let call = builtin::Call { builtin, args: ops, statics: self.statics.clone(), span: span.clone() };
+        Ok(Some(Box::new(Lending { call, implicit, constants })))
     }
 
     pub(super) fn function_ref(&mut self, callee: &Callee, arity: usize) -> Result<BoxOp> {
@@ -105,9 +148,7 @@ impl Compiler<'_> {
         }
         let op = self.expr_in(&lambda.body, Some(&signature.result))?;
         let layout = std::mem::replace(&mut self.scope, outer).layout;
-        let element = SequenceType::new(ItemType::Node(NodeTest::Element(None, None)), Occurrence::One);
-        let needs_no_check = signature.result.is_any()
-            || matches!(lambda.body.kind, ExprKind::Element(_)) && element.is_subtype_of(&signature.result);
-        Ok(Arc::new(Code { name, signature, body: Body { op, layout }, needs_no_check }))
+        let needs_no_check = self.results.is_sure(lambda);
+        Ok(Arc::new(Code { name, signature, body: runtime::Body { op, layout }, needs_no_check }))
     }
 }

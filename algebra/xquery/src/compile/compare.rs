@@ -1,12 +1,19 @@
 //! General comparisons: which side is prepared, and how often.
 
 use axml_syntax::{BinaryOp, Expr, ExprKind, Span};
-use axml_xdm::{Comparison, Result};
+use axml_xdm::{Comparison, Number, Result, Sequence};
 
 use super::Compiler;
 use super::expr::constant;
+use crate::analysis::yields;
 use crate::ops::compare::{Comparand, General, Operand};
 use crate::runtime::BoxOp;
+
+/// Whether an expression takes no step to descendants, siblings or beyond, of which there may be many.
+fn stays_near(expr: &Expr) -> bool {
+    use axml_syntax::Axis::{Attribute, Child, Parent, SelfNode};
+    expr.walk().all(|part| !matches!(part.kind, ExprKind::Step { axis, .. } if !matches!(axis, Child | Attribute | Parent | SelfNode)))
+}
 
 impl Compiler<'_> {
     pub(super) fn general_comparison(
@@ -19,11 +26,24 @@ impl Compiler<'_> {
         // The side that changes less, or else holds less, is prepared. The other streams past it.
         let merit = |side: &Expr| {
             let is_range = matches!(side.kind, ExprKind::Binary(BinaryOp::Range, ..));
-            (is_range, constant(side).is_some() || self.invariance(side).is_some(), self.is_single(side))
+            (
+                is_range,
+                constant(side).is_some() || self.invariance(side).is_some(),
+                self.is_single(side),
+                stays_near(side),
+            )
         };
         let (op, lhs, rhs) = if merit(lhs) > merit(rhs) { (op.flip(), rhs, lhs) } else { (op, lhs, rhs) };
+        let is_number = |value: Sequence| Number::in_sequence(&value).is_some();
+        let of_numbers = yields(lhs).may_be_number()
+            && constant(rhs).map_or(yields(rhs).may_be_number() && self.is_single(rhs), is_number);
+        let is_steady = constant(rhs).is_none() && self.invariance(rhs).is_some();
+        let is_single = self.is_single(lhs);
         let lhs = self.expr(lhs)?;
         let rhs = match (constant(rhs), self.invariance(rhs)) {
+            _ if of_numbers && !is_steady && (is_single || !lhs.streams()) => {
+                Operand::Number(self.expr(rhs)?)
+            }
             (Some(values), _) => Operand::Constant(Comparand::new(values)),
             (None, Some(reach)) => {
                 if !matches!(rhs.kind, ExprKind::Var(_) | ExprKind::Global(_)) {

@@ -4,8 +4,8 @@ use axml_syntax::{BinaryOp, Expr, ExprKind};
 use axml_xdm::{Result, Sequence, SequenceType, recurse};
 
 use super::Compiler;
-use crate::analysis::standard_call;
-use crate::ops::{basic, branch, compare, item_function, lookup, path, scalar, types};
+use crate::analysis::{Yields, standard_call, yields};
+use crate::ops::{arithmetic, basic, branch, compare, item_function, lookup, path, scalar, types};
 use crate::runtime::BoxOp;
 
 /// Every so many levels, an operator makes room on the stack.
@@ -46,18 +46,26 @@ impl Compiler<'_> {
         if let Some(value) = constant(expr) {
             return Ok(Box::new(basic::Constant(value)));
         }
+        let is_last = tail.is_some() && matches!(expr.kind, ExprKind::Call(..));
+        if is_last {
+            self.scope.set_last(Some(expr));
+        }
         self.depth += 1;
         let op = recurse(|| {
             match (self.scope.level > 0 && is_costly(expr)).then(|| self.invariance(expr)).flatten() {
                 Some(reach) => {
                     self.note(|show| format!("once for the loop: {}", show(expr)));
-                    let (cache, op) = self.cached(reach, |this| this.form(expr, None))?;
+                    let (cache, op) =
+                        self.cached(reach, |this| this.form(expr, None).map(|op| this.split(expr, op)))?;
                     Ok(Box::new(basic::Cached(cache, op)) as BoxOp)
                 }
-                None => self.form(expr, tail),
+                None => self.form(expr, tail).map(|op| self.split(expr, op)),
             }
         })?;
         self.depth -= 1;
+        if is_last {
+            self.scope.set_last(None);
+        }
         Ok(if self.depth % LEVELS_PER_CHECK == LEVELS_PER_CHECK - 1 { Box::new(basic::Deep(op)) } else { op })
     }
 
@@ -77,7 +85,7 @@ impl Compiler<'_> {
             Map(lhs, rhs) => self.map(lhs, rhs, None)?,
             Binary(op, lhs, rhs) => self.binary(expr, *op, lhs, rhs)?,
             Unary { negate, operand } => {
-                Box::new(scalar::Unary { negate: *negate, operand: self.expr(operand)?, span })
+                Box::new(arithmetic::Unary { negate: *negate, operand: self.expr(operand)?, span })
             }
             If(test, then, otherwise) => Box::new(branch::If {
                 test: self.expr(test)?,
@@ -85,12 +93,16 @@ impl Compiler<'_> {
                 otherwise: self.expr_in(otherwise, tail)?,
                 span: test.span.clone(),
             }),
-            Flwor { clauses, ret } => self.flwor(clauses, ret, tail)?,
+            Flwor { clauses, ret } => match self.lets_apart(expr, clauses, ret)? {
+                Some(op) => op,
+                None => self.flwor(clauses, ret, tail)?,
+            },
             Quantified { .. } => self.expr(&crate::rewrite::search_for(expr.clone()))?,
             Switch { .. } | Typeswitch { .. } | Try { .. } => self.cases(expr, tail)?,
             InstanceOf(operand, ty) => Box::new(types::InstanceOf(self.expr(operand)?, (**ty).clone())),
             Treat(operand, ty) => Box::new(types::Treat(self.expr(operand)?, (**ty).clone(), span)),
             Cast(operand, target) | Castable(operand, target) => Box::new(types::Cast {
+                one_by_one: yields(operand) != Yields::Anything || self.is_single(operand),
                 operand: self.expr(operand)?,
                 target: *target,
                 statics: self.statics.clone(),
@@ -145,19 +157,24 @@ impl Compiler<'_> {
         if let BinaryOp::General(op) = op {
             return self.general_comparison(op, lhs, rhs, span);
         }
-        let (lhs, rhs) = (self.expr(lhs)?, self.expr(rhs)?);
+        let of_numbers = yields(lhs).may_be_number() && yields(rhs).may_be_number();
+        let mut operand = |side: &Expr| {
+            let reads_number = matches!(op, BinaryOp::Arithmetic(_)) && yields(side) == Yields::Nodes;
+            self.expr(side).map(|side| if reads_number { Box::new(arithmetic::InNode(side)) } else { side })
+        };
+        let (lhs, rhs) = (operand(lhs)?, operand(rhs)?);
         Ok(match op {
             BinaryOp::Or | BinaryOp::And => {
                 Box::new(scalar::Logic { decisive: op == BinaryOp::Or, operands: [lhs, rhs], span })
             }
             BinaryOp::Value(op) | BinaryOp::General(op) => {
-                Box::new(compare::Value { op, lhs, rhs, statics: self.statics.clone(), span })
+                Box::new(compare::Value { of_numbers, op, lhs, rhs, statics: self.statics.clone(), span })
             }
             BinaryOp::Is | BinaryOp::Precedes | BinaryOp::Follows => {
                 Box::new(compare::Nodes { op, lhs, rhs, span })
             }
             BinaryOp::Range => Box::new(scalar::Range { first: lhs, last: rhs, span }),
-            BinaryOp::Arithmetic(op) => Box::new(scalar::Arithmetic { op, lhs, rhs, span }),
+            BinaryOp::Arithmetic(op) => Box::new(arithmetic::Binary { op, lhs, rhs, span }),
             BinaryOp::Union | BinaryOp::Intersect | BinaryOp::Except => {
                 Box::new(path::Combine { op, lhs, rhs, span })
             }

@@ -9,6 +9,7 @@ mod join;
 mod limit;
 mod path;
 mod scope;
+mod split;
 
 use std::sync::Arc;
 
@@ -16,7 +17,7 @@ use axml_syntax::{Expr, Module, Settings};
 use axml_xdm::{Collation, Result, StaticContext, Str};
 use scope::Scope;
 
-use crate::analysis::Purities;
+use crate::analysis::{Purities, Results};
 use crate::runtime::{Body, Program};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -34,6 +35,7 @@ struct Compiler<'m> {
     /// In a scout, whether all of the current expression's items are wanted.
     patient: bool,
     purities: Purities,
+    results: Results<'m>,
     settings: &'m Settings,
     /// With the namespaces of the enclosing constructors.
     statics: Arc<StaticContext>,
@@ -84,6 +86,7 @@ impl<'m> Compiler<'m> {
             mode: Mode::Optimised,
             patient: false,
             purities: Purities::of_functions(module),
+            results: Results::of_functions(module),
             settings: &module.settings,
             statics: module.settings.statics.clone(),
             declared: Vec::new(),

@@ -76,9 +76,10 @@ pub fn indexable<'a>(test: &NodeTest, predicate: &'a Expr) -> Option<(Vec<NodeTe
                 .clone(),
         );
     }
-    let is_named = matches!(tests.last()?, NodeTest::Element(Some(_), _) | NodeTest::Attribute(Some(_), _));
+    let has_index =
+        matches!(tests.last()?, NodeTest::Element(Some(_), _) | NodeTest::Attribute(..) | NodeTest::Text);
     let is_number = matches!(&found.probe.kind, ExprKind::Literal(value) if value.as_str().is_none());
-    (is_named && !is_number).then_some((tests, found.probe))
+    (has_index && !is_number).then_some((tests, found.probe))
 }
 
 impl Compiler<'_> {
@@ -88,7 +89,7 @@ impl Compiler<'_> {
                 let op = self.map(lhs, rhs, Some(expr.span.clone()))?;
                 // New nodes are in document order as they are made.
                 let is_in_order = yields(rhs).is_atomic() || matches!(rhs.kind, ExprKind::Element(_));
-                Ok(if is_in_order { op } else { Box::new(Ordered(op, expr.span.clone())) })
+                Ok(if is_in_order { op } else { Box::new(Ordered(self.split(expr, op), expr.span.clone())) })
             }
             _ => self.shortcut(expr)?.map_or_else(|| self.pattern(expr), Ok),
         }
@@ -136,7 +137,9 @@ impl Compiler<'_> {
                 if matches!(path.kind, ExprKind::ContextItem) {
                     break Start::Focus("XPTY0019");
                 } else if last.is_none() || is_kept {
-                    break if self.is_single(path) {
+                    break if let ExprKind::Var(id) = &path.kind {
+                        Start::Variable(self.scope.slot(*id), self.expr(path)?)
+                    } else if self.is_single(path) {
                         Start::One(self.expr(path)?)
                     } else if self.optimises() && may_be_collection(path) {
                         Start::Stored(self.expr(path)?)
@@ -161,7 +164,8 @@ impl Compiler<'_> {
             steps
                 .iter()
                 .map(|step| {
-                    let (narrowed, predicates) = Step::narrow(step.test, step.predicates);
+                    let (narrowed, predicates) =
+                        Step::narrow(step.test, step.predicates, &this.statics.default_collation);
                     let step = Step::new(step.axis, step.test, this.predicates(predicates)?);
                     Ok(step.with_test(narrowed))
                 })
@@ -211,8 +215,12 @@ impl Compiler<'_> {
 
     pub(super) fn map(&mut self, lhs: &Expr, rhs: &Expr, slash: Option<Span>) -> Result<BoxOp> {
         let (lhs, needs_size) = (self.expr(lhs)?, needs_size(rhs));
+        let ignores_position = !needs_size && !rhs.uses_position();
         let (rhs, cells) = self.for_each_focus(|this| this.expr(rhs))?;
-        Ok(looping(cells, Box::new(Map { lhs, rhs, needs_size, slash, patient: self.patient })))
+        Ok(looping(
+            cells,
+            Box::new(Map { lhs, rhs, needs_size, ignores_position, slash, patient: self.patient }),
+        ))
     }
 
     pub(super) fn filter(&mut self, expr: &Expr) -> Result<BoxOp> {

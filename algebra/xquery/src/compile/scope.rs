@@ -4,12 +4,12 @@
 //! innermost loop that can change it, or zero. A value of level `n` is cached in a cell that loop
 //! `n + 1` empties when it starts. The calls of a function count as its first loop.
 
-use axml_syntax::{Expr, ExprKind, VarId};
+use axml_syntax::{Callee, Expr, ExprKind, VarId};
 use axml_xdm::Result;
 use foldhash::HashMap;
 
 use super::Compiler;
-use crate::analysis::{at_most_one, builtin};
+use crate::analysis::{at_most_one, builtin, standard_call};
 use crate::ops::basic::Loop;
 use crate::runtime::{BoxOp, Cache, Layout, Slot};
 
@@ -31,6 +31,8 @@ pub struct Scope {
     pub level: usize,
     focus_level: usize,
     in_function: bool,
+    /// The variables whose last use is to be appended to, while the function's last call is being compiled.
+    spent: Vec<VarId>,
 }
 
 /// What an expression's value varies with.
@@ -64,6 +66,33 @@ impl Scope {
 
     pub fn slot(&self, id: VarId) -> Slot {
         self.locals[&id].slot
+    }
+
+    /// Notes the call that a function ends with, or with `None`, that it has been compiled.
+    pub fn set_last(&mut self, last: Option<&Expr>) {
+        // Only these are sure to be evaluated once. A predicate's operand, say, may be compiled twice.
+        let sure = match last.map(|last| (last, &last.kind)) {
+            Some((_, ExprKind::Call(Callee::User(_), args))) => &args[..],
+            other => other.map_or(&[][..], |(last, _)| std::slice::from_ref(last)),
+        };
+        let reads = |id| {
+            last.into_iter()
+                .flat_map(Expr::walk)
+                .filter(move |part| matches!(part.kind, ExprKind::Var(read) if read == id))
+        };
+        let spent = |call| match standard_call(call)? {
+            ("concat", [Expr { kind: ExprKind::Var(id), .. }, ..]) => {
+                (reads(*id).count() == 1).then_some(*id)
+            }
+            _ => None,
+        };
+        self.spent = sure.iter().filter_map(spent).collect();
+    }
+
+    /// The slot of a variable that is not read again in this call of its function.
+    pub fn spent(&self, expr: &Expr) -> Option<Slot> {
+        let ExprKind::Var(id) = expr.kind else { return None };
+        self.spent.contains(&id).then(|| self.slot(id))
     }
 
     pub fn open_loop(&mut self) {
@@ -146,7 +175,7 @@ impl Compiler<'_> {
         let level = std::mem::replace(&mut self.scope.level, reach.level);
         let code = compile(self)?;
         self.scope.level = level;
-        Ok((Cache { index, shared, by_root: reach.by_root }, code))
+        Ok((Cache { index, shared, by_root: reach.by_root, lasting: reach.level == 0 }, code))
     }
 
     /// Compiles code that runs once for each focus, and gives the cells of that loop.

@@ -2,11 +2,22 @@
 
 use axml_syntax::Span;
 use axml_tree::Kind;
-use axml_xdm::{Atomic, Error, Item, Result, Sequence, Str, recurse};
+use axml_xdm::{Atomic, Error, Item, Number, Result, Sequence, Str, recurse};
 
 use super::content::Content;
 use super::{At, streaming};
-use crate::runtime::{BoxOp, Cache, Cx, Each, Flow, Held, Lent, Op, Relay, Slot, go, hold, nodes_only};
+use crate::runtime::{
+    BoxOp, Cache, Cx, Each, Flow, Held, Lent, Op, Relay, Slot, go, hold, nodes_only, number_in,
+};
+
+#[inline(always)]
+fn number_of(value: &Sequence, other: &mut Sequence) -> Result<Option<Number>> {
+    let number = Number::in_sequence(value);
+    if number.is_none() {
+        other.clone_from(value);
+    }
+    Ok(number)
+}
 
 pub struct Constant(pub Sequence);
 
@@ -21,6 +32,10 @@ impl Op for Constant {
 
     fn atom(&self, _: &Cx) -> Result<Option<Atomic>> {
         self.0.atomize_optional()
+    }
+
+    fn number(&self, _: &Cx, other: &mut Sequence) -> Result<Option<Number>> {
+        number_of(&self.0, other)
     }
 }
 
@@ -41,6 +56,30 @@ impl Op for Variable {
             Held::Value(value) => value.atomize_optional(),
             Held::Unanswered => Err(crate::ahead::unanswered()),
         }
+    }
+
+    fn number(&self, cx: &Cx, other: &mut Sequence) -> Result<Option<Number>> {
+        match &*cx.frame.get(self.0) {
+            Held::Value(value) => number_of(value, other),
+            held => number_in(held.value(), other),
+        }
+    }
+
+    fn count(&self, cx: &Cx) -> Result<usize> {
+        match &*cx.frame.get(self.0) {
+            Held::Value(value) => Ok(value.len()),
+            Held::Node(_) => Ok(1),
+            Held::Unanswered => Err(crate::ahead::unanswered()),
+        }
+    }
+
+    fn store(&self, cx: &Cx, variable: &mut Held) -> Result<()> {
+        match &*cx.frame.get(self.0) {
+            Held::Node(node) => variable.set(Lent::Node(&node.doc, node.id)),
+            Held::Value(value) => variable.set_value(value),
+            Held::Unanswered => return Err(crate::ahead::unanswered()),
+        }
+        Ok(())
     }
 }
 
@@ -69,6 +108,18 @@ impl Op for ContextItem {
 
     fn each(&self, cx: &Cx, each: Each) -> Result<Flow> {
         each(cx.focus().at(&self.0)?.item)
+    }
+
+    fn number(&self, cx: &Cx, other: &mut Sequence) -> Result<Option<Number>> {
+        match cx.focus().at(&self.0)?.item {
+            Lent::Other(Item::Atomic(atom)) if let Some(number) = Number::of(atom) => Ok(Some(number)),
+            _ => number_in(self.eval(cx), other),
+        }
+    }
+
+    fn store(&self, cx: &Cx, variable: &mut Held) -> Result<()> {
+        variable.set(cx.focus().at(&self.0)?.item);
+        Ok(())
     }
 }
 
@@ -130,6 +181,7 @@ impl Op for Receive {
     streaming!();
 
     fn each(&self, cx: &Cx, each: Each) -> Result<Flow> {
+        cx.run.unless_helping()?;
         for batch in cx.run.host.receive(&self.0)? {
             cx.tick()?;
             go!(Lent::each_of(&batch?, each));
@@ -149,6 +201,10 @@ impl Op for Cached {
     fn each(&self, cx: &Cx, each: Each) -> Result<Flow> {
         self.0.with(cx, || self.1.eval(cx), |value: &Sequence| Lent::each_of(value, each))
     }
+
+    fn number(&self, cx: &Cx, other: &mut Sequence) -> Result<Option<Number>> {
+        self.0.with(cx, || self.1.eval(cx), |value: &Sequence| number_of(value, other))
+    }
 }
 
 /// A loop over a focus, which starts with the cells of its invariant values empty.
@@ -165,6 +221,10 @@ impl Relay for Loop {
 
     fn relays_stream(&self) -> bool {
         self.inner.streams()
+    }
+
+    fn relays_parts(&self) -> bool {
+        self.inner.divides()
     }
 }
 
@@ -183,5 +243,9 @@ impl Relay for Deep {
 
     fn relays_stream(&self) -> bool {
         self.0.streams()
+    }
+
+    fn relays_parts(&self) -> bool {
+        self.0.divides()
     }
 }

@@ -4,7 +4,7 @@ use axml_syntax::{NamePattern, Span};
 use axml_xdm::{Atomic, Collation, Error, Result, Sequence, SequenceType, deep_equal};
 
 use super::At;
-use crate::runtime::{BoxOp, Cx, Op, Relay, Slot};
+use crate::runtime::{BoxOp, Cx, Op, Relay, Slot, peek};
 
 pub struct If {
     pub test: BoxOp,
@@ -35,9 +35,14 @@ pub struct Switch {
 impl Switch {
     fn choose(&self, cx: &Cx) -> Result<&dyn Op> {
         let operand = Sequence::from(self.operand.atom(cx)?);
+        let text = |value: &Sequence| value.single()?.as_atomic()?.as_str().map(str::len);
+        let is_same = |value: &Sequence| match text(value).zip(text(&operand)) {
+            Some((a, b)) if a != b && self.collation.is_codepoint() => Ok(false),
+            _ => deep_equal(&operand, &value.atomize_optional()?.into(), &self.collation, cx.run.timezone()),
+        };
         for (values, body) in &self.cases {
             for value in values {
-                if deep_equal(&operand, &value.atom(cx)?.into(), &self.collation, cx.run.timezone())? {
+                if peek(value.eval(cx), is_same)? {
                     return Ok(&**body);
                 }
             }
@@ -52,7 +57,7 @@ impl Relay for Switch {
     }
 
     fn relays_stream(&self) -> bool {
-        false
+        self.default.streams() || self.cases.iter().any(|(_, body)| body.streams())
     }
 }
 
@@ -80,7 +85,7 @@ impl Relay for Typeswitch {
     }
 
     fn relays_stream(&self) -> bool {
-        false
+        self.cases.iter().any(|case| case.body.streams())
     }
 }
 

@@ -5,10 +5,12 @@ use std::sync::Arc;
 use axml_functions::{Builtin, Context, Host};
 use axml_syntax::Span;
 use axml_tree::Name;
-use axml_xdm::{Function, Item, ItemType, Moment, Result, Sequence, StaticContext};
+use axml_xdm::{
+    Atomic, AtomicType, Function, Item, ItemType, Moment, Result, Sequence, StaticContext, text_to_double,
+};
 
 use super::{At, item_function};
-use crate::runtime::{BoxOp, Cx, Flow, Op, hold};
+use crate::runtime::{BoxOp, Cx, Flow, Lent, Op, hold};
 
 /// What a built-in function may ask of its caller.
 pub struct Caller<'a> {
@@ -69,26 +71,35 @@ impl Context for Caller<'_> {
     }
 }
 
-/// Makes a call with its arguments on the stack, where they are few.
-#[inline(always)]
-pub fn with_args(
-    count: usize,
-    arg: impl Fn(usize) -> Result<Sequence>,
-    call: impl FnOnce(&[Sequence]) -> Result<Sequence>,
-) -> Result<Sequence> {
-    match count {
-        0 => call(&[]),
-        1 => call(&[arg(0)?]),
-        2 => call(&[arg(0)?, arg(1)?]),
-        3 => call(&[arg(0)?, arg(1)?, arg(2)?]),
-        _ => {
-            let mut args = Vec::with_capacity(count);
-            for index in 0..count {
-                args.push(arg(index)?);
-            }
-            call(&args)
+impl Caller<'_> {
+    #[inline]
+    pub fn invoke(&mut self, builtin: &Builtin, args: &[Sequence]) -> Result<Sequence> {
+        if builtin.flags.host {
+            self.cx.run.unless_helping()?;
         }
+        builtin.call(self, args)
     }
+}
+
+/// Makes a call with its arguments on the stack, where they are few. `arg` fills each in its place.
+#[inline(always)]
+pub fn with_args<T>(
+    count: usize,
+    mut arg: impl FnMut(usize, &mut Sequence) -> Result<()>,
+    call: impl FnOnce(&mut [Sequence]) -> Result<T>,
+) -> Result<T> {
+    let (mut few, mut many);
+    let args: &mut [Sequence] = if count <= 3 {
+        few = [Sequence::empty(), Sequence::empty(), Sequence::empty()];
+        &mut few[..count]
+    } else {
+        many = vec![Sequence::empty(); count];
+        &mut many
+    };
+    for (index, place) in args.iter_mut().enumerate() {
+        arg(index, place)?;
+    }
+    call(args)
 }
 
 pub struct Call {
@@ -100,21 +111,29 @@ pub struct Call {
 
 impl Call {
     #[inline]
-    fn arg(&self, cx: &Cx, index: usize) -> Result<Sequence> {
+    pub fn arg(&self, cx: &Cx, index: usize, place: &mut Sequence) -> Result<()> {
         let (arg, param) = (&self.args[index], self.builtin.param(index));
-        // Many nodes are atomized as they are found, and so never stored.
-        let is_many_atoms = matches!(param.item, ItemType::Atomic(_)) && param.occurrence.allows(2);
-        self.builtin.coerce(index, if is_many_atoms { arg.atoms(cx) } else { arg.eval(cx) }?)
+        match param.item {
+            // Many nodes are atomized as they are found, and so never stored.
+            ItemType::Atomic(_) if param.occurrence.allows(2) => *place = arg.atoms(cx)?,
+            ItemType::Atomic(AtomicType::Double) if let Some(number) = arg.number(cx, place)? => {
+                *place = number.to_f64().into();
+                return Ok(());
+            }
+            ItemType::Atomic(AtomicType::Double) => {}
+            _ => *place = arg.eval(cx)?,
+        }
+        self.builtin.coerce(index, place)
     }
 
     #[inline]
-    fn call(&self, cx: &Cx, args: &[Sequence]) -> Result<Sequence> {
-        self.builtin.call(&mut Caller { cx, statics: &self.statics }, args)
+    pub fn call(&self, cx: &Cx, args: &[Sequence]) -> Result<Sequence> {
+        Caller { cx, statics: &self.statics }.invoke(self.builtin, args)
     }
 
     #[inline]
     fn value(&self, cx: &Cx) -> Result<Sequence> {
-        with_args(self.args.len(), |index| self.arg(cx, index), |args| self.call(cx, args))
+        with_args(self.args.len(), |index, place| self.arg(cx, index, place), |args| self.call(cx, args))
     }
 }
 
@@ -131,19 +150,28 @@ const BATCH: usize = 1024;
 
 impl Op for Fold {
     fn eval(&self, cx: &Cx) -> Result<Sequence> {
-        let mut batch = Sequence::empty();
+        let mut batch = Vec::new();
+        let reduce = |batch: &mut Vec<Item>| self.0.call(cx, &[std::mem::take(batch).into()]);
         self.0.args[0]
             .each(cx, &mut |item| {
                 if batch.len() >= BATCH {
-                    batch = self.0.call(cx, &[std::mem::take(&mut batch)])?;
+                    let so_far = reduce(&mut batch)?;
+                    batch.reserve(BATCH);
+                    batch.extend(so_far);
                 }
-                item.atomize(|atom| {
-                    batch.push(atom);
-                    Ok(())
-                })?;
+                match item {
+                    Lent::Node(doc, id) if Item::is_untyped(doc.kind(id)) => {
+                        batch.push(text_to_double(&doc.string_value(id))?.into());
+                    }
+                    Lent::Other(&Item::Atomic(Atomic::Integer(value))) => batch.push(value.into()),
+                    _ => item.atomize(|atom| {
+                        batch.push(atom.into());
+                        Ok(())
+                    })?,
+                }
                 Ok(Flow::More)
             })
-            .and_then(|_| self.0.call(cx, &[batch]))
+            .and_then(|_| reduce(&mut batch))
             .at(&self.0.span)
     }
 }
@@ -153,7 +181,9 @@ pub struct Subsequence(pub Call);
 
 impl Subsequence {
     fn value(&self, cx: &Cx) -> Result<Sequence> {
-        let (start, length) = (self.0.arg(cx, 1)?, self.0.arg(cx, 2)?);
+        let (mut start, mut length) = (Sequence::empty(), Sequence::empty());
+        self.0.arg(cx, 1, &mut start)?;
+        self.0.arg(cx, 2, &mut length)?;
         let end = start.atomize_one()?.number().round() + length.atomize_one()?.number().round();
         self.0.call(cx, &[self.0.args[0].prefix(cx, (end + 1.0) as usize)?, start, length])
     }

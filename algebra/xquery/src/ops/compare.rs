@@ -3,16 +3,19 @@
 use std::sync::Arc;
 
 use axml_syntax::{BinaryOp, Span};
-use axml_tree::{Kind, Node};
-use axml_xdm::{Atomic, Comparison, Error, Item, Result, Sequence, StaticContext};
-use axml_xdm::{compare_untyped, general_compare, value_compare};
+use axml_tree::Node;
+use axml_xdm::{Atomic, Comparison, Error, Item, Number, Result, Sequence, StaticContext};
+use axml_xdm::{compare_untyped, general_compare, text_to_double, value_compare};
 
+use super::arithmetic::atom_of;
 use super::keys::Keys;
 use super::{At, atomic, boolean};
 use crate::runtime::{BoxOp, Cache, Cx, Flow, Lent, Op};
 
 /// `eq`, `lt` and so on.
 pub struct Value {
+    /// Both sides may well be numbers.
+    pub of_numbers: bool,
     pub op: Comparison,
     pub lhs: BoxOp,
     pub rhs: BoxOp,
@@ -23,9 +26,23 @@ pub struct Value {
 impl Value {
     #[inline]
     fn compare(&self, cx: &Cx) -> Result<Option<bool>> {
-        let Some(lhs) = self.lhs.atom(cx)? else { return Ok(None) };
-        let Some(rhs) = self.rhs.atom(cx)? else { return Ok(None) };
-        value_compare(self.op, &lhs, &rhs, &self.statics.default_collation, cx.run.timezone()).map(Some)
+        let (lhs, rhs) = if self.of_numbers {
+            let (mut left, mut right) = (Sequence::empty(), Sequence::empty());
+            let lhs = self.lhs.number(cx, &mut left)?;
+            if lhs.is_none() && left.is_empty() {
+                return Ok(None);
+            }
+            let rhs = self.rhs.number(cx, &mut right)?;
+            if let (Some(lhs), Some(rhs)) = (lhs, rhs) {
+                return Ok(Some(self.op.holds(lhs.order(rhs))));
+            }
+            (atom_of(lhs, &left)?, atom_of(rhs, &right)?)
+        } else {
+            let Some(lhs) = self.lhs.atom(cx)? else { return Ok(None) };
+            (Some(lhs), self.rhs.atom(cx)?)
+        };
+        let (Some(lhs), Some(rhs)) = (&lhs, &rhs) else { return Ok(None) };
+        value_compare(self.op, lhs, rhs, &self.statics.default_collation, cx.run.timezone()).map(Some)
     }
 }
 
@@ -46,7 +63,8 @@ const MANY: usize = 12;
 
 /// The right side of a general comparison, ready to be compared with many items.
 pub enum Comparand {
-    One(Atomic),
+    /// With the double that it is compared with text as, if it is a number.
+    One(Atomic, Option<f64>),
     /// A few values, or a range.
     Listed(Sequence),
     Table(Box<Keys>),
@@ -55,7 +73,10 @@ pub enum Comparand {
 impl Comparand {
     pub fn new(atoms: Sequence) -> Self {
         match atoms.into_single() {
-            Ok(Item::Atomic(atom)) => Self::One(atom),
+            Ok(Item::Atomic(atom)) => {
+                let number = atom.as_f64();
+                Self::One(atom, number)
+            }
             Ok(other) => Self::Listed(other.into()),
             Err(atoms) if atoms.len() < MANY || atoms.as_range().is_some() => Self::Listed(atoms),
             Err(atoms) => {
@@ -70,12 +91,13 @@ impl Comparand {
     #[inline]
     fn test(&self, cx: &Cx, op: Comparison, item: Lent, statics: &StaticContext) -> Result<bool> {
         match (self, item) {
-            (Self::One(value), Lent::Other(Item::Atomic(atom))) => {
+            (Self::One(value, _), Lent::Other(Item::Atomic(atom))) => {
                 general_compare(op, atom, value, statics, cx.run.timezone())
             }
-            (Self::One(value), Lent::Node(doc, id))
-                if !matches!(doc.kind(id), Kind::Comment | Kind::Pi | Kind::Namespace) =>
-            {
+            (Self::One(_, Some(number)), Lent::Node(doc, id)) if Item::is_untyped(doc.kind(id)) => {
+                Ok(op.holds(text_to_double(&doc.string_value(id))?.partial_cmp(number)))
+            }
+            (Self::One(value, _), Lent::Node(doc, id)) if Item::is_untyped(doc.kind(id)) => {
                 compare_untyped(op, &doc.string_value(id), value, statics, cx.run.timezone())
             }
             _ => {
@@ -92,7 +114,7 @@ impl Comparand {
     fn test_atom(&self, cx: &Cx, op: Comparison, atom: &Atomic, statics: &StaticContext) -> Result<bool> {
         let holds = |value: &Atomic| general_compare(op, atom, value, statics, cx.run.timezone());
         match self {
-            Self::One(value) => holds(value),
+            Self::One(value, _) => holds(value),
             Self::Table(keys) => Ok(!keys.rows(cx, op.flip(), atom, statics, 1)?.is_empty()),
             Self::Listed(values) => {
                 if let Some((first, last)) = values.as_range() {
@@ -116,6 +138,8 @@ pub enum Operand {
     Constant(Comparand),
     OncePerLoop(Cache, BoxOp),
     Always(BoxOp),
+    /// As `Always`, where each side is likely to be one number.
+    Number(BoxOp),
 }
 
 /// `=`, `<` and so on. The left side is read only until an item passes.
@@ -127,21 +151,48 @@ pub struct General {
     pub span: Span,
 }
 
+impl General {
+    #[inline]
+    fn of_numbers(&self, cx: &Cx, rhs: &dyn Op) -> Result<bool> {
+        let (mut left, mut right) = (Sequence::empty(), Sequence::empty());
+        match (rhs.number(cx, &mut right)?, self.lhs.number(cx, &mut left)?) {
+            (Some(rhs), Some(lhs)) => Ok(self.op.holds(lhs.order(rhs))),
+            (rhs, lhs) => self.of_others(cx, (lhs, left), (rhs, right)),
+        }
+    }
+
+    #[inline(never)]
+    fn of_others(
+        &self,
+        cx: &Cx,
+        lhs: (Option<Number>, Sequence),
+        rhs: (Option<Number>, Sequence),
+    ) -> Result<bool> {
+        let value = |(number, other): (Option<Number>, Sequence)| number.map_or(other, Sequence::from);
+        let comparand = Comparand::new(value(rhs).atomize()?);
+        Ok(Lent::each_of(&value(lhs), &mut |item| self.test(cx, &comparand, item))? == Flow::Stop)
+    }
+
+    /// Stops at an item that passes.
+    #[inline]
+    fn test(&self, cx: &Cx, comparand: &Comparand, item: Lent) -> Result<Flow> {
+        cx.tick()?;
+        Ok(if comparand.test(cx, self.op, item, &self.statics)? { Flow::Stop } else { Flow::More })
+    }
+}
+
 impl Op for General {
     boolean!();
 
     fn ebv(&self, cx: &Cx) -> Result<bool> {
         let search = |comparand: &Comparand| {
-            let mut test = |item: Lent| {
-                cx.tick()?;
-                Ok(if comparand.test(cx, self.op, item, &self.statics)? { Flow::Stop } else { Flow::More })
-            };
-            Ok(self.lhs.each(cx, &mut test)? == Flow::Stop)
+            Ok(self.lhs.each(cx, &mut |item| self.test(cx, comparand, item))? == Flow::Stop)
         };
         match &self.rhs {
             Operand::Constant(comparand) => search(comparand),
             Operand::OncePerLoop(cache, rhs) => cache.with(cx, || rhs.atoms(cx).map(Comparand::new), search),
             Operand::Always(rhs) => rhs.atoms(cx).and_then(|atoms| search(&Comparand::new(atoms))),
+            Operand::Number(rhs) => self.of_numbers(cx, &**rhs),
         }
         .at(&self.span)
     }

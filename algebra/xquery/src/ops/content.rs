@@ -5,10 +5,11 @@ use axml_tree::{Builder, Document, Fixup, Kind, Name, NodeId, Sink, TreeError};
 use axml_xdm::{Error, Item, Result, Str, recurse};
 use smallvec::SmallVec;
 
+use crate::parallel::Place;
 use crate::runtime::Lent;
 
-/// Past so many attributes on one element, duplicates are found by hashing.
-const FEW_ATTRIBUTES: usize = 32;
+/// Past so many bytes of attribute names on one element, duplicates are found by hashing.
+const FEW_NAMES: usize = 256;
 
 enum Target<'a, 's> {
     Result(&'a mut dyn Output),
@@ -33,7 +34,9 @@ pub struct Content<'a, 's> {
     is_element: bool,
     has_children: bool,
     after_atom: bool,
-    attributes: SmallVec<[Name; 2]>,
+    /// The first few attributes' local names and namespaces, each followed by a zero. Sharing the names
+    /// themselves would have threads contend for their reference counts.
+    attributes: SmallVec<[u8; 64]>,
     more_attributes: Option<Box<foldhash::HashSet<Name>>>,
 }
 
@@ -82,6 +85,32 @@ impl<'a, 's> Content<'a, 's> {
 
     pub fn copying(&self) -> Copying {
         self.copying
+    }
+
+    /// Whether elements that were written for its [`Self::place`] can be added by [`Self::xml`].
+    pub fn takes_xml(&self) -> bool {
+        match &self.target {
+            Target::Result(output) => output.takes_xml(),
+            Target::Node(sink) => sink.takes_xml() && self.copying == Copying::DEFAULT,
+        }
+    }
+
+    pub fn place(&self) -> Place {
+        match &self.target {
+            Target::Result(_) => Place::Result,
+            Target::Node(sink) => {
+                Place::Element(sink.bindings().map(|(prefix, uri)| (prefix.into(), uri.into())).collect())
+            }
+        }
+    }
+
+    /// Adds written elements: one at a time to a result.
+    pub fn xml(&mut self, elements: &[u8]) -> Result<()> {
+        let write = |sink: &mut Fixup<&mut dyn Sink>| {
+            sink.xml(elements);
+            Ok(())
+        };
+        self.element(write).map(drop)
     }
 
     /// Ends an enclosed expression: the next value follows with no space.
@@ -181,9 +210,15 @@ impl<'a, 's> Content<'a, 's> {
     }
 
     pub fn attribute(&mut self, name: &Name, value: &str) -> Result<()> {
-        let mut is_repeated = self.attributes.contains(name);
-        if self.attributes.len() < FEW_ATTRIBUTES {
-            self.attributes.push(name.clone());
+        let (local, uri) = (name.local().as_bytes(), name.uri().as_bytes());
+        let mut parts = self.attributes.split(|&byte| byte == 0);
+        let mut earlier = std::iter::from_fn(|| parts.next().zip(parts.next()));
+        let mut is_repeated = earlier.any(|other| other == (local, uri));
+        if self.attributes.len() < FEW_NAMES {
+            for part in [local, uri] {
+                self.attributes.extend_from_slice(part);
+                self.attributes.push(0);
+            }
         } else {
             is_repeated |= !self.more_attributes.get_or_insert_default().insert(name.clone());
         }
@@ -215,7 +250,8 @@ fn copy_otherwise(sink: &mut Fixup<&mut dyn Sink>, doc: &Document, id: NodeId, c
     let stripped = stripped.and_then(|()| bare.finish().ok());
     let (doc, id) = stripped.as_ref().map_or((doc, id), |stripped| (stripped, stripped.root()));
     let mut namespaces = doc.in_scope_namespaces(id);
-    let outer: Vec<Str> = if copying.inherit { Vec::new() } else { sink.prefixes().map(Str::from).collect() };
+    let outer: Vec<Str> =
+        if copying.inherit { Vec::new() } else { sink.bindings().map(|(prefix, _)| prefix.into()).collect() };
     for prefix in &outer {
         if namespaces.iter().all(|(own, _)| own != prefix) {
             namespaces.push((prefix, ""));

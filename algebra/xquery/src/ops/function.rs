@@ -2,11 +2,11 @@
 
 use axml_syntax::Span;
 use axml_tree::Name;
-use axml_xdm::{Error, Result, Sequence, Signature};
+use axml_xdm::{AtomicType, Error, ItemType, Number, Result, Sequence, Signature};
 
-use super::At;
 use super::content::Content;
-use crate::runtime::{Body, BoxOp, Cx, Frame, MAX_TAIL_CALLS, Op, Run, Slot};
+use super::{At, numeric};
+use crate::runtime::{Body, BoxOp, Cx, Frame, Held, MAX_TAIL_CALLS, Op, Run, Slot, number_in};
 
 /// A compiled function. Its frame holds the arguments, then the captured variables.
 pub struct Code {
@@ -22,14 +22,31 @@ impl Code {
         self.name.as_ref().map_or_else(|| "the function".into(), Name::to_string)
     }
 
-    #[inline]
-    pub fn coerce(&self, index: usize, value: Sequence) -> Result<Sequence> {
+    #[inline(always)]
+    pub fn coerce(&self, index: usize, variable: &mut Held) -> Result<()> {
+        let param = &self.signature.params[index];
+        let fits = match &*variable {
+            Held::Value(value) => param.takes_as_is(value),
+            Held::Node(node) => {
+                param.occurrence.allows(1)
+                    && match &param.item {
+                        ItemType::Node(test) => test.matches(&node.doc, node.id),
+                        other => *other == ItemType::Item,
+                    }
+            }
+            Held::Unanswered => false,
+        };
+        if fits { Ok(()) } else { self.convert(index, variable) }
+    }
+
+    fn convert(&self, index: usize, variable: &mut Held) -> Result<()> {
         let within = |error: Error| error.within(format_args!("argument {} of {}", index + 1, self.title()));
-        self.signature.params[index].coerce(value).map_err(within)
+        *variable = Held::Value(self.signature.params[index].convert(&variable.value()?).map_err(within)?);
+        Ok(())
     }
 
     /// Runs the body in a frame that has its arguments, and then each call that it ends with.
-    #[inline]
+    #[inline(always)]
     fn run<T>(
         &self,
         run: &Run,
@@ -43,27 +60,44 @@ impl Code {
                 let result = work(&*code.body.op, &Cx { run, frame, focus: None })?;
                 let Some(next) = frame.tail_call.take() else { return Ok(result) };
                 code = &run.program.functions[next];
-                let mut args = frame.tail_args.take();
-                *frame = Frame::new(code.body.layout);
-                args.drain(..).enumerate().for_each(|(index, arg)| frame.set(Slot(index), arg));
-                frame.tail_args = args.into();
+                frame.restart(code.body.layout);
             }
-            let error =
-                Error::new("XPDY0130", format!("{} made over {MAX_TAIL_CALLS} calls in a row", code.title()));
-            Err(error.with_hint("check that the recursion ends").fatal())
+            Err(code.endless())
         })
+    }
+
+    #[cold]
+    fn endless(&self) -> Error {
+        let error =
+            Error::new("XPDY0130", format!("{} made over {MAX_TAIL_CALLS} calls in a row", self.title()));
+        error.with_hint("check that the recursion ends").fatal()
+    }
+
+    /// The result, as [`Op::number`] gives it.
+    #[inline(always)]
+    pub fn number(&self, run: &Run, frame: &mut Frame, other: &mut Sequence) -> Result<Option<Number>> {
+        let number = self.run(run, frame, |op, cx| op.number(cx, other))?;
+        let result = &self.signature.result;
+        let fits = match (number, &result.item) {
+            _ if self.needs_no_check => true,
+            (Some(Number::Integer(_)), ItemType::Atomic(AtomicType::Integer))
+            | (Some(Number::Double(_)), ItemType::Atomic(AtomicType::Double)) => result.occurrence.allows(1),
+            (Some(_), _) => false,
+            (None, _) => result.takes_as_is(other),
+        };
+        if fits { Ok(number) } else { self.convert_result(number, other) }
+    }
+
+    fn convert_result(&self, number: Option<Number>, other: &mut Sequence) -> Result<Option<Number>> {
+        let within = |error: Error| error.within(format_args!("the result of {}", self.title()));
+        let value = number.map_or_else(|| std::mem::take(other), Sequence::from);
+        number_in(self.signature.result.coerce(value).map_err(within), other)
     }
 
     #[inline]
     pub fn eval(&self, run: &Run, frame: &mut Frame) -> Result<Sequence> {
-        let result = self.run(run, frame, |op, cx| op.eval(cx))?;
-        if self.needs_no_check {
-            return Ok(result);
-        }
-        self.signature
-            .result
-            .coerce(result)
-            .map_err(|error| error.within(format_args!("the result of {}", self.title())))
+        let mut other = Sequence::empty();
+        Ok(self.number(run, frame, &mut other)?.map_or(other, Sequence::from))
     }
 }
 
@@ -74,20 +108,24 @@ pub struct Call {
 }
 
 impl Call {
-    #[inline]
+    #[inline(always)]
     fn enter<T>(&self, cx: &Cx, work: impl FnOnce(&Code, &mut Frame) -> Result<T>) -> Result<T> {
         let code = &*cx.run.program.functions[self.function];
         let mut frame = Frame::new(code.body.layout);
         for (index, arg) in self.args.iter().enumerate() {
-            frame.set(Slot(index), code.coerce(index, arg.eval(cx)?).at(&self.span)?);
+            let variable = frame.get_mut(Slot(index));
+            arg.store(cx, variable)?;
+            code.coerce(index, variable).at(&self.span)?;
         }
         work(code, &mut frame).at(&self.span)
     }
 }
 
 impl Op for Call {
-    fn eval(&self, cx: &Cx) -> Result<Sequence> {
-        self.enter(cx, |code, frame| code.eval(cx.run, frame))
+    numeric!();
+
+    fn number(&self, cx: &Cx, other: &mut Sequence) -> Result<Option<Number>> {
+        self.enter(cx, |code, frame| code.number(cx.run, frame, other))
     }
 
     fn emit(&self, cx: &Cx, content: &mut Content) -> Result<()> {
@@ -102,14 +140,17 @@ impl Op for Call {
 pub struct TailCall(pub Call);
 
 impl Op for TailCall {
-    fn eval(&self, cx: &Cx) -> Result<Sequence> {
+    numeric!();
+
+    fn number(&self, cx: &Cx, _: &mut Sequence) -> Result<Option<Number>> {
         let Call { function, args, span } = &self.0;
-        let code = &cx.run.program.functions[*function];
-        for (index, arg) in args.iter().enumerate() {
-            let value = code.coerce(index, arg.eval(cx)?).at(span)?;
-            cx.frame.tail_args.borrow_mut().push(value);
+        let (code, mut values) = (&cx.run.program.functions[*function], cx.frame.tail_args.borrow_mut());
+        values.resize_with(args.len(), Held::default);
+        for (index, (arg, value)) in args.iter().zip(values.iter_mut()).enumerate() {
+            arg.store(cx, value)?;
+            code.coerce(index, value).at(span)?;
         }
         cx.frame.tail_call.set(Some(*function));
-        Ok(Sequence::empty())
+        Ok(None)
     }
 }

@@ -14,9 +14,13 @@ use smallvec::SmallVec;
 use super::At;
 use super::builtin::{Caller, with_args};
 use super::function::Code;
-use crate::runtime::{BoxOp, Cx, Focus, Frame, Layout, Op, Run, Slot};
+use crate::parallel::{helper_of_thread, left_undone};
+use crate::runtime::{BoxOp, Cx, Focus, Frame, Held, Layout, Op, Run, Slot};
 
 fn running(run: &Weak<Run>) -> Result<Arc<Run>> {
+    if let Some(helper) = helper_of_thread() {
+        return if helper.this.ptr_eq(run) { Ok(helper) } else { Err(left_undone()) };
+    }
     run.upgrade().ok_or_else(|| Error::new("FOTY0013", "the query that made this function has ended"))
 }
 
@@ -36,14 +40,27 @@ impl Callable for Closure {
     }
 
     fn call(&self, args: &[Sequence]) -> Result<Sequence> {
-        let mut frame = Frame::new(self.code.body.layout);
-        for (index, arg) in args.iter().enumerate() {
-            frame.set(Slot(index), self.code.coerce(index, arg.clone())?);
+        self.enter(|index, variable| variable.set_value(&args[index]))
+    }
+
+    fn call_taking(&self, args: &mut [Sequence]) -> Result<Sequence> {
+        self.enter(|index, variable| *variable = Held::Value(std::mem::take(&mut args[index])))
+    }
+}
+
+impl Closure {
+    #[inline(always)]
+    fn enter(&self, mut pass: impl FnMut(usize, &mut Held)) -> Result<Sequence> {
+        let (mut frame, arity) = (Frame::new(self.code.body.layout), self.code.signature.params.len());
+        for index in 0..arity {
+            let variable = frame.get_mut(Slot(index));
+            pass(index, variable);
+            self.code.coerce(index, variable)?;
         }
         self.captured
             .iter()
-            .zip(args.len()..)
-            .for_each(|(value, index)| frame.set(Slot(index), value.clone()));
+            .zip(arity..)
+            .for_each(|(value, index)| frame.get_mut(Slot(index)).set_value(value));
         self.code.eval(&*running(&self.run)?, &mut frame)
     }
 }
@@ -84,9 +101,13 @@ impl Callable for Native {
             size,
         });
         let cx = Cx { run: &*running(&self.run)?, frame: &Frame::new(Layout::default()), focus };
+        let arg = |index: usize, place: &mut Sequence| {
+            place.clone_from(&args[index]);
+            self.builtin.coerce(index, place)
+        };
         let call =
-            |args: &[Sequence]| self.builtin.call(&mut Caller { cx: &cx, statics: &self.statics }, args);
-        cx.run.nest(|| with_args(args.len(), |index| self.builtin.coerce(index, args[index].clone()), call))
+            |args: &mut [Sequence]| Caller { cx: &cx, statics: &self.statics }.invoke(self.builtin, args);
+        cx.run.nest(|| with_args(args.len(), arg, call))
     }
 }
 
@@ -139,8 +160,8 @@ pub struct Apply {
 impl Op for Apply {
     fn eval(&self, cx: &Cx) -> Result<Sequence> {
         let function = one_function(&self.function, cx).at(&self.span)?;
-        with_args(self.args.len(), |index| self.args[index].eval(cx), |args| function.call(args))
-            .at(&self.span)
+        let arg = |index: usize, place: &mut Sequence| self.args[index].eval(cx).map(|value| *place = value);
+        with_args(self.args.len(), arg, |args| function.call(args)).at(&self.span)
     }
 }
 

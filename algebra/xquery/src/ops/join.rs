@@ -4,14 +4,18 @@ use std::borrow::Cow;
 use std::mem::take;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
 
 use axml_syntax::Span;
 use axml_xdm::{Atomic, Comparison, Result, Sequence, StaticContext};
 
 use super::keys::{Keys, Row};
 use super::{At, streaming};
+use crate::parallel::Runs;
 use crate::runtime::{BoxOp, Cache, Cx, Each, Flow, Lent, Op, go};
 use crate::spill::{Block, Index, Meter};
+
+const EARLY_PER_PAGE: Duration = Duration::from_nanos(500);
 
 pub struct Join {
     pub source: BoxOp,
@@ -32,6 +36,7 @@ pub struct Join {
 #[derive(Default)]
 struct State {
     probes: AtomicUsize,
+    deadline: OnceLock<Instant>,
     table: OnceLock<Table>,
 }
 
@@ -95,6 +100,16 @@ impl Join {
         Ok(found)
     }
 
+    /// Whether to answer with no table: for the first probes, and then for a fraction of the time
+    /// that a table of so large a source would take to build.
+    fn is_early(&self, cx: &Cx, state: &State, probes: usize) -> bool {
+        let deadline = || {
+            let extent = self.cache.lasting.then(|| self.source.extent(cx, Runs::Once).ok()?).flatten();
+            Instant::now() + EARLY_PER_PAGE * extent.map_or(0, |extent| extent.units() as u32)
+        };
+        state.probes.fetch_add(1, Relaxed) < probes || *state.deadline.get_or_init(deadline) > Instant::now()
+    }
+
     fn with_table<T>(
         &self,
         cx: &Cx,
@@ -102,10 +117,9 @@ impl Join {
     ) -> Result<T> {
         let read = |state: &State| match (state.table.get(), &self.at_first) {
             (Some(table), _) => work(Ok(table)),
-            (None, Some((direct, probes))) if state.probes.fetch_add(1, Relaxed) < *probes => {
-                work(Err(direct))
-            }
+            (None, Some((direct, probes))) if self.is_early(cx, state, *probes) => work(Err(direct)),
             (None, _) => {
+                self.cache.may_fill(cx)?;
                 let table = self.build(cx)?;
                 work(Ok(state.table.get_or_init(|| table)))
             }

@@ -1,5 +1,7 @@
 //! The operators that expressions compile to.
 
+pub mod append;
+pub mod arithmetic;
 pub mod basic;
 pub mod branch;
 pub mod builtin;
@@ -13,6 +15,7 @@ pub mod item_function;
 pub mod join;
 pub mod keys;
 pub mod leaf;
+pub mod lending;
 pub mod lookup;
 pub mod names;
 pub mod order;
@@ -51,11 +54,19 @@ macro_rules! streaming {
 }
 pub(crate) use streaming;
 
-/// Implements `eval` for an operator that implements `ebv`.
+/// Implements `eval` and `each` for an operator that implements `ebv`.
 macro_rules! boolean {
     () => {
         fn eval(&self, cx: &$crate::runtime::Cx) -> axml_xdm::Result<axml_xdm::Sequence> {
             self.ebv(cx).map(Into::into)
+        }
+
+        fn each(
+            &self,
+            cx: &$crate::runtime::Cx,
+            each: $crate::runtime::Each,
+        ) -> axml_xdm::Result<$crate::runtime::Flow> {
+            each($crate::runtime::Lent::Other(&self.ebv(cx)?.into()))
         }
     };
 }
@@ -79,3 +90,50 @@ macro_rules! atomic {
     };
 }
 pub(crate) use atomic;
+
+/// Implements `eval`, `each`, `atom` and `store` for an operator that implements `number`.
+macro_rules! numeric {
+    () => {
+        fn eval(&self, cx: &$crate::runtime::Cx) -> axml_xdm::Result<axml_xdm::Sequence> {
+            let mut other = axml_xdm::Sequence::empty();
+            match self.number(cx, &mut other)? {
+                Some(number) => Ok(number.into()),
+                None => Ok(other),
+            }
+        }
+
+        fn each(
+            &self,
+            cx: &$crate::runtime::Cx,
+            each: $crate::runtime::Each,
+        ) -> axml_xdm::Result<$crate::runtime::Flow> {
+            let mut other = axml_xdm::Sequence::empty();
+            match self.number(cx, &mut other)? {
+                Some(number) => each($crate::runtime::Lent::Other(&number.into())),
+                None => $crate::runtime::Lent::each_of(&other, each),
+            }
+        }
+
+        fn atom(&self, cx: &$crate::runtime::Cx) -> axml_xdm::Result<Option<axml_xdm::Atomic>> {
+            let mut other = axml_xdm::Sequence::empty();
+            match self.number(cx, &mut other)? {
+                Some(number) => Ok(Some(number.into())),
+                None => other.atomize_optional(),
+            }
+        }
+
+        fn store(
+            &self,
+            cx: &$crate::runtime::Cx,
+            variable: &mut $crate::runtime::Held,
+        ) -> axml_xdm::Result<()> {
+            let mut other = axml_xdm::Sequence::empty();
+            match self.number(cx, &mut other)? {
+                Some(number) => variable.set_number(number),
+                None => *variable = $crate::runtime::Held::Value(other),
+            }
+            Ok(())
+        }
+    };
+}
+pub(crate) use numeric;

@@ -9,8 +9,9 @@ use super::collection::indexed;
 use super::content::Content;
 use super::{At, streaming};
 use crate::ahead::Patience;
-use crate::pattern::{Pattern, Predicate, filter};
-use crate::runtime::{BoxOp, Cx, Each, Flow, Lent, Op, go, hold, nodes_only};
+use crate::parallel::{Extent, Part, Runs, feed, has_extent};
+use crate::pattern::{Pattern, Predicate, Starts, filter};
+use crate::runtime::{BoxOp, Cx, Each, Flow, Lent, Op, Slot, go, hold, nodes_only};
 
 /// Where a pattern starts.
 pub enum Start {
@@ -18,6 +19,8 @@ pub enum Start {
     Focus(&'static str),
     /// At most one item.
     One(BoxOp),
+    /// Read in its slot while it holds one item, and else through the operator.
+    Variable(Slot, BoxOp),
     Many(BoxOp),
     /// A call of `collection`, or a variable, which may hold what one gave.
     Stored(BoxOp),
@@ -32,17 +35,35 @@ pub struct Steps {
 
 impl Steps {
     /// Hands over the starting nodes in document order, a document at a time.
-    #[inline]
-    fn starts(&self, cx: &Cx, mut each: impl FnMut(&Document, &[NodeId]) -> Result<Flow>) -> Result<Flow> {
+    #[inline(always)]
+    fn starts(&self, cx: &Cx, mut each: impl FnMut(Starts) -> Result<Flow>) -> Result<Flow> {
+        if let Some(part) = cx.frame.take_part() {
+            return match &*part {
+                Part::Matches(start, within) => {
+                    each((&start.doc, &[start.id], within.as_ref())).at(&self.span)
+                }
+                Part::Items(roots) => {
+                    by_document(|each| Lent::each_of(roots, each), &mut |doc, ids| each((doc, ids, None)))
+                        .at(&self.span)
+                }
+            };
+        }
         let mut one = |item: Lent, code| match item {
-            Lent::Node(doc, id) => each(doc, &[id]),
+            Lent::Node(doc, id) => each((doc, &[id], None)),
             Lent::Other(item) => Err(nodes_only(code, "the start of a step", item)),
         };
         match &self.start {
             Start::Focus(code) => cx.focus().and_then(|focus| one(focus.item, *code)),
+            Start::Variable(slot, _) if let Some(item) = cx.frame.get(*slot).single() => {
+                one(item, "XPTY0019")
+            }
             Start::One(start) => start.each(cx, &mut |item| one(item, "XPTY0019")),
-            Start::Many(start) => by_document(|each| start.each(cx, each), &mut each),
-            Start::Stored(start) => start.eval(cx).and_then(|items| self.stored(cx, &items, &mut each)),
+            Start::Many(start) => {
+                by_document(|each| start.each(cx, each), &mut |doc, ids| each((doc, ids, None)))
+            }
+            Start::Variable(_, start) | Start::Stored(start) => start
+                .eval(cx)
+                .and_then(|items| self.stored(cx, &items, &mut |doc, ids| each((doc, ids, None)))),
         }
         .at(&self.span)
     }
@@ -89,30 +110,61 @@ impl Op for Steps {
     streaming!();
 
     fn each(&self, cx: &Cx, each: Each) -> Result<Flow> {
-        self.starts(cx, |doc, ids| self.pattern.each(cx, doc, ids, &mut |id| each(Lent::Node(doc, id))))
+        self.starts(cx, |starts| self.pattern.each(cx, starts, &mut |id| each(Lent::Node(starts.0, id))))
     }
 
     fn count(&self, cx: &Cx) -> Result<usize> {
-        let mut count = 0;
-        let mut add = |doc: &Document, ids: &[NodeId]| {
-            count += self.pattern.count(cx, doc, ids)?;
-            Ok(Flow::More)
-        };
-        if let Start::Stored(start) = &self.start {
-            let items = start.eval(cx)?;
-            if let Some(total) = indexed(cx, &items).and_then(|collection| self.pattern.total(&collection)) {
-                return Ok(total);
-            }
-            self.stored(cx, &items, &mut add).at(&self.span)?;
-        } else {
-            self.starts(cx, add)?;
+        if let Start::Stored(start) | Start::Variable(_, start) = &self.start
+            && let Some(test) = self.pattern.only_descent()
+            && let Some(collection) = indexed(cx, &start.eval(cx)?)
+        {
+            return Ok(collection.count_descendants(test));
         }
+        let mut count = 0;
+        self.starts(cx, |starts| {
+            count += self.pattern.count(cx, starts)?;
+            Ok(Flow::More)
+        })?;
         Ok(count)
     }
 
     fn exists(&self, cx: &Cx) -> Result<bool> {
-        Ok(self.starts(cx, |doc, ids| self.pattern.each(cx, doc, ids, &mut |_| Ok(Flow::Stop)))?
-            == Flow::Stop)
+        Ok(self.starts(cx, |starts| self.pattern.each(cx, starts, &mut |_| Ok(Flow::Stop)))? == Flow::Stop)
+    }
+
+    fn divides(&self) -> bool {
+        match self.start {
+            Start::Stored(_) => self.pattern.scans(),
+            Start::Many(_) => false,
+            _ => self.pattern.divides(),
+        }
+    }
+
+    fn extent(&self, cx: &Cx, runs: Runs) -> Result<Option<Extent>> {
+        let large = |item: Lent| match item {
+            Lent::Node(doc, id) => Some(self.pattern.pages(cx, doc, id))
+                .filter(|pages| !pages.is_empty())
+                .map(|pages| Extent::Pages(doc.node(id), pages)),
+            Lent::Other(_) => None,
+        };
+        match (&self.start, runs) {
+            (Start::Focus(_), _) => Ok(cx.focus.and_then(|focus| large(focus.item))),
+            (Start::Variable(slot, _), _) => Ok(cx.frame.get(*slot).single().and_then(large)),
+            (Start::Stored(start), Runs::Once) => {
+                let roots = start.eval(cx)?;
+                Ok(indexed(cx, &roots).map(|_| Extent::Items(roots)))
+            }
+            // The start may be costly, so it is kept even if there is one part.
+            (Start::One(_), Runs::Once) => {
+                let mut extent = Extent::Items(Sequence::empty());
+                self.starts(cx, |(doc, ids, _)| {
+                    extent = Extent::Pages(doc.node(ids[0]), self.pattern.pages(cx, doc, ids[0]));
+                    Ok(Flow::More)
+                })?;
+                Ok(Some(extent))
+            }
+            _ => Ok(None),
+        }
     }
 
     fn ebv(&self, cx: &Cx) -> Result<bool> {
@@ -125,6 +177,8 @@ pub struct Map {
     pub lhs: BoxOp,
     pub rhs: BoxOp,
     pub needs_size: bool,
+    /// The right side reads neither the position nor the size.
+    pub ignores_position: bool,
     /// The span of a `/`, whose left side must give nodes.
     pub slash: Option<Span>,
     pub patient: bool,
@@ -145,7 +199,7 @@ impl Map {
         };
         let flow = match &all {
             Some(all) => Lent::each_of(all, &mut visit),
-            None => self.lhs.each(cx, &mut visit),
+            None => feed(&*self.lhs, cx, &mut visit),
         };
         patience.end(flow)
     }
@@ -156,6 +210,14 @@ impl Op for Map {
 
     fn each(&self, cx: &Cx, each: Each) -> Result<Flow> {
         self.foci(cx, |cx| self.rhs.each(cx, each))
+    }
+
+    fn divides(&self) -> bool {
+        self.ignores_position && has_extent(&*self.lhs)
+    }
+
+    fn extent(&self, cx: &Cx, runs: Runs) -> Result<Option<Extent>> {
+        Extent::of_source(&*self.lhs, cx, runs)
     }
 
     fn emit(&self, cx: &Cx, content: &mut Content) -> Result<()> {
@@ -280,7 +342,20 @@ impl Op for Filter {
             return filter(rest, cx, &mut |each| Lent::each_of(&items, each), each).at(&self.span);
         }
         let wanted = || Some(self.predicates[0].window(cx)?.end);
-        filter(&self.predicates, cx, &mut |each| self.base.first(cx, &wanted, each), each).at(&self.span)
+        let mut source = |each: Each| match self.predicates[0] {
+            Predicate::Condition(_) => feed(&*self.base, cx, each),
+            _ => self.base.first(cx, &wanted, each),
+        };
+        filter(&self.predicates, cx, &mut source, each).at(&self.span)
+    }
+
+    fn divides(&self) -> bool {
+        self.predicates.iter().all(|predicate| matches!(predicate, Predicate::Condition(_)))
+            && has_extent(&*self.base)
+    }
+
+    fn extent(&self, cx: &Cx, runs: Runs) -> Result<Option<Extent>> {
+        Extent::of_source(&*self.base, cx, runs)
     }
 }
 

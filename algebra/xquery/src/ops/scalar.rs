@@ -1,42 +1,10 @@
-//! Arithmetic, logic, and the functions that are asked of an operator rather than of its value.
+//! Ranges, logic, and the functions that are asked of an operator rather than of its value.
 
 use axml_syntax::Span;
-use axml_xdm::{self as xdm, Atomic, AtomicType, Error, Occurrence, Result, Sequence, SequenceType};
+use axml_xdm::{self as xdm, Atomic, AtomicType, Error, Number, Occurrence, Result, Sequence, SequenceType};
 
-use super::{At, atomic, boolean};
-use crate::runtime::{BoxOp, Cx, Op};
-
-pub struct Arithmetic {
-    pub op: xdm::Arithmetic,
-    pub lhs: BoxOp,
-    pub rhs: BoxOp,
-    pub span: Span,
-}
-
-impl Op for Arithmetic {
-    atomic!();
-
-    fn atom(&self, cx: &Cx) -> Result<Option<Atomic>> {
-        let Some(lhs) = self.lhs.atom(cx).at(&self.span)? else { return Ok(None) };
-        let Some(rhs) = self.rhs.atom(cx).at(&self.span)? else { return Ok(None) };
-        xdm::arithmetic(self.op, &lhs, &rhs, cx.run.timezone()).map(Some).at(&self.span)
-    }
-}
-
-pub struct Unary {
-    pub negate: bool,
-    pub operand: BoxOp,
-    pub span: Span,
-}
-
-impl Op for Unary {
-    atomic!();
-
-    fn atom(&self, cx: &Cx) -> Result<Option<Atomic>> {
-        let apply = if self.negate { xdm::negate } else { xdm::numeric_operand };
-        self.operand.atom(cx).and_then(|value| value.as_ref().map(apply).transpose()).at(&self.span)
-    }
-}
+use super::{At, boolean, numeric, streaming};
+use crate::runtime::{BoxOp, Cx, Each, Flow, Lent, Op};
 
 /// `first to last`.
 pub struct Range {
@@ -48,7 +16,10 @@ pub struct Range {
 impl Range {
     fn items(&self, cx: &Cx) -> Result<Sequence> {
         const BOUND: SequenceType = SequenceType::atomic(AtomicType::Integer, Occurrence::ZeroOrOne);
-        let bound = |op: &BoxOp| BOUND.coerce(op.atom(cx)?.into())?.atomize_optional();
+        let bound = |op: &BoxOp| match op.atom(cx)? {
+            Some(Atomic::Integer(bound)) => Ok(Some(Atomic::Integer(bound))),
+            other => BOUND.coerce(other.into())?.atomize_optional(),
+        };
         let (Some(first), Some(last)) = (bound(&self.first)?, bound(&self.last)?) else {
             return Ok(Sequence::empty());
         };
@@ -128,10 +99,10 @@ impl Op for Exists {
 pub struct Count(pub BoxOp);
 
 impl Op for Count {
-    atomic!();
+    numeric!();
 
-    fn atom(&self, cx: &Cx) -> Result<Option<Atomic>> {
-        Ok(Some(self.0.count(cx)?.into()))
+    fn number(&self, cx: &Cx, _: &mut Sequence) -> Result<Option<Number>> {
+        Ok(Some(Number::Integer(self.0.count(cx)? as i64)))
     }
 }
 
@@ -142,11 +113,11 @@ pub struct Position {
 }
 
 impl Op for Position {
-    atomic!();
+    numeric!();
 
-    fn atom(&self, cx: &Cx) -> Result<Option<Atomic>> {
+    fn number(&self, cx: &Cx, _: &mut Sequence) -> Result<Option<Number>> {
         let focus = cx.focus().at(&self.span)?;
-        Ok(Some(if self.last { focus.size } else { focus.position }.into()))
+        Ok(Some(Number::Integer(if self.last { focus.size } else { focus.position } as i64)))
     }
 }
 
@@ -169,5 +140,25 @@ pub struct Prefix(pub BoxOp, pub usize);
 impl Op for Prefix {
     fn eval(&self, cx: &Cx) -> Result<Sequence> {
         self.0.prefix(cx, self.1)
+    }
+}
+
+/// `fn:exactly-one` or `fn:zero-or-one` of a stream. The call is made only to raise its error.
+pub struct AtMostOne(pub super::builtin::Call);
+
+impl Op for AtMostOne {
+    streaming!();
+
+    fn each(&self, cx: &Cx, each: Each) -> Result<Flow> {
+        let (call, mut flow) = (&self.0, None);
+        let mut first_only = |item: Lent| match flow {
+            None => each(item).map(|wish| flow = Some(wish)).map(|()| Flow::More),
+            Some(_) => Ok(Flow::Stop),
+        };
+        match (call.args[0].each(cx, &mut first_only)?, flow) {
+            (Flow::More, Some(flow)) => Ok(flow),
+            (Flow::More, None) => call.call(cx, &[Sequence::empty()]).map(|_| Flow::More).at(&call.span),
+            (Flow::Stop, _) => call.eval(cx).map(|_| Flow::More),
+        }
     }
 }

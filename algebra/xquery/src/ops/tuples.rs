@@ -10,6 +10,7 @@ use super::order::Order;
 use super::window::Window;
 use super::{At, streaming, types};
 use crate::ahead::{Patience, is_unanswered};
+use crate::parallel::{Extent, Runs, feed, has_extent};
 use crate::runtime::{BoxOp, Cx, Each, Flow, Lent, Op, Relay, Slot, Wanted};
 
 /// The consumer of a tuple stream.
@@ -28,6 +29,9 @@ pub struct Binding {
 impl Binding {
     #[inline]
     fn bind(&self, cx: &Cx, value: &BoxOp) -> Result<()> {
+        if self.declared.is_none() && !self.patient {
+            return cx.frame.store(self.slot, &**value, cx);
+        }
         match value.eval(cx) {
             Err(error) if self.patient && is_unanswered(&error) => {
                 cx.frame.set_unanswered(self.slot);
@@ -59,7 +63,7 @@ impl For {
     #[inline]
     fn run(&self, cx: &Cx, next: Next) -> Result<Flow> {
         let (mut position, mut patience) = (0_usize, Patience::new(self.patient));
-        let flow = self.source.each(cx, &mut |item: Lent| {
+        let flow = feed(&*self.source, cx, &mut |item: Lent| {
             cx.tick()?;
             position += 1;
             match self.var.declared {
@@ -141,8 +145,32 @@ pub struct Flwor {
     pub ret: BoxOp,
 }
 
+impl Flwor {
+    /// The source of the first `for`, if no clause relates one of its items to another.
+    fn source(&self) -> Option<&dyn Op> {
+        let is_apart = |stage: &Stage| {
+            matches!(stage.operator, Operator::For(_) | Operator::Let(..) | Operator::Where(..))
+        };
+        match &self.stages.first()?.operator {
+            Operator::For(For { at: None, allowing_empty: false, source, .. }) => {
+                self.stages.iter().all(is_apart).then_some(&**source)
+            }
+            _ => None,
+        }
+    }
+}
+
 impl Op for Flwor {
     streaming!();
+
+    fn divides(&self) -> bool {
+        self.source().is_some_and(has_extent)
+    }
+
+    fn extent(&self, cx: &Cx, runs: Runs) -> Result<Option<Extent>> {
+        cx.frame.clear(&self.stages[0].cells);
+        self.source().map_or(Ok(None), |source| Extent::of_source(source, cx, runs))
+    }
 
     fn each(&self, cx: &Cx, each: Each) -> Result<Flow> {
         self.first(cx, &|| None, each)

@@ -2,7 +2,7 @@
 
 use axml_syntax::Axis;
 use axml_tree::{Document, Kind, NodeId, Test};
-use axml_xdm::{Atomic, Collection, Item, NodeTest, Result};
+use axml_xdm::{Atomic, Collection, Item, NodeTest, Result, Sequence};
 
 use super::step::{Step, tree_test};
 use crate::runtime::{BoxOp, Cx};
@@ -11,6 +11,8 @@ use crate::runtime::{BoxOp, Cx};
 const MIN_NODES: usize = 4096;
 /// A hit costs about as much as a scan of so many nodes.
 const NODES_PER_HIT: usize = 64;
+/// And as a scan that compares so many values.
+const SCANNED_PER_HIT: usize = 6;
 
 pub struct LookUp {
     /// How many of the pattern's steps it stands in for. The last of them has the comparison.
@@ -35,15 +37,17 @@ impl LookUp {
         start: NodeId,
         steps: &[Step],
     ) -> Result<Option<Vec<NodeId>>> {
+        let Some(values) = self.values(cx, doc, start) else { return Ok(None) };
         let end = doc.end(start);
-        let nodes = (doc.rank(end) - doc.rank(start)) as usize;
-        let Some(hits) = (nodes >= MIN_NODES).then(|| self.hits(cx, doc, nodes / NODES_PER_HIT)).flatten()
-        else {
-            return Ok(None);
-        };
         let inside = |id: &NodeId| start < *id && *id < end;
+        let hits = values
+            .as_slice()
+            .unwrap_or_default()
+            .iter()
+            .filter_map(text)
+            .flat_map(|text| doc.lookup(&self.climb[0], text));
         let mut ids: Vec<_> =
-            hits.into_iter().filter(inside).filter_map(|hit| self.climb(doc, hit)).filter(inside).collect();
+            hits.filter(inside).filter_map(|hit| self.climb(doc, hit)).filter(inside).collect();
         ids.sort_unstable();
         ids.dedup();
         let mut found = Vec::new();
@@ -58,26 +62,22 @@ impl LookUp {
     /// At least the documents that have any of the values, if those are strings.
     pub fn documents<'c>(&self, cx: &Cx, collection: &'c Collection) -> Option<Vec<&'c Document>> {
         let values = self.probe.atoms(cx).ok()?;
-        let texts = values.as_slice()?.iter().map(|value| match value {
-            Item::Atomic(Atomic::String(text) | Atomic::Untyped(text)) => Some(text.as_str()),
-            _ => None,
-        });
+        let texts = values.as_slice()?.iter().map(text);
         Some(collection.candidates(&self.climb[0], texts.collect::<Option<Vec<_>>>()?))
     }
 
-    /// The nodes with any of the values, if those are strings and the nodes are few.
-    fn hits(&self, cx: &Cx, doc: &Document, most: usize) -> Option<Vec<NodeId>> {
+    /// The values to look up, if they are strings that few nodes have.
+    pub fn values(&self, cx: &Cx, doc: &Document, start: NodeId) -> Option<Sequence> {
+        let nodes = (doc.rank(doc.end(start)) - doc.rank(start)) as usize;
+        let most =
+            (nodes >= MIN_NODES && doc.is_worth_indexing(&self.climb[0])).then_some(nodes / NODES_PER_HIT)?;
         // An error is left to the scan, which may never need the value.
         let values = self.probe.atoms(cx).ok().filter(|values| values.len() <= most)?;
-        let mut hits = Vec::new();
-        for value in &values {
-            let Item::Atomic(Atomic::String(text) | Atomic::Untyped(text)) = &*value else { return None };
-            hits.extend(doc.lookup(&self.climb[0], text).take(most + 1));
-            if hits.len() > most {
-                return None;
-            }
-        }
-        Some(hits)
+        let hits =
+            values.as_slice()?.iter().map(|value| Some(doc.lookup_bound(&self.climb[0], text(value)?)));
+        let hits = hits.sum::<Option<usize>>()?;
+        let is_rare = || hits * SCANNED_PER_HIT <= doc.scan(doc.root()..doc.limit(), &self.climb[0]).count();
+        (hits <= most && (hits < MIN_NODES || is_rare())).then_some(values)
     }
 
     fn climb(&self, doc: &Document, hit: NodeId) -> Option<NodeId> {
@@ -85,6 +85,10 @@ impl LookUp {
             .iter()
             .try_fold(hit, |id, test| doc.parent(id).filter(|&parent| doc.matches(parent, test)))
     }
+}
+
+fn text(value: &Item) -> Option<&str> {
+    if let Item::Atomic(Atomic::String(text) | Atomic::Untyped(text)) = value { Some(text) } else { None }
 }
 
 /// Whether child, attribute and descendant `steps` lead from `start` to `id`, which is inside it.

@@ -4,22 +4,28 @@
 //! order with no duplicate, so most paths need no sort and hold nothing in memory.
 
 mod look_up;
+mod part;
 mod predicate;
 mod step;
 
 use std::ops::Range;
 
 use axml_syntax::Axis;
-use axml_tree::{Document, Kind, NodeId};
+use axml_tree::{Document, Kind, NodeId, Test};
 use axml_xdm::{Collection, Result, recurse};
 pub use look_up::LookUp;
 pub use predicate::{Predicate, filter};
 use smallvec::SmallVec;
 pub use step::Step;
+use step::drain;
 
 use crate::runtime::{Cx, Flow, go};
 
 type Found<'a> = &'a mut dyn FnMut(NodeId) -> Result<Flow>;
+
+/// Where a pattern starts in one document, in order and with no duplicate; and for a part of its matches,
+/// the positions of their anchors.
+pub type Starts<'a> = (&'a Document, &'a [NodeId], Option<&'a Range<NodeId>>);
 
 /// A shorter chain of child steps is cheaper to walk from the top.
 const MIN_CHAIN: usize = 5;
@@ -28,6 +34,8 @@ pub struct Pattern {
     steps: Vec<Step>,
     segments: Vec<Range<usize>>,
     look_up: Option<LookUp>,
+    /// It is a few children and attributes with no predicate, as most paths in a loop are.
+    is_simple: bool,
 }
 
 /// What the nodes that a segment has reached from one node are like.
@@ -62,6 +70,10 @@ impl Spread {
 
 impl Pattern {
     pub fn new(steps: Vec<Step>, look_up: Option<LookUp>) -> Self {
+        let mut steps = Step::fuse(steps);
+        part::mark_anchor(&mut steps);
+        let is_simple = steps.len() < MIN_CHAIN
+            && steps.iter().all(|step| step.is_plain() && matches!(step.axis, Axis::Child | Axis::Attribute));
         let mut segments: Vec<Range<usize>> = Vec::new();
         let mut spread = Spread::Reversed;
         for (at, step) in steps.iter().enumerate() {
@@ -74,13 +86,16 @@ impl Pattern {
                 }
             }
         }
-        Self { steps, segments, look_up }
+        Self { steps, segments, look_up, is_simple }
     }
 
-    /// Finds the matches from `starts`. Both are in document order, with no duplicate.
-    #[inline]
-    pub fn each(&self, cx: &Cx, doc: &Document, starts: &[NodeId], found: Found) -> Result<Flow> {
-        Walk { pattern: self, cx, doc, starts }.through(self.segments.len(), found)
+    /// Finds the matches, in document order and with no duplicate.
+    #[inline(always)]
+    pub fn each(&self, cx: &Cx, (doc, starts, within): Starts, found: Found) -> Result<Flow> {
+        match (starts, within) {
+            ([start], None) if self.is_simple => follow(&self.steps, doc, *start, found),
+            _ => Walk { pattern: self, cx, doc, starts, within }.through(self.segments.len(), found),
+        }
     }
 
     /// Hands over the root of each document of a collection in which there may be a match.
@@ -99,21 +114,26 @@ impl Pattern {
         Ok(Flow::More)
     }
 
-    /// The number of matches in a collection, if its totals tell.
-    pub fn total(&self, collection: &Collection) -> Option<usize> {
+    /// The test of a pattern that is just `//name`.
+    pub fn only_descent(&self) -> Option<&Test> {
         let [only] = &self.steps[..] else { return None };
-        (only.axis == Axis::Descendant && only.is_plain()).then(|| collection.count_descendants(&only.test))
+        (only.axis == Axis::Descendant && only.is_plain() && !only.finds_attributes).then_some(&only.test)
+    }
+
+    /// Whether it has no use for an index.
+    pub fn scans(&self) -> bool {
+        self.look_up.is_none()
     }
 
     /// The number of matches. A last `//name` is counted from page summaries.
-    pub fn count(&self, cx: &Cx, doc: &Document, starts: &[NodeId]) -> Result<usize> {
-        let (walk, mut count) = (Walk { pattern: self, cx, doc, starts }, 0);
+    pub fn count(&self, cx: &Cx, (doc, starts, within): Starts) -> Result<usize> {
+        let (walk, mut count) = (Walk { pattern: self, cx, doc, starts, within }, 0);
         match self.steps.last() {
-            Some(last) if last.axis == Axis::Descendant && last.is_plain() => {
+            Some(last) if last.axis == Axis::Descendant && last.is_plain() && within.is_none() => {
                 let mut covered = Covered::default();
                 walk.through(self.segments.len() - 1, &mut |id| {
                     if !covered.covers(doc, last, id) {
-                        count += doc.count_descendants(id, &last.test);
+                        count += last.below(doc, doc.next(id)..doc.end(id)).count();
                     }
                     Ok(Flow::More)
                 })?
@@ -127,11 +147,22 @@ impl Pattern {
     }
 }
 
+/// The matches of a simple pattern from one node.
+fn follow(steps: &[Step], doc: &Document, from: NodeId, found: Found) -> Result<Flow> {
+    let Some((step, rest)) = steps.split_first() else { return found(from) };
+    let next = |id| if rest.is_empty() { found(id) } else { follow(rest, doc, id, found) };
+    match step.axis {
+        Axis::Child => drain(doc.children(from, &step.test), next),
+        _ => drain(doc.attributes(from, &step.test), next),
+    }
+}
+
 struct Walk<'a> {
     pattern: &'a Pattern,
     cx: &'a Cx<'a>,
     doc: &'a Document,
     starts: &'a [NodeId],
+    within: Option<&'a Range<NodeId>>,
 }
 
 impl Walk<'_> {
@@ -140,7 +171,7 @@ impl Walk<'_> {
         let Some(last) = segments.checked_sub(1) else { return offer(self.starts, found) };
         let range = self.pattern.segments[last].clone();
         if let Some(look_up) = self.pattern.look_up.as_ref().filter(|look_up| look_up.steps == range.end)
-            && let [start] = self.starts
+            && let ([start], None) = (self.starts, self.within)
             && let Some(ids) = look_up.find(self.cx, self.doc, *start, &self.pattern.steps[..range.end])?
         {
             return offer(&ids, found);
@@ -158,6 +189,9 @@ impl Walk<'_> {
     fn descend(&self, steps: &[Step], from: NodeId, found: Found) -> Result<Flow> {
         match steps {
             [] => found(from),
+            [first, rest @ ..] if let Some(within) = self.confines(first, from) => {
+                self.descend_within(within, first, rest, from, found)
+            }
             [last] => last.select(self.cx, self.doc, from, found),
             _ if let Some((above, [last, rest @ ..])) = self.chain(steps, from) => {
                 for id in self.doc.chain(from, above.iter().map(|step| &step.test), &last.test) {

@@ -1,13 +1,29 @@
 //! One edge of a pattern: an axis, a node test and predicates.
 
+use std::ops::Range;
+
 use axml_syntax::{Axis, BinaryOp, Expr, ExprKind};
-use axml_tree::{Document, Kind, NodeId, Test};
-use axml_xdm::{NodeTest, Result};
+use axml_tree::{Document, ELEMENTS, Kind, NodeId, Scan, Test};
+use axml_xdm::{Collation, Comparison, NodeTest, Result};
 
 use super::predicate::{Predicate, filter};
+use crate::analysis::standard_call;
 use crate::runtime::{Cx, Flow, Lent, go};
 
+/// How a step stands to the anchor of a pattern. See [`super::part`].
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    Above,
+    Anchor,
+    LastAnchor,
+    /// Or the pattern has none.
+    Below,
+}
+
 pub struct Step {
+    pub role: Role,
+    /// On the descendant axis, it stands for `.//@name`.
+    pub finds_attributes: bool,
     pub axis: Axis,
     pub test: Test,
     /// A test that says more than `test` can, as `document-node(element(a))` does.
@@ -23,15 +39,52 @@ impl Step {
             NodeTest::Document(Some(_)) | NodeTest::Element(_, Some(_)) | NodeTest::Attribute(_, Some(_))
         );
         let positional = predicates.iter().any(|predicate| !matches!(predicate, Predicate::Condition(_)));
-        Self { axis, test: tree_test(test), finer: is_finer.then(|| test.clone()), predicates, positional }
+        let (test, finer) = (tree_test(test), is_finer.then(|| test.clone()));
+        Self { role: Role::Below, finds_attributes: false, axis, test, finer, predicates, positional }
     }
 
-    /// For `*[self::a or self::b]`, as `a | b` is rewritten, one test that says it all; and the
+    /// Makes one scan of each `descendant-or-self::*/@name`.
+    pub fn fuse(mut steps: Vec<Self>) -> Vec<Self> {
+        steps.dedup_by(|step, before| {
+            let is_every_element =
+                before.axis == Axis::DescendantOrSelf && before.is_plain() && before.test == ELEMENTS;
+            let fuses = is_every_element && step.axis == Axis::Attribute && !step.positional;
+            if fuses {
+                std::mem::swap(step, before);
+                (before.axis, before.finds_attributes) = (Axis::Descendant, true);
+            }
+            fuses
+        });
+        steps
+    }
+
+    /// What a descendant step finds in a range of positions, before its predicates.
+    #[inline]
+    pub fn below<'a>(&'a self, doc: &'a Document, range: Range<NodeId>) -> Scan<'a> {
+        if self.finds_attributes {
+            doc.attributes_in(range, &self.test)
+        } else {
+            doc.content(range, &self.test)
+        }
+    }
+
+    /// For `*[self::a or self::b]`, as `a | b` is rewritten, or `*[local-name() = "a"]`, one test that says it all; and the
     /// predicates that are left.
-    pub fn narrow<'e>(test: &NodeTest, predicates: &'e [Expr]) -> (Option<Test>, &'e [Expr]) {
+    pub fn narrow<'e>(
+        test: &NodeTest,
+        predicates: &'e [Expr],
+        collation: &Collation,
+    ) -> (Option<Test>, &'e [Expr]) {
         let (NodeTest::Element(None, None), [first, rest @ ..]) = (test, predicates) else {
             return (None, predicates);
         };
+        match compared_name(first).filter(|_| collation.is_codepoint()) {
+            Some(("local-name", local)) => return (Some(Test::new(Kind::Element, None, Some(local))), rest),
+            Some((_, name)) => {
+                return (Some(Test::new(Kind::Element, None, name.rsplit(':').next())), predicates);
+            }
+            None => {}
+        }
         let (mut pending, mut tests) = (vec![first], Vec::new());
         while let Some(next) = pending.pop() {
             match &next.kind {
@@ -86,6 +139,14 @@ impl Step {
     }
 
     fn select_by_position(&self, cx: &Cx, doc: &Document, from: NodeId, found: super::Found) -> Result<Flow> {
+        if let (Axis::Child, None, [only @ (Predicate::Nth(_) | Predicate::Last)]) =
+            (self.axis, &self.finer, &self.predicates[..])
+        {
+            let mut children = doc.children(from, &self.test);
+            let chosen =
+                if let Predicate::Nth(index) = only { children.nth(*index) } else { children.last() };
+            return chosen.map_or(Ok(Flow::More), found);
+        }
         filter(
             &self.predicates,
             cx,
@@ -142,7 +203,9 @@ impl Step {
             go!(found(from));
         }
         match self.axis {
-            Axis::Descendant | Axis::DescendantOrSelf => drain(doc.descendants(from, test), found),
+            Axis::Descendant | Axis::DescendantOrSelf => {
+                drain(self.below(doc, doc.next(from)..doc.end(from)), found)
+            }
             Axis::Parent => drain(doc.parent(from).into_iter().filter(|&id| doc.matches(id, test)), found),
             Axis::Ancestor | Axis::AncestorOrSelf => drain(doc.ancestors(from, test), found),
             Axis::FollowingSibling => drain(doc.following_siblings(from, test), found),
@@ -154,8 +217,26 @@ impl Step {
     }
 }
 
-#[inline]
-fn drain(ids: impl Iterator<Item = NodeId>, mut found: impl FnMut(NodeId) -> Result<Flow>) -> Result<Flow> {
+/// The function and the string of `name() = "..."` or `local-name() = "..."`.
+fn compared_name(condition: &Expr) -> Option<(&str, &str)> {
+    let ExprKind::Binary(BinaryOp::General(Comparison::Eq) | BinaryOp::Value(Comparison::Eq), lhs, rhs) =
+        &condition.kind
+    else {
+        return None;
+    };
+    match standard_call(lhs)? {
+        (function @ ("name" | "local-name"), [] | [Expr { kind: ExprKind::ContextItem, .. }]) => {
+            Some((function, rhs.as_string()?))
+        }
+        _ => None,
+    }
+}
+
+#[inline(always)]
+pub fn drain(
+    ids: impl Iterator<Item = NodeId>,
+    mut found: impl FnMut(NodeId) -> Result<Flow>,
+) -> Result<Flow> {
     for id in ids {
         go!(found(id));
     }

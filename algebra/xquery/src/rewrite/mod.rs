@@ -21,6 +21,7 @@ pub fn rewrite(module: &mut Module) {
     let mut inliner = lets::Inliner::new(variables);
     for expr in functions.chain(globals).chain([&mut module.body]) {
         inliner.run(expr);
+        focus::name_inner_foci(expr, false, &mut module.var_names);
         simplify(expr);
     }
 }

@@ -1,7 +1,7 @@
 //! Turns paths into the steps that scan least, and predicates into one condition each.
 
 use axml_syntax::{Axis, BinaryOp, Expr, ExprKind};
-use axml_xdm::NodeTest;
+use axml_xdm::{Comparison, NodeTest};
 
 use super::replace;
 use crate::analysis::{is_positional, yields};
@@ -27,8 +27,49 @@ pub fn simplify(expr: &mut Expr) {
                 expr.kind = step;
             }
         }
+        ExprKind::Binary(BinaryOp::Or, lhs, rhs) => {
+            if let Some(comparison) = one_comparison(lhs, rhs) {
+                expr.kind = comparison;
+            }
+        }
         _ => {}
     }
+}
+
+/// `k = "a" or k = "b"` is `k = ("a", "b")`, which an index can serve.
+fn one_comparison(lhs: &Expr, rhs: &Expr) -> Option<ExprKind> {
+    const EQUALS: BinaryOp = BinaryOp::General(Comparison::Eq);
+    fn parts(side: &Expr) -> Option<(&Expr, &[Expr])> {
+        let ExprKind::Binary(EQUALS, key, values) = &side.kind else { return None };
+        let values = if let ExprKind::Sequence(values) = &values.kind {
+            values
+        } else {
+            std::slice::from_ref(&**values)
+        };
+        (values.len() < 64 && values.iter().all(|value| value.as_string().is_some())).then_some((key, values))
+    }
+    let ((key, first), (other_key, second)) = (parts(lhs)?, parts(rhs)?);
+    let values = || Expr::new(ExprKind::Sequence([first, second].concat()), rhs.span.clone());
+    is_same_path(key, other_key).then(|| ExprKind::Binary(EQUALS, Box::new(key.clone()), Box::new(values())))
+}
+
+fn is_same_path(mut a: &Expr, mut b: &Expr) -> bool {
+    let is_same_part = |a: &Expr, b: &Expr| match (&a.kind, &b.kind) {
+        (
+            ExprKind::Step { axis, test, predicates },
+            ExprKind::Step { axis: other, test: same, predicates: more },
+        ) => axis == other && test == same && predicates.is_empty() && more.is_empty(),
+        (ExprKind::Var(a), ExprKind::Var(b)) => a == b,
+        (ExprKind::ContextItem, ExprKind::ContextItem) => true,
+        _ => false,
+    };
+    while let (ExprKind::Path(before, last), ExprKind::Path(other_before, other_last)) = (&a.kind, &b.kind) {
+        if !is_same_part(last, other_last) {
+            return false;
+        }
+        (a, b) = (before, other_before);
+    }
+    is_same_part(a, b)
 }
 
 /// The operands of `a and b and ...`, in order.

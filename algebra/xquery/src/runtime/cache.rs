@@ -11,7 +11,7 @@ use super::{Cx, Lent};
 type Kept = Arc<dyn Any + Send + Sync>;
 
 /// A kept value, with the context document that it holds for if it depends on `/`.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Cell(Option<(Option<Document>, Kept)>);
 
 impl Cell {
@@ -31,9 +31,16 @@ pub struct Cache {
     pub shared: bool,
     /// The value depends on the root of the context node.
     pub by_root: bool,
+    /// No loop empties the cell.
+    pub lasting: bool,
 }
 
 impl Cache {
+    /// A helper leaves it to the main run to make a lasting value, so that it is made once.
+    pub fn may_fill(&self, cx: &Cx) -> Result<()> {
+        if self.lasting { cx.run.unless_helping() } else { Ok(()) }
+    }
+
     /// Lends the kept value, having made it if there is none.
     #[inline]
     pub fn with<T: Any + Send + Sync, U>(
@@ -64,6 +71,7 @@ impl Cache {
         if let Some(kept) = cell.get(root) {
             return read(kept);
         }
+        self.may_fill(cx)?;
         let made = Arc::new(make()?);
         let cell = Cell(Some((root.cloned(), made.clone())));
         if self.shared {

@@ -1,7 +1,7 @@
 //! Items as operators pass and keep them, without touching a document's reference count.
 
 use axml_tree::{Document, Node, NodeId};
-use axml_xdm::{Atomic, Item, Result, Sequence};
+use axml_xdm::{Atomic, Item, Number, Result, Sequence};
 
 use super::{Each, Flow, go};
 use crate::ahead::unanswered;
@@ -45,23 +45,25 @@ impl Lent<'_> {
     /// Lends each item of a sequence in turn.
     #[inline]
     pub fn each_of(value: &Sequence, each: Each) -> Result<Flow> {
-        match value.as_slice() {
-            Some(items) => {
-                for item in items {
-                    go!(each(item.into()));
-                }
-            }
-            None => {
-                for item in value {
-                    go!(each(Lent::Other(&item)));
-                }
-            }
+        match value.single() {
+            Some(item) => each(item.into()),
+            None => Self::each_of_several(value, each),
+        }
+    }
+
+    fn each_of_several(value: &Sequence, each: Each) -> Result<Flow> {
+        for item in value.as_slice().unwrap_or_default() {
+            go!(each(item.into()));
+        }
+        for integer in value.as_range().into_iter().flat_map(|(first, last)| first..=last) {
+            go!(each(Lent::Other(&integer.into())));
         }
         Ok(Flow::More)
     }
 }
 
 /// A value that is replaced often, as a loop's variable is.
+#[derive(Clone)]
 pub enum Held {
     Node(Node),
     Value(Sequence),
@@ -82,7 +84,42 @@ impl Held {
         match (&mut *self, item) {
             (Self::Node(node), Lent::Node(doc, id)) if node.doc == *doc => node.id = id,
             (_, Lent::Node(doc, id)) => *self = Self::Node(Node { doc: doc.clone(), id }),
-            (_, Lent::Other(item)) => *self = Self::Value(item.clone().into()),
+            (_, Lent::Other(item)) => match item.as_atomic().and_then(Number::of) {
+                Some(number) => self.set_number(number),
+                None => *self = Self::Value(item.clone().into()),
+            },
+        }
+    }
+
+    #[inline]
+    pub fn set_value(&mut self, value: &Sequence) {
+        match value.single() {
+            Some(item) => self.set(item.into()),
+            None => *self = Self::Value(value.clone()),
+        }
+    }
+
+    #[inline(always)]
+    pub fn set_number(&mut self, number: Number) {
+        let old = if let Self::Value(value) = self { value.single_mut() } else { None };
+        match (old, number) {
+            (Some(Item::Atomic(Atomic::Integer(old))), Number::Integer(new)) => *old = new,
+            (Some(Item::Atomic(Atomic::Double(old))), Number::Double(new)) => *old = new,
+            _ => {
+                drop(std::mem::take(self));
+                // The old value is empty now, so the new one is written in its place with no copy.
+                std::mem::forget(std::mem::replace(self, Self::Value(number.into())));
+            }
+        }
+    }
+
+    /// The only item, if there is exactly one.
+    #[inline(always)]
+    pub fn single(&self) -> Option<Lent<'_>> {
+        match self {
+            Self::Node(node) => Some(Lent::Node(&node.doc, node.id)),
+            Self::Value(value) => value.single().map(Lent::from),
+            Self::Unanswered => None,
         }
     }
 

@@ -12,5 +12,5 @@ pub use control::{Control, FEW_ITEMS, MAX_CALL_DEPTH, MAX_TAIL_CALLS, Pressure, 
 pub use frame::{Cx, Focus, Frame, Layout, Slot};
 pub use lent::{Held, Lent};
 pub(crate) use op::go;
-pub use op::{BoxOp, Each, Flow, Op, Relay, Wanted, collect, nodes_only};
+pub use op::{BoxOp, Each, Flow, Op, Relay, Wanted, collect, nodes_only, number_in, peek, several};
 pub use run::{Body, Program, Run};

@@ -1,9 +1,10 @@
 //! The interface of a compiled expression.
 
-use axml_xdm::{Atomic, Error, Item, Result, Sequence};
+use axml_xdm::{Atomic, Error, Item, Number, Result, Sequence};
 
-use super::{Cx, Lent, hold};
+use super::{Cx, Held, Lent, hold};
 use crate::ops::content::Content;
+use crate::parallel::{Extent, Runs};
 
 /// Whether a consumer wants further items.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,6 +31,25 @@ pub type Wanted<'a> = &'a dyn Fn() -> Option<usize>;
 
 pub type BoxOp = Box<dyn Op>;
 
+/// Reads a value where it lies. To move one that was just written stalls the processor.
+#[inline(always)]
+pub fn peek<T, U>(outcome: Result<T>, read: impl FnOnce(&T) -> Result<U>) -> Result<U> {
+    match outcome {
+        Ok(ref value) => read(value),
+        Err(error) => Err(error),
+    }
+}
+
+/// [`Op::number`] of a value that is at hand.
+#[inline(always)]
+pub fn number_in(outcome: Result<Sequence>, other: &mut Sequence) -> Result<Option<Number>> {
+    let number = outcome.as_ref().ok().and_then(Number::in_sequence);
+    if number.is_none() {
+        *other = outcome?;
+    }
+    Ok(number)
+}
+
 /// A compiled expression. Its consumer asks for the least that it needs.
 ///
 /// An operator either computes a value and implements only `eval`, or sets `streams`, implements
@@ -44,7 +64,7 @@ pub trait Op: Send + Sync {
 
     /// Lends each item in order. Gives `Stop` only if the consumer did.
     fn each(&self, cx: &Cx, each: Each) -> Result<Flow> {
-        Lent::each_of(&self.eval(cx)?, each)
+        peek(self.eval(cx), |value| Lent::each_of(value, each))
     }
 
     /// As `each`, but it may end once it has lent the items that are `wanted`.
@@ -55,7 +75,7 @@ pub trait Op: Send + Sync {
 
     fn count(&self, cx: &Cx) -> Result<usize> {
         if !self.streams() {
-            return Ok(self.eval(cx)?.len());
+            return peek(self.eval(cx), |value| Ok(value.len()));
         }
         let mut count = 0;
         self.each(cx, &mut |_| {
@@ -72,7 +92,7 @@ pub trait Op: Send + Sync {
     /// The effective boolean value.
     fn ebv(&self, cx: &Cx) -> Result<bool> {
         if !self.streams() {
-            return self.eval(cx)?.ebv();
+            return peek(self.eval(cx), Sequence::ebv);
         }
         let mut seen = Sequence::empty();
         let flow = self.each(cx, &mut |item| {
@@ -123,11 +143,33 @@ pub trait Op: Send + Sync {
         self.each(cx, &mut |item| {
             item.atomize(|atom| match found.replace(atom) {
                 None => Ok(()),
-                Some(_) => Err(Error::new("XPTY0004", "expected at most one value, found several")),
+                Some(_) => Err(several()),
             })?;
             Ok(Flow::More)
         })?;
         Ok(found)
+    }
+
+    /// The result if it is one number that fits a register. Any other is left in `other`, which is empty
+    /// until then.
+    fn number(&self, cx: &Cx, other: &mut Sequence) -> Result<Option<Number>> {
+        number_in(self.eval(cx), other)
+    }
+
+    /// Makes the result the value of a variable.
+    fn store(&self, cx: &Cx, variable: &mut Held) -> Result<()> {
+        *variable = Held::Value(self.eval(cx)?);
+        Ok(())
+    }
+
+    /// Whether the result can be had in parts. See [`crate::parallel`].
+    fn divides(&self) -> bool {
+        false
+    }
+
+    /// What there is to divide. After `None` the operator is run whole.
+    fn extent(&self, _: &Cx, _: Runs) -> Result<Option<Extent>> {
+        Ok(None)
     }
 
     /// Adds the result to a node under construction, or to the query's output.
@@ -171,6 +213,12 @@ pub fn collect(op: &impl Op, cx: &Cx) -> Result<Sequence> {
     Ok(items.finish())
 }
 
+/// The error for a second value where one at most may stand.
+#[cold]
+pub fn several() -> Error {
+    Error::new("XPTY0004", "expected at most one value, found several")
+}
+
 /// The error for an item that is not a node where only nodes may stand.
 #[cold]
 pub fn nodes_only(code: &str, place: &str, item: &Item) -> Error {
@@ -188,6 +236,11 @@ pub trait Relay: Send + Sync {
 
     /// Whether any operator that it relays to streams.
     fn relays_stream(&self) -> bool;
+
+    /// Whether it always relays to an operator that divides, having evaluated nothing itself.
+    fn relays_parts(&self) -> bool {
+        false
+    }
 }
 
 macro_rules! relayed {
@@ -207,7 +260,14 @@ impl<R: Relay> Op for R {
         self.relay_each(cx, each)
     }
 
+    fn divides(&self) -> bool {
+        self.relays_parts()
+    }
+
     relayed! {
+        extent(runs: Runs) -> Option<Extent>;
+        number(other: &mut Sequence) -> Option<Number>;
+        store(variable: &mut Held) -> ();
         eval() -> Sequence;
         count() -> usize;
         exists() -> bool;

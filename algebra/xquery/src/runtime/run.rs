@@ -8,7 +8,7 @@ use axml_syntax::Module;
 use axml_tree::Name;
 use axml_xdm::{Atomic, Error, Item, Moment, Result, Sequence, recurse};
 
-use super::{BoxOp, Cell, Control, Cx, Focus, Frame, Layout, MAX_CALL_DEPTH, Op};
+use super::{BoxOp, Cell, Control, Cx, Focus, Frame, Layout, Lent, MAX_CALL_DEPTH, Op};
 use crate::Inputs;
 use crate::ahead::Pace;
 use crate::compile::Mode;
@@ -61,13 +61,15 @@ pub struct Run {
     pub need: Need,
     pub pace: Pace,
     pub memo: axml_functions::Memo,
+    /// It runs ahead of another run, on another thread. See [`crate::parallel`].
+    pub is_helper: bool,
     calls: AtomicUsize,
     given_context: Option<Item>,
     given_variables: Vec<(Name, Sequence)>,
     context: Lazy,
     globals: Vec<Lazy>,
     prolog_failed: AtomicBool,
-    now: OnceLock<Moment>,
+    now: OnceLock<(Moment, i16)>,
     depth: AtomicUsize,
     pending: Mutex<Vec<Primitive>>,
 }
@@ -75,7 +77,7 @@ pub struct Run {
 impl Run {
     pub fn start(program: &Arc<Program>, inputs: Inputs) -> Result<Arc<Self>> {
         inputs.control.check()?;
-        Ok(Self::new(program, inputs, Need::Now))
+        Ok(Arc::new_cyclic(|this| Self::new(program, inputs, this.clone())))
     }
 
     /// A second evaluation with the same inputs and clock.
@@ -87,9 +89,34 @@ impl Run {
             context: self.given_context.clone(),
             variables: self.given_variables.clone(),
         };
-        let scout = Self::new(program, inputs, need);
-        scout.now.get_or_init(|| self.now());
-        scout
+        let now = (*self.clock()).into();
+        Arc::new_cyclic(|this| Self { need, now, ..Self::new(program, inputs, this.clone()) })
+    }
+
+    /// A run that shares what this one has computed so far, and that `control` stops.
+    pub fn helper(&self, control: Control, lend: impl Fn(Lent) -> Item) -> Self {
+        let inputs = Inputs { host: self.host.clone(), control, ..Inputs::default() };
+        let cell = |cell: &Mutex<Cell>| cell.lock().unwrap_or_else(PoisonError::into_inner).clone().into();
+        let global = |global: &Lazy| {
+            let item = global.value.get().and_then(Sequence::single);
+            let value =
+                item.map_or_else(|| global.value.clone(), |item| Sequence::from(lend(item.into())).into());
+            Lazy { value, begun: false.into() }
+        };
+        Self {
+            is_helper: true,
+            cells: self.cells.iter().map(cell).collect(),
+            globals: self.globals.iter().map(global).collect(),
+            now: (*self.clock()).into(),
+            depth: self.depth.load(Relaxed).into(),
+            ..Self::new(&self.program, inputs, self.this.clone())
+        }
+    }
+
+    /// Fails in a helper, before what only the main run may do.
+    #[inline]
+    pub fn unless_helping(&self) -> Result<()> {
+        if self.is_helper { Err(crate::parallel::left_undone()) } else { Ok(()) }
     }
 
     pub fn count_call(&self) {
@@ -100,9 +127,10 @@ impl Run {
         self.calls.load(Relaxed)
     }
 
-    fn new(program: &Arc<Program>, inputs: Inputs, need: Need) -> Arc<Self> {
-        Arc::new_cyclic(|this| Self {
-            need,
+    fn new(program: &Arc<Program>, inputs: Inputs, this: Weak<Self>) -> Self {
+        Self {
+            need: Need::Now,
+            is_helper: false,
             pace: Pace::default(),
             memo: Default::default(),
             calls: 0.into(),
@@ -110,7 +138,7 @@ impl Run {
             host: inputs.host,
             control: inputs.control,
             cells: (0..program.shared_cells).map(|_| Mutex::default()).collect(),
-            this: this.clone(),
+            this,
             given_context: inputs.context,
             given_variables: inputs.variables,
             context: Lazy::default(),
@@ -119,7 +147,7 @@ impl Run {
             now: OnceLock::new(),
             depth: 0.into(),
             pending: Mutex::default(),
-        })
+        }
     }
 
     /// Runs a body with the initial focus.
@@ -147,6 +175,7 @@ impl Run {
         if let Some(value) = lazy.value.get() {
             return Ok(value);
         }
+        self.unless_helping()?;
         if lazy.begun.swap(true, Relaxed) {
             return Err(Error::new("XQDY0054", "the value of this variable depends on itself"));
         }
@@ -220,23 +249,29 @@ impl Run {
     }
 
     #[inline]
+    fn clock(&self) -> &(Moment, i16) {
+        self.now.get_or_init(|| {
+            let now = self.host.now();
+            (now, now.timezone().unwrap_or_default())
+        })
+    }
+
+    #[inline]
     pub fn now(&self) -> Moment {
-        *self.now.get_or_init(|| self.host.now())
+        self.clock().0
     }
 
     #[inline]
     pub fn timezone(&self) -> i16 {
-        self.now().timezone().unwrap_or_default()
+        self.clock().1
     }
 
     /// Runs one function call, within the limit on depth.
-    #[inline]
+    #[inline(always)]
     pub fn nest<T>(&self, call: impl FnOnce() -> Result<T>) -> Result<T> {
         let depth = self.depth.load(Relaxed);
         if depth >= MAX_CALL_DEPTH {
-            let error =
-                Error::new("XPDY0130", format!("function calls are nested more than {MAX_CALL_DEPTH} deep"));
-            return Err(error.with_hint("check that the recursion ends").fatal());
+            return Err(too_deep());
         }
         self.depth.store(depth + 1, Relaxed);
         let outcome = recurse(call);
@@ -252,4 +287,10 @@ impl Run {
     pub fn swap_pending(&self, list: Vec<Primitive>) -> Vec<Primitive> {
         std::mem::replace(&mut self.pending.lock().unwrap_or_else(PoisonError::into_inner), list)
     }
+}
+
+#[cold]
+fn too_deep() -> Error {
+    let error = Error::new("XPDY0130", format!("function calls are nested more than {MAX_CALL_DEPTH} deep"));
+    error.with_hint("check that the recursion ends").fatal()
 }
