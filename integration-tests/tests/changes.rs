@@ -76,6 +76,80 @@ fn a_lost_owner_is_replaced_and_its_unseen_write_shows_as_a_conflict() {
 }
 
 #[test]
+fn a_folder_of_small_files_is_loaded_replicated_promoted_and_taken_back() {
+    let site = Site::new();
+    let [mut p1, p2] = site.network();
+    let long = format!("o/{}/a@b.xml", "long".repeat(40));
+    (0..80).for_each(|number| _ = site.write(&format!("o/{number}.xml"), format!("<o n='{number}'/>")));
+    site.write(&long, "<o n='long'/>");
+    site.write("o/data.json", "[1]");
+    site.write("o/torn.xml", "<o>");
+    site.write("o/call.xml", "<o xmlns:axml='urn:axml:1'><e/><e><axml:call servce='s'/></e></o>");
+    let failure = p1.cli(&["put", "o"]).failure();
+    for part in ["o/torn.xml", "o/call.xml: the call /o/e[2]/axml:call[1]", "2 of 84 files were refused"] {
+        assert_contains(&failure, part);
+    }
+    let found = "count(collection('o/*@*')), collection('o/*@*')/o[@n = 'long']/document-uri(..)";
+    assert_eq!(p2.values(found), ["82".to_owned(), format!("{long}@p1")]);
+    p2.cli(&["replicate", "o/?.xml@p1"]).success();
+    assert_contains(&p2.cli(&["promote", "o/*@p1"]).failure(), "is up");
+    p1.kill();
+    assert_contains(&p2.cli(&["promote", "o/*@p1"]).failure(), "changed the owner of 10 documents");
+    p2.put("o/7.xml", "<o n='changed'/>");
+    p1.restart();
+    assert_contains(&p1.cli(&["promote", "o/*@p2"]).stderr, "changed the owner of 10 documents");
+    assert_eq!(p1.values("count(collection('o/*')), string(doc('o/7.xml')/o/@n)"), ["82", "changed"]);
+    p1.cli(&["move", "o/1?.xml", "--to", "p2"]).success();
+    assert_eq!(p1.values("count(collection('o/*@p2'))"), ["10"]);
+}
+
+#[test]
+fn an_archive_is_stored_but_for_the_files_at_fault() {
+    let site = Site::new();
+    let [p1] = site.network();
+    p1.put("taken.xml", "<old/>");
+    let mut archive = tar::Builder::new(Vec::new());
+    for (name, text) in
+        [("./a.xml", "<a/>"), ("taken.xml", "<new/>"), ("what?.xml", "<w/>"), ("b.csv", "x\n1\n2\n")]
+    {
+        let mut header = tar::Header::new_gnu();
+        header.set_size(text.len() as u64);
+        archive.append_data(&mut header, name, text.as_bytes()).unwrap();
+    }
+    let archive = archive.into_inner().unwrap();
+    let post = |body: &[u8]| p1.try_request("POST", "/docs", &[("If-None-Match", "*")], body).unwrap();
+    for bad in [&b"<not-an-archive/>"[..], &archive[..7 * 512 + 4]] {
+        assert_eq!(post(bad).status, 400);
+    }
+    let reply = post(&archive);
+    assert_eq!(reply.status, 207);
+    for part in [r#""stored":2"#, "axml:precondition", "axml:bad-name"] {
+        assert_contains(&reply.body, part);
+    }
+    assert_eq!([get(&p1, &["a.xml"]), get(&p1, &["taken.xml"])], ["<a/>", "<old/>"]);
+}
+
+#[test]
+fn a_peer_that_was_away_during_a_move_and_the_new_owners_removal_knows_that_it_is_stale() {
+    let site = Site::new();
+    let [p1, p2, mut p3] = site.network();
+    p1.put("d", "<d>old</d>");
+    for holder in ["p2", "p3"] {
+        p1.cli(&["replicate", "d", "--to", holder]).success();
+    }
+    p3.kill();
+    p1.cli(&["move", "d", "--to", "p2"]).success();
+    p1.cli(&["replicate", "d@p2"]).success();
+    p2.cli(&["update", "replace value of node doc('d')/d with 'new'", "--copies", "2"]).success();
+    p1.cli(&["members", "remove", "p2"]).success();
+    p3.restart();
+    let read = p3.cli(&["query", "string(doc('d@p1'))"]);
+    assert_contains(&read.stderr, "stale");
+    assert_eq!(read.success(), "new\n");
+    p3.cli(&["query", "--fresh", "string(doc('d@p1'))"]).failure();
+}
+
+#[test]
 fn a_peer_comes_back_from_a_backup_and_then_from_its_replicas() {
     let site = Site::new();
     let [mut p1, p2] = site.network();

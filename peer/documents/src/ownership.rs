@@ -9,14 +9,16 @@ use axml_net::PeerName;
 use axml_store::Durability;
 
 use crate::documents::blocking;
-use crate::entry::Successor;
+use crate::draft::Draft;
+use crate::entry::{Successor, sign};
+use crate::listing::Listing;
 use crate::names::peer_name;
 use crate::protocol::Request;
 use crate::pull::Shelf;
 use crate::transfer::Transfer;
 use crate::{
-    DocumentId, Documents, Entry, Error, FullName, Listed, Result, Snapshot, Space, Version, check_name,
-    promotion,
+    DocumentId, Documents, Entry, Error, FullName, Listed, Pattern, Result, Snapshot, Space, Version,
+    check_name, promotion,
 };
 
 /// Keeps writes off a document for as long as it lives.
@@ -26,6 +28,13 @@ impl Drop for Freeze<'_> {
     fn drop(&mut self) {
         self.0.0.moving.lock().remove(&self.1);
     }
+}
+
+/// A document that this peer is to own, from which version and under which name.
+pub(crate) struct Takeover<'a> {
+    pub listed: &'a Listed,
+    pub base: Arc<Entry>,
+    pub name: &'a str,
 }
 
 impl Snapshot {
@@ -70,6 +79,20 @@ impl Documents {
         Ok(taken)
     }
 
+    /// [`Self::move_to`] for each of this peer's documents that match. One that fails does not stop the
+    /// rest, unless `to` is away.
+    pub async fn move_all(&self, space: Space, glob: &str, to: &str) -> Result<Vec<Result<Arc<Entry>>>> {
+        let (snapshot, mut outcomes) = (self.snapshot(), Vec::new());
+        let pattern = Pattern::parse(&format!("{}@{}", self.own_name(glob)?, self.name()), "");
+        for listed in snapshot.list(space, &pattern) {
+            match self.move_to(space, &listed.name().to_string(), to, None).await {
+                Err(away @ Error::Away { .. }) => return Err(away),
+                outcome => outcomes.push(outcome),
+            }
+        }
+        Ok(outcomes)
+    }
+
     pub(crate) async fn take(
         &self,
         from: &PeerName,
@@ -85,7 +108,8 @@ impl Documents {
             .ok_or_else(|| Error::Invalid(format!("{from} is not the owner of the latest version")))?;
         let needed = listed.entry().bytes().saturating_sub(listed.held_bytes());
         self.check_room(listed.name(), needed)?;
-        self.take_over(listed, listed.entry(), name, from, None).await
+        let takeover = Takeover { listed, base: listed.entry().clone(), name };
+        Ok(self.take_over(&[takeover], from, true).await?.remove(0))
     }
 
     /// Refuses what another peer would place here beyond the quota.
@@ -94,55 +118,65 @@ impl Documents {
         if needed > free { Err(Error::Quota { name: name.clone(), needed, free }) } else { Ok(()) }
     }
 
-    /// Succeeds `base` as the owner. `displaced` is set if the last owner has not agreed to that.
+    /// Becomes the owner of all these, in one commit. `agreed` says whether their owner has let them go.
     pub(crate) async fn take_over(
         &self,
-        listed: &Listed,
-        base: &Arc<Entry>,
-        name: &str,
+        all: &[Takeover<'_>],
         source: &PeerName,
-        displaced: Option<&Entry>,
-    ) -> Result<Arc<Entry>> {
-        check_name(name)?;
-        let name = FullName::new(name, self.name());
-        let is_free = |listing: &crate::listing::Listing| match listing.find(base.space, &name) {
-            Some(other) if other.entry().id != base.id => {
-                Err(Error::Invalid(format!("{name} names another {}; choose a name with --as", base.space)))
-            }
-            _ => Ok(()),
-        };
-        self.check_public(base, &name)?;
-        is_free(&self.listing())?;
-        let (mut transfer, root) = (Transfer::default(), base.root()?);
-        transfer.add(root, listed.held().and_then(|held| held.root().ok()));
+        agreed: bool,
+    ) -> Result<Vec<Arc<Entry>>> {
+        let (mut transfer, listing) = (Transfer::default(), self.listing());
+        for takeover in all {
+            self.admit_takeover(&listing, takeover)?;
+            transfer.add(takeover.base.root()?, takeover.listed.held().and_then(|held| held.root().ok()));
+        }
         self.pull(transfer, self.sources(source), &mut Shelf::stored(self)).await?;
-        blocking(|| {
-            self.amend(Durability::Now, |draft| {
-                self.check_public(base, &name)?;
-                is_free(&draft.listing)?;
-                let unchanged =
-                    draft.listing.get(&base.id).filter(|now| now.entry() == listed.entry()).cloned();
-                let now = unchanged.ok_or_else(|| {
-                    Error::Invalid(format!("{} changed meanwhile; try again", listed.name()))
-                })?;
+        let write = |draft: &mut Draft| {
+            draft.next_step()?;
+            let mut entries = Vec::new();
+            for takeover @ Takeover { listed, base, name } in all {
+                let now = self.admit_takeover(&draft.listing, takeover)?;
                 if !self.is_whole(base) {
                     return Err(base.unavailable());
                 }
-                draft.next_step()?;
-                draft.records.push(promotion::record(base.id, displaced));
-                let successor = Successor {
+                entries.push(draft.place(Successor {
                     id: base.id,
                     space: base.space,
-                    name: name.clone(),
+                    name: FullName::new(name, self.name()),
                     author: base.author.clone(),
                     content: base.content.clone(),
                     parent: Some(base),
                     heads: &now.heads,
                     resolves: &[],
-                };
-                Ok(draft.write(successor, |_| now.opened.next(), Vec::new()))
-            })
-        })
+                }));
+                draft.records.push(promotion::record(base.id, (!agreed).then(|| &**listed.entry())));
+            }
+            sign(&mut entries, self.peers());
+            let adopt = |(entry, takeover): (Entry, &Takeover)| {
+                draft.adopt(entry, |_| takeover.listed.opened.next(), Vec::new())
+            };
+            Ok(entries.into_iter().zip(all).map(adopt).collect())
+        };
+        blocking(|| self.amend(Durability::Now, write))
+    }
+
+    /// The document as it is listed now, if it can still be taken over.
+    fn admit_takeover<'a>(
+        &self,
+        listing: &'a Listing,
+        Takeover { listed, base, name }: &Takeover,
+    ) -> Result<&'a Listed> {
+        check_name(name)?;
+        let name = FullName::new(name, self.name());
+        self.check_public(base, &name)?;
+        if listing.find(base.space, &name).is_some_and(|other| other.entry().id != base.id) {
+            return Err(Error::Invalid(format!(
+                "{name} names another {}; choose a name with --as",
+                base.space
+            )));
+        }
+        let unchanged = listing.get(&base.id).filter(|now| now.entry() == listed.entry());
+        unchanged.ok_or_else(|| Error::Invalid(format!("{} changed meanwhile; try again", listed.name())))
     }
 
     /// Ends the conflicts of one of this peer's documents, keeping its present content or that of

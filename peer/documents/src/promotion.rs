@@ -8,9 +8,11 @@ use std::sync::Arc;
 use axml_net::PeerName;
 use futures::future::join_all;
 
+use crate::names::peer_name;
+use crate::ownership::Takeover;
 use crate::protocol::Request;
 use crate::records::table;
-use crate::{DocumentId, Documents, Entry, Error, FullName, KeyId, Record, Result, Space};
+use crate::{DocumentId, Documents, Entry, Error, FullName, KeyId, Pattern, Record, Result, Space};
 
 /// Who must agree that an owner is lost. None that answers may be in touch with it.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -27,6 +29,10 @@ pub(crate) fn record(id: DocumentId, displaced: Option<&Entry>) -> Record {
         Some(entry) => Record::set(table::PROMOTED, &id.0, &(entry.epoch.key, &entry.name)),
         None => Record::remove(table::PROMOTED, &id.0),
     }
+}
+
+fn is_up(name: impl std::fmt::Display, owner: &PeerName) -> Error {
+    Error::Invalid(format!("the owner of {name}, {owner}, is up; run `axml move` there instead"))
 }
 
 impl Documents {
@@ -47,16 +53,60 @@ impl Documents {
             return Err(Error::Invalid(format!("{} is this peer's already", latest.name)));
         }
         if !found.stale {
-            let request = Request::TakeBack { id: latest.id, name: rename.map(Into::into) };
-            let (owner, returned) =
-                (&latest.name.owner, self.call::<Option<_>>(&latest.name.owner, &request).await?);
-            return returned.ok_or_else(|| {
-                Error::Invalid(format!("the owner of {name}, {owner}, is up; run `axml move` there instead"))
-            });
+            return self.take_back(latest, rename).await?.ok_or_else(|| is_up(name, &latest.name.owner));
         }
         self.check_public(latest, &latest.name)?;
         self.check_lost(latest, quorum).await?;
-        self.take_over(&listed, &found.entry, rename.unwrap_or(&latest.name.name), &found.peer, Some(latest))
+        let takeover =
+            Takeover { listed: &listed, base: found.entry, name: rename.unwrap_or(&latest.name.name) };
+        Ok(self.take_over(&[takeover], &found.peer, false).await?.remove(0))
+    }
+
+    /// [`Self::promote`] for all that match of one owner, in one commit. One that has no replica in reach,
+    /// or is restricted, has an error in its place.
+    pub async fn promote_all(
+        &self,
+        space: Space,
+        glob: &str,
+        quorum: Quorum,
+    ) -> Result<Vec<Result<Arc<Entry>>>> {
+        let pattern = Pattern::parse(glob, "*");
+        let owner = pattern.literal_owner().filter(|owner| *owner != self.name().as_str());
+        let owner = peer_name(owner.ok_or_else(|| {
+            Error::Invalid("a glob promotes the documents of one other owner, as in 'orders/*@p1'".into())
+        })?)?;
+        if self.confirm(&owner).await.is_ok() {
+            let (snapshot, mut returned) = (self.snapshot(), Vec::new());
+            for listed in snapshot.list(space, &pattern) {
+                returned.extend(self.take_back(listed.entry(), None).await?.map(Ok));
+            }
+            return if returned.is_empty() { Err(is_up(glob, &owner)) } else { Ok(returned) };
+        }
+        let (found, listing) = (self.holders(space, &owner, &pattern).await, self.listing());
+        let (mut all, mut outcomes) = (Vec::new(), Vec::new());
+        for found in found {
+            match found
+                .and_then(|found| self.check_public(&found.entry, &found.entry.name).map(|()| found.entry))
+            {
+                Ok(base) => {
+                    let listed = listing
+                        .get(&base.id)
+                        .filter(|listed| listed.name().owner == owner && !listed.is_deleted());
+                    all.extend(listed.map(|listed| Takeover { listed, base, name: &listed.name().name }));
+                }
+                Err(error) => outcomes.push(Err(error)),
+            }
+        }
+        if let Some(first) = all.first() {
+            self.check_lost(first.listed.entry(), quorum).await?;
+            outcomes.extend(self.take_over(&all, &owner, false).await?.into_iter().map(Ok));
+        }
+        Ok(outcomes)
+    }
+
+    /// `None` unless its owner took it from this peer.
+    async fn take_back(&self, latest: &Entry, rename: Option<&str>) -> Result<Option<Arc<Entry>>> {
+        self.call(&latest.name.owner, &Request::TakeBack { id: latest.id, name: rename.map(Into::into) })
             .await
     }
 

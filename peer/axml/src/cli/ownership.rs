@@ -7,10 +7,10 @@ use axml_documents::Space;
 
 use super::history::Subject;
 use super::query::QueryArgs;
-use super::{Outcome, Target, complain};
+use super::{Outcome, Target, Usage, complain, table};
 use crate::http::client::Call;
 use crate::http::routes::documents::Row;
-use crate::http::routes::ownership::Conflict;
+use crate::http::routes::ownership::{Conflict, HandedOver};
 
 fn report(target: &Target, call: Call, what: &str) -> Outcome {
     let row: Row = target.client()?.fetch(call)?;
@@ -18,7 +18,36 @@ fn report(target: &Target, call: Call, what: &str) -> Outcome {
     Ok(ExitCode::SUCCESS)
 }
 
-/// Hand a document of this peer to another; its old full name goes on leading to it
+/// Changes the owner of one document, or of all that match if its name is a glob.
+fn hand_over(
+    target: &Target,
+    subject: &Subject,
+    route: &str,
+    rename: Option<String>,
+    adjust: impl Fn(Call) -> Call,
+) -> Outcome {
+    if !subject.name.contains(['*', '?']) {
+        return report(
+            target,
+            adjust(subject.call(Call::post, route).parameter("as", rename)),
+            &subject.name,
+        );
+    }
+    if rename.is_some() {
+        anyhow::bail!(Usage("--as names one document, not all that a glob matches".into()));
+    }
+    let call = Call::post(route).parameter("match", Some(&subject.name)).flag("service", subject.service);
+    let HandedOver { changed, refused } = target.client()?.fetch(adjust(call))?;
+    let status = if refused.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE };
+    refused.into_iter().for_each(|failure| complain(&failure.into()));
+    eprintln!(
+        "changed the owner of {}",
+        table::count(changed, if subject.service { "service" } else { "document" })
+    );
+    Ok(status)
+}
+
+/// Hand a document of this peer, or all that match a glob, to another; its old full name goes on leading to it
 #[derive(clap::Args)]
 pub struct Move {
     #[command(flatten)]
@@ -33,18 +62,15 @@ pub struct Move {
 
 impl Move {
     pub fn run(self, target: &Target) -> Outcome {
-        let call = self
-            .subject
-            .call(Call::post, "/move")
-            .slow("moving")
-            .parameter("to", Some(self.to))
-            .parameter("as", self.rename);
-        report(target, call, &self.subject.name)
+        hand_over(target, &self.subject, "/move", self.rename, |call| {
+            call.slow("moving").parameter("to", Some(&self.to))
+        })
     }
 }
 
 /// Make this peer the owner of a document whose owner is lost, from the newest replica
 ///
+/// NAME may be a glob, such as 'orders/*@p1'.
 /// Most of the other members must be up, and none of them in touch with the owner. An owner that
 /// comes back takes its document back with this same command.
 #[derive(clap::Args)]
@@ -61,11 +87,9 @@ pub struct Promote {
 
 impl Promote {
     pub fn run(self, target: &Target) -> Outcome {
-        report(
-            target,
-            self.subject.call(Call::post, "/promote").parameter("as", self.rename).flag("force", self.force),
-            &self.subject.name,
-        )
+        hand_over(target, &self.subject, "/promote", self.rename, |call| {
+            call.slow("promoting").flag("force", self.force)
+        })
     }
 }
 

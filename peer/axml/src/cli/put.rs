@@ -91,7 +91,7 @@ impl Files {
         if sources.is_empty() {
             bail!("there are no files to store in {}", self.paths[0].display());
         }
-        load::send(&target.folder()?, &sources, &|call| {
+        crate::local::send::send(&target.folder()?, &sources, &|call| {
             adjust(self.wait.apply(call).header("if-match", self.if_match.as_ref()))
         })?;
         match &sources[..] {

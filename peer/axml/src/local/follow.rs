@@ -38,7 +38,7 @@ pub fn follow(
         });
         load::skip_unknown(&mut sources);
         if !sources.is_empty() {
-            match load::send(dir, &sources, adjust) {
+            match crate::local::send::send(dir, &sources, adjust) {
                 Ok(()) => sources.iter().for_each(|source| eprintln!("stored {}", source.name)),
                 Err(error) => Client::connect(dir).map(|_| complain(&error))?,
             }

@@ -1,27 +1,13 @@
-//! Sending files and folders to a peer.
+//! Finding the files that are to be stored, and their names.
 
-use std::collections::HashMap;
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::Read;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use axml_formats::Format;
-use indicatif::ProgressBar;
 use walkdir::WalkDir;
 
-use crate::cli::complain;
-use crate::http::Failure;
-use crate::http::client::{Call, Client};
-use crate::progress;
-
-/// Writes that arrive together share one sync of the disk.
-const CONNECTIONS: usize = 8;
-/// Small files wait for the disk and not the processor, so more of them at once share each sync.
-const CONNECTIONS_FOR_SMALL_FILES: usize = 64;
-const SMALL_FILE: u64 = 1 << 20;
 const QUERY_EXTENSIONS: [&str; 4] = [".xq", ".xqm", ".xqy", ".xquery"];
 /// These are not XML, even if they start as XML or gzipped XML does.
 const OTHER_EXTENSIONS: [&str; 3] = [".md", ".tar.gz", ".tgz"];
@@ -61,7 +47,7 @@ pub struct Source {
     pub is_doubtful: bool,
 }
 
-/// XML has too many extensions to list. A file that cannot be read is left for [`send`] to report.
+/// XML has too many extensions to list. A file that cannot be read is left for sending to report.
 fn may_be_xml(path: &Path) -> bool {
     let mut head = Vec::new();
     if OTHER_EXTENSIONS.iter().any(|extension| path.to_string_lossy().ends_with(extension)) {
@@ -108,7 +94,10 @@ pub fn find(path: &Path, alias: Option<&str>, kind_of: impl Fn(&str) -> Kind) ->
         let only = source(path.to_owned(), base);
         return Ok(vec![Source { name: alias.map_or(only.name, str::to_owned), is_doubtful: false, ..only }]);
     }
-    let walk = WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter();
+    let walk = WalkDir::new(path)
+        .follow_links(true)
+        .sort_by(|a, b| a.path().as_os_str().cmp(b.path().as_os_str()))
+        .into_iter();
     let mut sources = Vec::new();
     for entry in walk
         .filter_entry(|entry| entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b"."))
@@ -123,66 +112,4 @@ pub fn find(path: &Path, alias: Option<&str>, kind_of: impl Fn(&str) -> Kind) ->
         }
     }
     Ok(sources)
-}
-
-type Adjust<'a> = &'a (dyn Fn(Call) -> Call + Sync);
-
-/// Stores each source at the peer in `dir`. One that is refused is reported, and the rest go on.
-pub fn send(dir: &Path, sources: &[Source], adjust: Adjust) -> Result<()> {
-    let mut seen = HashMap::new();
-    for source in sources {
-        if let Some(other) = seen.insert((source.kind, &source.name), &source.path) {
-            bail!(
-                "{} and {} would both be named {}; nothing was stored",
-                other.display(),
-                source.path.display(),
-                source.name
-            );
-        }
-    }
-    let sizes = sources.iter().map(|source| source.path.metadata().ok().filter(|file| file.is_file()));
-    let bar = progress::bytes(sizes.map(|file| Some(file?.len())).sum(), "storing");
-    let call = |source| call(source, &bar);
-    if let [only] = sources {
-        return Client::connect(dir)?.send(adjust(call(only)?));
-    }
-    let (next, refused) = (AtomicUsize::new(0), AtomicUsize::new(0));
-    let work = || -> Result<()> {
-        let mut client = Client::connect(dir)?;
-        while let Some(source) = sources.get(next.fetch_add(1, Relaxed)) {
-            let error = match call(source).map(|call| client.send(adjust(call))) {
-                Ok(Ok(())) => continue,
-                Ok(Err(error)) if !error.is::<Failure>() => {
-                    return Err(error.context(source.path.display().to_string()));
-                }
-                Ok(Err(error)) | Err(error) => error,
-            };
-            bar.suspend(|| complain(&error));
-            refused.fetch_add(1, Relaxed);
-        }
-        Ok(())
-    };
-    let is_small = |source: &Source| source.path.metadata().is_ok_and(|file| file.len() < SMALL_FILE);
-    let connections = if sources.iter().all(is_small) { CONNECTIONS_FOR_SMALL_FILES } else { CONNECTIONS };
-    std::thread::scope(|scope| {
-        let workers: Vec<_> = (0..connections.min(sources.len())).map(|_| scope.spawn(work)).collect();
-        workers
-            .into_iter()
-            .try_for_each(|worker| worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-    })?;
-    match refused.into_inner() {
-        0 => Ok(()),
-        refused => {
-            bail!("{refused} of {} files were refused, and {} stored", sources.len(), sources.len() - refused)
-        }
-    }
-}
-
-fn call(source: &Source, bar: &ProgressBar) -> Result<Call> {
-    let call = Call::put(&format!("{}/{}", source.kind.route(), source.name));
-    if source.path == Path::new("-") {
-        return Ok(call.parameter("file", Some("standard input")).upload(bar.wrap_read(io::stdin())));
-    }
-    let file = File::open(&source.path).with_context(|| format!("cannot read {}", source.path.display()))?;
-    Ok(call.parameter("file", Some(source.path.display())).upload(bar.wrap_read(file)))
 }

@@ -5,6 +5,7 @@ pub mod load;
 pub mod network;
 pub mod registry;
 pub mod seed;
+pub mod send;
 
 use std::env;
 use std::path::PathBuf;

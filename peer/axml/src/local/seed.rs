@@ -32,7 +32,7 @@ pub fn load_changed(folder: &Path, dir: &Path) -> Result<String> {
             _ => changed.push(file),
         }
     }
-    load::send(dir, &changed, &|call| call)?;
+    crate::local::send::send(dir, &changed, &|call| call)?;
     axml_net::write_private(&record, &serde_json::to_vec(&loaded)?)?;
     let services = changed.iter().filter(|file| file.kind == Kind::Service).count();
     let stored =

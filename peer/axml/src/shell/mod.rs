@@ -77,7 +77,7 @@ impl Shell {
         load::skip_unknown(&mut sources);
         let folder = tempfile::Builder::new().prefix("axml-shell-").tempdir()?;
         let peer = LocalPeer::private(folder.path(), "shell")?;
-        load::send(&peer.dir, &sources, &|call| call)?;
+        crate::local::send::send(&peer.dir, &sources, &|call| call)?;
         let first = sources.into_iter().find(|source| source.kind == Kind::Document);
         request.context = request.context.or(first.map(|source| source.name));
         converse(peer.dir.clone(), request)

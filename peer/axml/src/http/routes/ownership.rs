@@ -2,6 +2,7 @@
 
 use axml_documents::{Listed, Quorum, Space};
 use axml_engine::Request;
+use hyper::StatusCode;
 use serde::{Deserialize, Serialize};
 
 use super::documents::Row;
@@ -15,6 +16,13 @@ pub struct Conflict {
     pub latest: Revision,
     /// The versions that lost to it.
     pub lost: Vec<Revision>,
+}
+
+/// What a move or a promotion did with the matches of a glob.
+#[derive(Serialize, Deserialize)]
+pub struct HandedOver {
+    pub changed: usize,
+    pub refused: Vec<Failure>,
 }
 
 pub(super) fn required(exchange: &Exchange, name: &str) -> Result<String, Failure> {
@@ -33,9 +41,40 @@ pub fn move_to(peer: &Peer, exchange: &mut Exchange) -> Result<(), Failure> {
 pub fn promote(peer: &Peer, exchange: &mut Exchange) -> Result<(), Failure> {
     let (space, rename) = (space(exchange)?, exchange.parameter::<String>("as")?);
     let name = peer.block_on(peer.documents.resolve(space, &exchange.name()))?;
-    let quorum = if exchange.flag("force")? { Quorum::Reachable } else { Quorum::Majority };
-    let entry = peer.block_on(peer.documents.promote(space, &name, rename.as_deref(), quorum))?;
+    let entry = peer.block_on(peer.documents.promote(space, &name, rename.as_deref(), quorum(exchange)?))?;
     exchange.reply(&Row::new(&entry, "own"))
+}
+
+fn quorum(exchange: &Exchange) -> Result<Quorum, Failure> {
+    Ok(if exchange.flag("force")? { Quorum::Reachable } else { Quorum::Majority })
+}
+
+pub fn move_all(peer: &Peer, exchange: &mut Exchange) -> Result<(), Failure> {
+    let (glob, to) = (required(exchange, "match")?, required(exchange, "to")?);
+    let outcomes = peer.block_on(peer.documents.move_all(space(exchange)?, &glob, &to))?;
+    handed_over(exchange, &glob, outcomes)
+}
+
+pub fn promote_all(peer: &Peer, exchange: &mut Exchange) -> Result<(), Failure> {
+    let glob = required(exchange, "match")?;
+    let outcomes = peer.block_on(peer.documents.promote_all(space(exchange)?, &glob, quorum(exchange)?))?;
+    handed_over(exchange, &glob, outcomes)
+}
+
+fn handed_over<T>(
+    exchange: &mut Exchange,
+    glob: &str,
+    outcomes: Vec<axml_documents::Result<T>>,
+) -> Result<(), Failure> {
+    if outcomes.is_empty() {
+        return Err(Failure::new(404, "FODC0002", format!("no {} matches {glob}", space(exchange)?)));
+    }
+    let count = outcomes.len();
+    let refused: Vec<Failure> = outcomes.into_iter().filter_map(Result::err).map(Into::into).collect();
+    if !refused.is_empty() {
+        exchange.set_status(StatusCode::MULTI_STATUS);
+    }
+    exchange.reply(&HandedOver { changed: count - refused.len(), refused })
 }
 
 pub fn conflicts(peer: &Peer, exchange: &mut Exchange) -> Result<(), Failure> {
