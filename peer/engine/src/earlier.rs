@@ -13,7 +13,13 @@ pub fn split(uri: &str) -> Option<(&str, &str)> {
 }
 
 /// A bare name is its writer's own document even if that is deleted, and otherwise means what it always does.
-pub fn document(scope: &Scope, (text, version): (&str, &str), base: Option<&str>) -> Result<Document> {
+/// `copies` is set if the query's results are stored.
+pub fn document(
+    scope: &Scope,
+    (text, version): (&str, &str),
+    base: Option<&str>,
+    copies: bool,
+) -> Result<Document> {
     let documents = scope.engine().documents();
     let own = FullName::parse(text, scope.home(base).as_ref().unwrap_or(scope.me())).ok();
     let own = own.filter(|name| scope.listing().find_even_deleted(Space::Document, name).is_ok());
@@ -28,5 +34,5 @@ pub fn document(scope: &Scope, (text, version): (&str, &str), base: Option<&str>
         async { documents.fetch_entry(documents.version(Space::Document, &name, version).await?).await };
     let fetched = scope.wait(fetch)?.map_err(from_documents)?;
     scope.note(|stats| stats.bytes_received += fetched.bytes_received);
-    Ok(fetched.document())
+    if copies { scope.attributed_version(&fetched.entry, fetched.document()) } else { Ok(fetched.document()) }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use axml_active::Traced;
+use axml_active::{Traced, check_calls, named_author};
 use axml_documents::{Change, Entry, FullName, Idempotency, Space};
 use axml_tree::{ANY, Document, Edit, Kind, NodeId, Splice, Test};
 use axml_xdm::{Error, Item, Result};
@@ -55,7 +55,7 @@ impl Engine {
         };
         scope.outside().permit(crate::outside::Posts::ByQuery);
         let evaluation = evaluation(&scope, request)?;
-        let updated = evaluation.prepared.query()?.update(evaluation.inputs()?)?;
+        let updated = self.edit_staged(&evaluation)?;
         let targets =
             updated.iter().filter_map(|updated| stored_name(&calls::traced(&scope, &updated.before)?).ok());
         if let Some(target) =
@@ -69,6 +69,23 @@ impl Engine {
         scope.control().check()?;
         let entries = transaction.commit(changes, Vec::new()).map_err(from_documents)?;
         Ok(Applied { entries, repeated: false, stats: scope.stats() })
+    }
+
+    /// Runs an update, while the new pages of this peer's documents go to the log and not to memory.
+    fn edit_staged(&self, evaluation: &Arc<Evaluation>) -> Result<Vec<Updated>> {
+        let (documents, mut stagings) = (self.documents(), Vec::new());
+        let stage = |before: &Document| {
+            before.identity().filter(|identity| identity.owner == documents.name().as_str())?;
+            Some(stagings.push_mut(documents.stage()).observer())
+        };
+        let updated = evaluation.prepared.query()?.update_observed(evaluation.inputs()?, stage)?;
+        stagings.into_iter().try_for_each(|staging| staging.finish()).map_err(from_documents)?;
+        Ok(updated)
+    }
+
+    /// Refuses a document that is about to be stored, if it has a call that could never be made.
+    pub fn check_document(&self, document: &Document) -> Result<()> {
+        check_calls(document, std::iter::once(document.root()..document.limit()))
     }
 
     /// Moves the one stored element that the query picks to the peer `to`, as the document `part`,
@@ -132,6 +149,11 @@ pub fn change(
     if entry.author != *scope.me() {
         check_no_new_call(entry, &scope.stored(&entry.name)?, &after)?;
     }
+    // What was removed may have been in the start tag of a call, whose last node is just before.
+    let around = |splice: &Splice| {
+        after.at_rank(after.rank(splice.inserted.start).saturating_sub(1))..splice.inserted.end
+    };
+    check_calls(&after, splices.iter().map(around)).map_err(|error| error.within(&entry.name))?;
     Ok(Some(Change::edit(entry, after, splices)))
 }
 
@@ -176,11 +198,12 @@ fn replay(
     stored.edit_with_splices(&edits).map_err(|error| Error::new("XUDY0021", error.to_string()))
 }
 
-/// The calls of a document are its author's, so an owner that took it over may only delete them.
+/// A call that names no author is by the document's, so an owner that took that over may only delete it.
 fn check_no_new_call(entry: &Entry, before: &Document, after: &Document) -> Result<()> {
     let calls = |tree: &Document| -> Vec<String> {
         let test = Test::element(axml_xdm::ns::AXML, "call");
-        tree.descendants(tree.root(), &test).map(|call| tree.node(call).to_xml()).collect()
+        let calls = tree.descendants(tree.root(), &test).filter(|call| named_author(tree, *call).is_none());
+        calls.map(|call| tree.node(call).to_xml()).collect()
     };
     let mut authored = calls(before).into_iter();
     if calls(after).iter().all(|call| authored.any(|old| old == *call)) {

@@ -56,6 +56,7 @@ impl Scope {
         let calls = |doc: Document| {
             let parents = doc.lookup(&test, url).filter_map(|attribute| doc.parent(attribute));
             let calls = parents.filter(|id| doc.name_ref(*id).is(ns::AXML, "call"));
+            let calls = calls.filter(|id| axml_active::named_author(&doc, *id).is_none());
             calls.map(|id| (doc.clone(), id)).collect::<Vec<_>>()
         };
         written.filter_map(|listed| self.stored(listed.name()).ok()).flat_map(calls).collect()

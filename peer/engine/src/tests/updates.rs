@@ -118,11 +118,7 @@ fn a_new_owner_cannot_write_calls_in_the_authors_name() {
     cluster.put(1, "d", &format!(r#"<d {NS}><axml:call query="1"/><axml:call query="2"/></d>"#));
     let moved = cluster.at(1).documents().move_to(axml_documents::Space::Document, "d", "p2", None);
     cluster.runtime.block_on(moved).unwrap();
-    let raw = |text: &str| {
-        let applied =
-            cluster.at(2).update(&Request { raw: true, ..Request::new(text) }, None, Control::default());
-        applied.map(drop).map_err(|error| error.code_text())
-    };
+    let raw = |text: &str| raw_update(&cluster, 2, text);
     for text in [
         "insert node <axml:call query='3'/> into doc('d')/d",
         "replace value of node doc('d')/d/*[1]/@query with 3",
@@ -130,6 +126,87 @@ fn a_new_owner_cannot_write_calls_in_the_authors_name() {
         assert_eq!(raw(text), Err("axml:not-owner".into()));
     }
     assert_eq!(raw("delete node doc('d')/d/*[1], insert node <e/> into doc('d')/d"), Ok(()));
+}
+
+fn raw_update(cluster: &Cluster, peer: usize, text: &str) -> Result<(), String> {
+    let applied =
+        cluster.at(peer).update(&Request { raw: true, ..Request::new(text) }, None, Control::default());
+    applied.map(drop).map_err(|error| error.code_text())
+}
+
+#[test]
+fn a_copied_call_keeps_the_bare_names_of_its_author() {
+    let cluster = Cluster::new(3);
+    let calls = r#"<axml:call service="s"><axml:param name="p" select="string(doc('x'))"/></axml:call>
+        <axml:call query="string(doc(lower-case('X')))" when="doc('x') != 1"/>"#;
+    for peer in 1..=3 {
+        cluster.put(peer, "x", &format!("<x>{peer}</x>"));
+        cluster.put(peer, "d", &format!("<d {NS}>{calls}<end/></d>"));
+        let service = format!("declare variable $p external; 's{peer}-' || $p");
+        cluster.at(peer).documents().put_service("s", &service, Default::default()).unwrap();
+    }
+    let moved = cluster.at(3).documents().move_to(axml_documents::Space::Document, "d", "p1", Some("taken"));
+    cluster.runtime.block_on(moved).unwrap();
+    for (source, expected) in [
+        ("doc('d')/d", "s1-1"),
+        ("doc('d@p2')/d", "s2-2 2"),
+        ("<w>{collection('d*@p2')/d/node()}</w>", "s2-2 2"),
+        ("parse-xml(serialize(doc('d@p2')))", "s2-2 2"),
+        ("doc('d@p2?version=1')/d", "s2-2 2"),
+        ("doc('taken')/d", "s3-3 3"),
+        ("(doc('d@p2')/d, ' ', doc('d@p3')/d)", "s2-2 2 s3-3 3"),
+    ] {
+        cluster.put(1, "copy", "<copy/>");
+        raw_update(&cluster, 1, &format!("insert node {source} into doc('copy')/copy")).unwrap();
+        cluster.put(2, "again", "<again/>");
+        raw_update(&cluster, 2, "insert node doc('copy@p1')/* into doc('again')/*").unwrap();
+        for (asker, name) in [(1, "copy@p1"), (3, "copy@p1"), (3, "again@p2")] {
+            assert_eq!(
+                cluster.answer(asker, &format!("normalize-space(doc('{name}'))")),
+                expected,
+                "{source}"
+            );
+        }
+    }
+    raw_update(&cluster, 1, "replace node doc('taken')/d/end with doc('taken')/d/*[2]").unwrap();
+    assert_eq!(cluster.answer(2, "normalize-space(doc('d@p3'))"), "s3-3 33");
+    let stamped =
+        Request { raw: true, ..Request::new("doc('taken')//@author/count(../preceding-sibling::*)") };
+    assert_eq!(cluster.ask(1, &stamped).unwrap().0, "2");
+}
+
+#[test]
+fn naming_an_author_earns_none_of_its_rights() {
+    let cluster = Cluster::new(2);
+    cluster.put(1, "secret", "<s>hidden</s>");
+    let restrict = |rights: &mut axml_documents::Rights| {
+        rights.rules.insert((axml_documents::Right::Read, "secret".into()), Vec::new());
+        Ok(())
+    };
+    cluster.at(1).documents().change_rights(restrict).unwrap();
+    for author in ["p1", "p1/x", ""] {
+        cluster.put(
+            2,
+            "d",
+            &format!(r#"<d {NS}><axml:call author="{author}" query="doc('secret@p1')"/></d>"#),
+        );
+        assert!(cluster.ask(1, &Request::new("string(doc('d@p2'))")).is_err(), "{author}");
+    }
+}
+
+#[test]
+fn an_update_cannot_leave_a_call_malformed() {
+    let cluster = Cluster::new(1);
+    cluster.put(1, "d", &format!(r#"<d {NS}><axml:call query="1"/><e/></d>"#));
+    for (text, code) in [
+        ("delete node doc('d')//@query", "axml:call"),
+        ("insert node <e/> into doc('d')/d/*[1]", "axml:call"),
+        ("insert node <axml:call servce='s'/> into doc('d')/d/e", "axml:call"),
+        ("replace value of node doc('d')//@query with '1 +'", "XPST0003"),
+    ] {
+        assert_eq!(raw_update(&cluster, 1, text), Err(code.into()), "{text}");
+    }
+    raw_update(&cluster, 1, "replace value of node doc('d')//@query with 'doc(\"later\")'").unwrap();
 }
 
 #[test]
@@ -150,7 +227,10 @@ fn queries_follow_a_promotion_and_a_move() {
     cluster.replicate(2, "d@p1");
     cluster.stop(1);
     let (documents, space) = (cluster.at(2).documents(), axml_documents::Space::Document);
-    cluster.runtime.block_on(documents.promote(space, &"d@p1".parse().unwrap(), None)).unwrap();
+    cluster
+        .runtime
+        .block_on(documents.promote(space, &"d@p1".parse().unwrap(), None, axml_documents::Quorum::Majority))
+        .unwrap();
     assert_eq!(update(&cluster, 2, "replace value of node doc('d@p1')/d with 2"), Ok(1));
     assert_eq!(cluster.answer(4, "string(doc('d@p1'))"), "2");
     cluster.runtime.block_on(documents.move_to(space, "d", "p3", Some("e"))).unwrap();
