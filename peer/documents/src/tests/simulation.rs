@@ -237,7 +237,12 @@ fn copies_converge_no_deletion_is_undone_and_no_write_vanishes() {
     if let Some(seed) = number("AXML_SEED") {
         return simulate(seed, &mut coverage);
     }
-    (0..number("AXML_SEEDS").unwrap_or(30)).for_each(|seed| simulate(seed, &mut coverage));
+    for seed in 0..number("AXML_SEEDS").unwrap_or(30) {
+        simulate(seed, &mut coverage);
+        if seed % 500 == 499 {
+            println!("{} seeds: {coverage:?}", seed + 1);
+        }
+    }
     println!("{coverage:?}");
     let Coverage { writes, deletions, changes_of_owner, conflicts, lost_folders, removals } = coverage;
     assert!(![writes, deletions, changes_of_owner, conflicts, lost_folders, removals].contains(&0));
