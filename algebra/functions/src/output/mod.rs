@@ -50,6 +50,11 @@ pub trait Output {
     fn end_element(&mut self) -> Result<()> {
         Ok(())
     }
+
+    /// Takes so many elements as XML, each followed by a line break, if it [takes XML](Self::takes_xml).
+    fn markup(&mut self, _lines: &str, _count: u64) -> Result<()> {
+        unreachable!("this output takes no XML")
+    }
 }
 
 impl Output for Sequence {

@@ -232,6 +232,11 @@ impl<W: Write> Output for Writer<W> {
         matches!(self.style, Style::Xml | Style::Plain) && self.declared.is_none()
     }
 
+    fn markup(&mut self, lines: &str, count: u64) -> Result<()> {
+        self.count += count;
+        self.xml.flush().and_then(|()| self.get_mut().write_all(lines.as_bytes())).map_err(failed)
+    }
+
     fn sink(&mut self) -> &mut dyn Sink {
         &mut self.xml
     }
