@@ -156,7 +156,7 @@ fn a_long_document_reads_as_its_parts_do() {
 /// Each kind of token is longer than several batches, and holds what would end another kind.
 #[test]
 fn tokens_may_span_batches() {
-    let long = |part: &str| part.repeat(400_000 / part.len());
+    let long = |part: &str| part.repeat(600_000 / part.len());
     let (plain, marked) = (long("é;>]x"), long("<a b='&c"));
     for xml in [
         format!("<a>{}</a>", long("é&amp;]]x")),
@@ -172,7 +172,7 @@ fn tokens_may_span_batches() {
     let unclosed = outcome(format!("<a>\n<!--{marked}"), Format::Xml, &Options::default());
     assert!(unclosed.starts_with("error: line 2, column 1: comment not closed"), "{unclosed}");
     // The end of the first batch falls at each place in the forbidden text.
-    for length in (129 << 10) - 8..(129 << 10) {
+    for length in (257 << 10) - 8..(257 << 10) {
         let got = outcome(format!("<a>{}]]></a>", "x".repeat(length)), Format::Xml, &Options::default());
         assert!(got.contains("may not hold ']]>'"), "{length}");
     }

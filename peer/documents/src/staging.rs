@@ -20,7 +20,7 @@ use crate::{Documents, Result};
 /// Pages go to the writing thread in batches of this size. A smaller document never starts one.
 const BATCH_BYTES: usize = 1 << 20;
 /// The builder waits once it is this far ahead of the disk.
-const BATCHES_AHEAD: usize = 16;
+const BATCHES_AHEAD: usize = 8;
 
 /// Pages, each with its number in the document.
 type Batch = Vec<(usize, Page)>;

@@ -17,7 +17,7 @@ const FRAME_BYTES: usize = 2 << 20;
 /// The disk is asked to start on a frame of this size at once.
 const EAGER_BYTES: u64 = 256 << 10;
 /// Blocks are synced once this much waits. Until then they cannot be mapped, and so take their writer's memory.
-const UNSYNCED_BYTES: u64 = 16 << 20;
+const UNSYNCED_BYTES: u64 = 8 << 20;
 
 pub(crate) struct Log {
     disk: Arc<dyn Disk>,

@@ -13,7 +13,7 @@ use crate::{Cause, Position, ReadError};
 pub(super) const MAX_MARKUP: usize = 1 << 29;
 
 /// Bytes read for one batch: few enough to stay in a core's cache.
-const BATCH: usize = 1 << 17;
+const BATCH: usize = 1 << 18;
 
 /// Refuses markup that starts at `start`, and is still unfinished after this many bytes.
 pub(super) fn check_markup(length: usize, start: Position) -> Result<(), ReadError> {

@@ -26,9 +26,9 @@ pub use dtd::AttributeType;
 use crate::{Options, ReadError};
 
 /// How many batches the first stage may be ahead.
-const AHEAD: usize = 32;
+const AHEAD: usize = 8;
 /// A thread does not pay for itself on this many.
-const FEW_BATCHES: usize = 4;
+const FEW_BATCHES: usize = 2;
 
 /// What may stand outside every element.
 #[derive(Clone, Copy, PartialEq, Eq)]

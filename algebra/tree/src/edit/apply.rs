@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::Splice;
 use super::plan::{Content, Plan, Step};
+use super::tag::start_tag;
 use crate::index::STALE;
 use crate::{ANY, Builder, Document, Fixup, Name, NameRef, Node, NodeId, PageObserver, Sink, TreeError};
 
@@ -30,7 +31,7 @@ pub(super) fn apply(
     for step in &plan.steps {
         rewrite.keep(at..step.removed.start, !splices.is_empty(), true);
         let start = rewrite.builder.rows();
-        rewrite.write(step, plan);
+        rewrite.write(step, plan)?;
         splices.push((step.removed.clone(), start..rewrite.builder.rows()));
         at = step.removed.end;
     }
@@ -64,14 +65,17 @@ impl Rewrite<'_> {
         }
     }
 
-    fn write(&mut self, step: &Step<'_>, plan: &Plan<'_>) {
+    fn write(&mut self, step: &Step<'_>, plan: &Plan<'_>) -> Result<(), TreeError> {
         self.builder.move_to(step.depth);
         match &step.content {
             Content::Leaf { kind, name, value } => {
                 let name = name.as_ref().map_or(NameRef::NONE, Name::borrowed);
                 self.builder.writer.push(*kind, name, step.depth, value);
             }
-            Content::Tag(tag) => {
+            &Content::Tag(id) => {
+                let undeclare =
+                    self.old.parent(id).is_some_and(|parent| plan.new_defaults.contains_key(&parent));
+                let tag = start_tag(self.old, id, &plan.changes, undeclare)?;
                 self.builder.start_element(&tag.name);
                 for (prefix, uri) in &tag.namespaces {
                     self.builder.namespace(prefix, uri);
@@ -94,6 +98,7 @@ impl Rewrite<'_> {
                 }
             }
         }
+        Ok(())
     }
 
     /// The shared pages in which no node's string value changed: those with no ancestor of a

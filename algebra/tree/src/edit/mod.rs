@@ -1,6 +1,7 @@
 //! Edits, with the meaning that the XQuery Update Facility gives a pending update list.
 
 mod apply;
+mod changes;
 mod plan;
 mod slide;
 mod tag;

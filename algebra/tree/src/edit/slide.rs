@@ -1,6 +1,5 @@
 //! Edits whole runs of siblings, at a cost that does not depend on how many nodes are in them.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::plan::{Content, Phase, Plan, Step};
@@ -45,6 +44,6 @@ impl Document {
                 step(end..end, Content::Children(batch));
             }
         }
-        apply::apply(self, &Plan { steps, new_defaults: BTreeMap::new() }, None)
+        apply::apply(self, &Plan { steps, ..Plan::default() }, None)
     }
 }

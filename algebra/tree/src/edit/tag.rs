@@ -2,7 +2,7 @@
 
 use foldhash::{HashMap, HashSet};
 
-use super::plan::AllChanges;
+use super::changes::AllChanges;
 use crate::{ANY, Document, Name, Node, NodeId, TreeError};
 
 pub(super) struct StartTag<'a> {
@@ -18,23 +18,21 @@ pub(super) fn start_tag<'a>(
     all: &AllChanges<'a>,
     undeclare: bool,
 ) -> Result<StartTag<'a>, TreeError> {
-    let own = &all[&id];
+    let own = all.get(id)?;
     let copied = |node: &'a Node| (node.doc.name_ref(node.id).to_name(), node.doc.value(node.id));
     let mut attributes = Vec::new();
     for old in doc.attributes(id, &ANY) {
-        let changes = all.get(&old);
-        if let Some(nodes) = changes.and_then(|changes| changes.replace) {
+        let changes = all.get(old)?;
+        if let Some(nodes) = changes.replace {
             attributes.extend(nodes.iter().map(copied));
-        } else if !changes.is_some_and(|changes| changes.delete) {
-            let name = changes.and_then(|changes| changes.name.cloned());
-            let value = changes.and_then(|changes| changes.value);
-            attributes
-                .push((name.unwrap_or_else(|| doc.name_ref(old).to_name()), value.unwrap_or(doc.value(old))));
+        } else if !changes.delete {
+            let name = changes.name.cloned().unwrap_or_else(|| doc.name_ref(old).to_name());
+            attributes.push((name, changes.value.unwrap_or(doc.value(old))));
         }
     }
     attributes.extend(own.attributes.iter().copied().map(copied));
 
-    let mut scope = Scope { old: doc.in_scope_namespaces(id).into_iter().collect(), new: Vec::new() };
+    let mut scope = Scope { old: doc.in_scope_namespaces(id).into_iter().collect(), ..Scope::default() };
     if let Some(name) = own.name {
         scope.bind(name)?;
     }
@@ -63,14 +61,17 @@ pub(super) fn start_tag<'a>(
 }
 
 /// The namespaces that were in scope on an element, and those that its new names add.
+#[derive(Default)]
 struct Scope<'a> {
     old: HashMap<&'a str, &'a str>,
     new: Vec<(String, String)>,
+    /// Where each prefix is in `new`.
+    places: HashMap<String, usize>,
 }
 
 impl Scope<'_> {
     fn added(&self, prefix: &str) -> Option<&str> {
-        self.new.iter().find(|binding| binding.0 == prefix).map(|binding| binding.1.as_str())
+        self.places.get(prefix).map(|&place| self.new[place].1.as_str())
     }
 
     fn bind(&mut self, name: &Name) -> Result<(), TreeError> {
@@ -78,7 +79,10 @@ impl Scope<'_> {
         match (self.old.get(prefix), self.added(prefix)) {
             (Some(&old), _) if old != uri => return Err(TreeError::PrefixInUse(name.clone())),
             (_, Some(added)) if added != uri => return Err(TreeError::PrefixClash(name.clone())),
-            (None, None) if !uri.is_empty() && prefix != "xml" => self.new.push((prefix.into(), uri.into())),
+            (None, None) if !uri.is_empty() && prefix != "xml" => {
+                self.places.insert(prefix.into(), self.new.len());
+                self.new.push((prefix.into(), uri.into()));
+            }
             _ => {}
         }
         Ok(())
