@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Measures watches and input channels between two peers on loopback."""
+"""Measures watches, pushed calls and input channels between two peers on loopback, against their targets."""
 
 import argparse
 import http.client
@@ -12,14 +12,26 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-ROUNDS = 101
+ROUNDS = 51
 QUERIES = {
     "filter": 'doc("orders@p1")/orders/order[total * 2 > 2000]/string(@id)',
     "join": 'for $o in doc("orders@p1")//order, $c in doc("customers@p2")//c '
     'where $o/@customer = $c/@id and $o/total > 890 return $o/@id || "/" || $c/@tier',
     "grouping": 'for $o in doc("orders@p1")//order group by $c := string($o/@customer) '
     'return $c || "=" || sum($o/total)',
+    "join of three": 'for $o in doc("orders@p1")//order, $c in doc("customers@p2")//c, $t in doc("customers@p2")//tier '
+    'where $o/@customer = $c/@id and $c/@tier = $t/@name and $o/total > 890 return $o/@id || "/" || $t/@off',
+    "recursive calls": 'doc("ring@p2")/r/order/string(@id)',
 }
+CALLS = '<r xmlns:axml="urn:axml:1">{}</r>'
+LARGE = "<axml:call query=\"doc('orders@p1')/orders/order[total > 897]\"{}/>"
+PLAN = """<plan xmlns="urn:axml:1">
+  <node id="map" peer="p1"><input channel="orders" keep="100000"/>
+    <query>axml:receive("orders") ! string(@customer)</query><send channel="keys" mode="partition"/></node>
+  {}{}<node id="answer"><query>axml:receive("counts")</query></node></plan>"""
+REDUCER = """<node id="{0}" peer="{0}"><query>for $k in axml:receive("keys") group by $c := $k
+  return $c || " " || count($k)</query>
+  <send channel="counts"/></node>"""
 INSERT = 'insert node <order id="new" customer="c3"><total>5000</total></order> into doc("orders")/orders'
 
 
@@ -98,7 +110,7 @@ def cost(peers: tuple[Peer, Peer], work: Callable[[], None], rounds: int) -> tup
         before, start = sum(peer.busy_seconds() for peer in peers), time.perf_counter()
         work()
         times.append(time.perf_counter() - start)
-        time.sleep(0.02)
+        time.sleep(0.01)
         busy.append(sum(peer.busy_seconds() for peer in peers) - before)
     return statistics.median(times) * 1e3, statistics.median(busy) * 1e3
 
@@ -112,62 +124,100 @@ def change(peers: tuple[Peer, Peer], stream: http.client.HTTPResponse | None) ->
     return cost(peers, work, ROUNDS)
 
 
+def report(holds: bool | None, text: str) -> None:
+    print({True: "met   ", False: "MISSED", None: "      "}[holds], text, flush=True)
+
+
 def one_watch(axml: str, label: str, document: bytes) -> None:
     with pair(axml) as peers:
         peers[0].send("PUT", "/docs/orders", document)
         customers = "".join(f'<c id="c{n}" tier="gold"/>' for n in range(50))
-        peers[1].send("PUT", "/docs/customers", f"<cs>{customers}</cs>".encode())
-        _, again = cost(peers, lambda: peers[1].post("/query", QUERIES[label]), 5)
+        peers[1].send("PUT", "/docs/customers", f'<cs>{customers}<tier name="gold" off="5"/></cs>'.encode())
+        for peer, other, more in ((peers[0], "p2", ""), (peers[1], "p1", LARGE.format(""))):
+            call = f"<axml:call query=\"doc('ring@{other}')/r/order\"/>"
+            peer.send("PUT", "/docs/ring", CALLS.format(call + more).encode())
+        _, again = cost(peers, lambda: peers[1].post("/query", QUERIES[label]), 3)
         bare, bare_busy = change(peers, None)
         watched, busy = change(peers, peers[1].watch([QUERIES[label]]))
-        print(
-            f"{label}: update {bare:.2f} ms, with its event {watched:.2f} ms; "
-            f"processor time {busy - bare_busy:.2f} ms more, against {again:.0f} ms to evaluate again"
-        )
+        added, work = watched - bare, max(busy - bare_busy, 0.01)
+        report(added < 2, f"{label}: the event adds {added:.2f} ms to an update of {bare:.2f} ms (under 2)")
+        report(again > 100 * work, f"{label}: {work:.2f} ms of work, {again / work:.0f}x less than {again:.0f} (100x)")
 
 
-def many_watches(axml: str, count: int) -> None:
+def pushed_call(axml: str, document: bytes) -> None:
+    with pair(axml) as peers:
+        peers[0].send("PUT", "/docs/orders", document)
+        bare, _ = change(peers, None)
+        peers[1].send("PUT", "/docs/copy", CALLS.format(LARGE.format(' mode="push"')).encode())
+        while peers[1].ask("POST", "/query", b'{"query": "exists(doc(\'copy\')//order)"}').read().strip() != b"true":
+            time.sleep(0.05)
+        stored, _ = change(peers, peers[1].watch(['count(doc("copy")/r/order)']))
+        report(None, f"pushed call: the other peer has stored a change {stored - bare:.2f} ms after the update")
+
+
+def many_watches(axml: str, count: int) -> float:
     with pair(axml) as peers:
         peers[0].send("PUT", "/docs/orders", b"<orders>" + orders(10_000) + b"</orders>")
         ids = ["new", *(f"x{n}" for n in range(count - 1))]
-        stream = peers[1].watch([f'doc("orders@p1")/orders/order[@id = "{key}"]' for key in ids])
-        watched, busy = change(peers, stream)
-        print(f"{count} watches: a change and its event take {watched:.2f} ms, and {busy:.2f} ms of processor time")
+        return change(peers, peers[1].watch([f'doc("orders")/orders/order[@id = "{key}"]' for key in ids]))[0]
 
 
-def load(axml: str, method: str, path: str, bodies: list[bytes]) -> None:
+def load(axml: str, method: str, path: str, bodies: list[bytes], bulk: float | None = None) -> float:
+    """The rate in MB/s. With the `bulk` rate, it is held to the targets of an input channel."""
     with pair(axml) as (p1, _):
         peaks, start, before = [], time.perf_counter(), p1.busy_seconds()
         for body in bodies:
             p1.send(method, path, body)
             peaks.append(p1.peak_megabytes())
         size = sum(map(len, bodies)) / 1e6
-        print(
-            f"{method} {path}: {size / (time.perf_counter() - start):.0f} MB/s, "
-            f"{size / (p1.busy_seconds() - before):.0f} MB a second of processor time; "
-            f"peak {peaks[len(peaks) // 2]:.0f} MB halfway and {peaks[-1]:.0f} MB at the end"
+        rate, halfway = size / (time.perf_counter() - start), peaks[len(peaks) // 2]
+        text = f"{method} {path}: {rate:.0f} MB/s, {size / (p1.busy_seconds() - before):.0f} a second of processor time"
+        report(
+            rate >= bulk / 2 if bulk else None, text + (f", {rate / bulk:.0%} of the bulk rate (50%)" if bulk else "")
         )
+        memory = f"{method} {path}: peak {halfway:.0f} MB halfway, {peaks[-1]:.0f} MB after {size:.0f} MB"
+        report(peaks[-1] - halfway < size / 20 if bulk else None, memory)
+        return rate
 
 
-def channel(axml: str, document: bytes) -> None:
-    batch = orders(30_000)
-    batches = [batch.replace(b'"o', f'"o{n}-'.encode()) for n in range(2 * len(document) // len(batch))]
-    load(axml, "PUT", "/docs/orders", [document])
-    load(axml, "POST", "/events/orders", batches)
-    load(axml, "POST", "/events/orders?keep=100000", batches)
+def running_plan(axml: str, batches: list[bytes]) -> None:
+    with pair(axml) as (p1, p2):
+        stream, start = p2.watch([PLAN.format(REDUCER.format("p1"), REDUCER.format("p2"))]), time.perf_counter()
+        for batch in batches:
+            p1.send("POST", "/channels/orders", batch)
+        p1.send("POST", "/channels/orders", b'<order customer="last"/>')
+        while json.loads(stream.readline()).get("value") != "last 1":
+            pass
+        rate = sum(map(len, batches)) / 1e6 / (time.perf_counter() - start)
+        report(None, f"partition and reduce over a window: {rate:.0f} MB/s, peak {p1.peak_megabytes():.0f} MB")
+
+
+def channels(axml: str, document: bytes, events: int) -> None:
+    batch = orders(events)
+    batches = [batch.replace(b'"o', f'"o{n}-'.encode()) for n in range(4 * len(document) // len(batch))]
+    bulk = load(axml, "PUT", "/docs/orders", [document])
+    for window in ("", f"?keep={4 * events}", "?within=1s"):
+        load(axml, "POST", "/events/orders" + window, batches, bulk)
+    running_plan(axml, batches[: len(batches) // 8])
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--axml", default="target/release/axml")
     parser.add_argument("--size", type=float, default=100, help="the document's size in MB")
+    parser.add_argument("--batch", type=int, default=30_000, help="the events in one batch")
+    parser.add_argument("--only", choices=["watches", "many", "channels"])
     options = parser.parse_args()
     document = b"<orders>" + orders(int(options.size * 1e6 / 61)) + b"</orders>"
-    for label in QUERIES:
-        one_watch(options.axml, label, document)
-    for count in (10, 10_000):
-        many_watches(options.axml, count)
-    channel(options.axml, document)
+    if options.only in (None, "watches"):
+        for label in QUERIES:
+            one_watch(options.axml, label, document)
+        pushed_call(options.axml, document)
+    if options.only in (None, "many"):
+        few, many = (many_watches(options.axml, count) for count in (10, 10_000))
+        report(many < 3 * few, f"a change takes {few:.2f} ms with 10 watches, {many / few:.1f}x that with 10,000 (3x)")
+    if options.only in (None, "channels"):
+        channels(options.axml, document, options.batch)
 
 
 if __name__ == "__main__":

@@ -7,13 +7,14 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use crate::harness::{Peer, Site, assert_contains, eventually};
+use crate::watches::Stream;
 
 fn with_call(attributes: &str) -> String {
     format!(r#"<r xmlns:axml="urn:axml:1"><axml:call {attributes}/></r>"#)
 }
 
 #[track_caller]
-fn becomes(peer: &Peer, query: &str, answer: &[&str]) {
+pub fn becomes(peer: &Peer, query: &str, answer: &[&str]) {
     eventually(query, || peer.ask(json!({"query": query})).is_ok_and(|(values, _)| values == answer));
 }
 
@@ -76,6 +77,65 @@ fn timed_and_pushed_calls_go_on_after_a_restart() {
 }
 
 #[test]
+fn a_source_pushes_only_what_changes_and_keeps_the_order() {
+    let site = Site::new();
+    let [p1, mut p2] = site.network();
+    let mut rng = fastrand::Rng::with_seed(6);
+    let mut record = |key: u32| {
+        format!(r#"<e k="{key}">{}</e>"#, String::from_iter((0..2000).map(|_| rng.alphanumeric())))
+    };
+    p2.put("d", &format!("<d>{}</d>", (0..200).map(&mut record).collect::<String>()));
+    p2.service("over", r#"declare variable $least as xs:integer external; doc("d")/d/e[@k > $least]"#);
+    let call =
+        r#"<axml:call service="over@p2" mode="push"><axml:param name="least">9</axml:param></axml:call>"#;
+    p1.put("copy", &format!(r#"<r xmlns:axml="urn:axml:1">{call}</r>"#));
+    let shown = |path| format!(r#"string-join({path} ! (@k || substring(., 1, 9)), " ")"#);
+    let follows = |source: &Peer| {
+        becomes(
+            &p1,
+            &shown(r#"doc("copy")/r/e"#),
+            &[&source.values(&shown(r#"doc("d")/d/e[@k > 9]"#)).concat()],
+        );
+    };
+    let received = || {
+        let metrics = p1.request("GET", "/metrics", &[], "").success();
+        let line = metrics.lines().find(|line| line.starts_with("axml_member_received_bytes_total")).unwrap();
+        line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()
+    };
+    follows(&p2);
+    let (any, mut stream) =
+        (r#"doc("d")/d/e"#, Stream::open(&p1, json!({"query": r#"count(doc("copy")/r/e)"#})));
+    assert_contains(&p1.cli(&["explain", r#"doc("copy")/r/e"#]).success(), "a watch is incremental");
+    let before = received();
+    for update in [
+        format!("insert node {} before {any}[50]", record(500)),
+        format!(
+            "delete node {any}[position() = (3, 20, 21, 199)], insert node {} after {any}[last()]",
+            record(501)
+        ),
+        format!("replace value of node {any}[2]/@k with 77, replace value of node {any}[90] with 'new'"),
+    ] {
+        p2.update(&update);
+        follows(&p2);
+    }
+    assert!(received() - before < 100_000.0, "{} bytes for changes to 400,000", received() - before);
+    stream.reach(0, vec!["190".into()]);
+
+    p1.request(
+        "POST",
+        "/update",
+        &[],
+        &json!({"query": r#"delete node doc("copy")//e[1]"#, "raw": true}).to_string(),
+    )
+    .success();
+    p2.update(&format!("delete node {any}[100]"));
+    follows(&p2);
+    p2.restart();
+    p2.update(&format!("delete node {any}[101]"));
+    follows(&p2);
+}
+
+#[test]
 fn documents_that_push_to_each_other_settle_or_are_stopped() {
     let site = Site::new();
     let [p1, p2] = site.network();
@@ -110,6 +170,18 @@ fn events_flow_into_a_document_within_their_window() {
         p1.request("POST", "/events/e", &headers, r#"{"a": 6, "b": 7}"#).success();
     }
     assert_eq!(p1.values(r#"doc("e")/events/*/string()"#), ["2", "3", "4", "5", "67"]);
+
+    // Batches of many pages go into a root with a default namespace and a note, and their window passes the note.
+    p1.put("log", r#"<log xmlns="urn:log"><old/>note<old/></log>"#);
+    let batch = |first: u32| {
+        (first..first + 3000).map(|n| format!("<e n='{n}'><m>{n}</m></e>\n")).collect::<String>()
+    };
+    for (name, first) in [("log", 0), ("wide", 0), ("log", 3000), ("wide", 3000), ("wide", 6000)] {
+        p1.request("POST", &format!("/events/{name}?keep=4000"), &[], &batch(first)).success();
+    }
+    let summary =
+        r#"("log", "wide") ! doc(.)/* ! string-join((count(e), e[1]/@n, sum(e/m) idiv 1, text()), " ")"#;
+    assert_eq!(p1.values(summary), ["4000 2000 15998000 note", "4000 5000 27998000"]);
 
     append(&["calls"], &with_call(r#"query="1" every="1s""#)).success();
     assert_eq!(p1.values(r#"doc("calls")/*/r/*/name()"#), ["inert:call"]);
@@ -244,12 +316,20 @@ fn a_folder_and_the_peer_itself_are_sources() {
     becomes(&p1, r#"collection("in/*") ! string()"#, &["22", "3"]);
 
     p1.put("axml/events", "<events/>");
+    p1.put("copied", "<c/>");
+    p1.cli(&["replicate", "copied@p1", "--to", "p2"]).success();
     p2.kill();
+    p1.put("copied", "<c>2</c>");
     p1.put("view", &with_call(r#"service="s@p2" every="1h""#));
     becomes(
         &p1,
         r#"doc("axml/events")/*/(away[1]/@peer/string(), call-failed/@document/string())"#,
         &["p2", "view@p1"],
+    );
+    becomes(
+        &p1,
+        r#"doc("axml/events")/*/lag/(@document, @peer, @behind) ! string()"#,
+        &["copied@p1", "p2", "1"],
     );
 }
 

@@ -1,21 +1,23 @@
 //! Watches across real peers.
 
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::io::{BufRead, BufReader};
+use std::process::Stdio;
 
 use serde_json::{Value, json};
 
-use crate::harness::{PATIENCE, Peer, Site, assert_contains, eventually};
+use crate::harness::{Background, PATIENCE, Peer, Site, assert_contains, eventually};
 
 /// A stream of changes, and the answers that it has given so far.
-struct Stream {
+pub struct Stream {
     lines: Box<dyn Iterator<Item = std::io::Result<String>>>,
     answers: BTreeMap<u64, Vec<String>>,
     cursor: String,
 }
 
 impl Stream {
-    fn open(peer: &Peer, body: Value) -> Self {
+    pub fn open(peer: &Peer, body: Value) -> Self {
         Self::with(peer, body, "application/x-ndjson")
     }
 
@@ -55,12 +57,12 @@ impl Stream {
         line
     }
 
-    fn until(&mut self, field: &str) -> Value {
+    pub fn until(&mut self, field: &str) -> Value {
         std::iter::repeat_with(|| self.next()).find_map(|line| line.get(field).cloned()).unwrap()
     }
 
     /// The next batch, as `+value` and `-value`.
-    fn batch(&mut self) -> Vec<String> {
+    pub fn batch(&mut self) -> Vec<String> {
         let lines = std::iter::repeat_with(|| self.next()).take_while(|line| line["synced"] != true);
         let show = |line: Value| {
             Some(format!("{}{}", if line["op"] == "add" { '+' } else { '-' }, line["value"].as_str()?))
@@ -68,7 +70,7 @@ impl Stream {
         lines.filter_map(show).collect()
     }
 
-    fn reach(&mut self, watch: usize, mut answer: Vec<String>) {
+    pub fn reach(&mut self, watch: usize, mut answer: Vec<String>) {
         answer.sort();
         while self.answers.get(&(watch as u64)) != Some(&answer) {
             self.until("synced");
@@ -90,6 +92,9 @@ fn watched_answers_equal_fresh_ones_through_edits_and_a_restart() {
         r#"for $o in doc("nested@p2")//o group by $c := string($o/@c) return $c || count($o)"#,
         r#"doc("cycle@p2")//o/string(@id)"#,
         r#"count(doc("recent@p2")/view/o)"#,
+        r#"for $o in doc("orders@p1")//o, $c in doc("people@p2")//c, $p in doc("view@p2")//o
+           where $o/@c = $c/@id and $p/@c = $c/@id return $o/@id || $c/@tier || $p/@id"#,
+        r#"doc("asking@p2")//o, axml:call("of@p1", map { "c": "c2" })/t"#,
     ];
     let (site, mut rng) = (Site::new(), fastrand::Rng::with_seed(6));
     let [mut p1, p2, p3] = site.network();
@@ -111,6 +116,9 @@ fn watched_answers_equal_fresh_ones_through_edits_and_a_restart() {
     );
     let calls = r#"<a:call query="doc('cycle')/v/o"/><a:call service="large@p1"/>"#;
     p2.put("cycle", &format!(r#"<v xmlns:a="urn:axml:1">{calls}</v>"#));
+    p1.service("of", r#"declare variable $c external; doc("orders")//o[@c = $c]"#);
+    let call = r#"<a:call service="of@p1"><a:param name="c" select="../@c"/></a:call>"#;
+    p2.put("asking", &format!(r#"<v xmlns:a="urn:axml:1"><s c="c1">{call}</s></v>"#));
     let mut stream = Stream::open(&p3, queries.iter().map(|query| json!({"query": query})).collect());
     for step in 0..30 {
         let any = format!(r#"doc("orders")//o[{}]"#, rng.u8(1..10));
@@ -129,6 +137,8 @@ fn watched_answers_equal_fresh_ones_through_edits_and_a_restart() {
         }
         match step {
             15 => p1.restart(),
+            5 => p2.update(r#"insert node <o id="stored"/> into doc("cycle")/v"#),
+            10 => p2.update(r#"replace value of node doc("asking")//s/@c with "c3""#),
             20 => p1.service("large", r#"doc("orders")//o[t > 10]"#),
             25 => p2.put(
                 "view",
@@ -145,7 +155,16 @@ fn watched_answers_equal_fresh_ones_through_edits_and_a_restart() {
     let explain = |query| p3.cli(&["explain", query]).success();
     assert_contains(&explain(queries[1]), "a watch is incremental: join(filter, filter)");
     assert_contains(&explain(queries[7]), "a watch is incremental: filter, through calls");
-    assert_contains(&explain(queries[9]), "evaluated again and compared, because cycle@p2 holds calls");
+    assert_contains(&explain(queries[9]), "a watch is incremental: filter, through recursive calls");
+    assert_contains(
+        &explain(queries[10]),
+        "evaluated again and compared, because recent@p2 holds a call with `valid`",
+    );
+    assert_contains(
+        &explain(queries[11]),
+        "a watch is incremental: join(join(filter, filter), filter), through calls",
+    );
+    assert_contains(&explain(queries[12]), "a watch is incremental: union(filter, filter), through calls");
 }
 
 #[test]
@@ -175,6 +194,70 @@ fn each_commit_is_a_batch_and_a_cursor_resumes_after_it() {
 }
 
 #[test]
+fn a_cursor_outlasts_restarts_of_the_source_and_of_the_watching_peer() {
+    let site = Site::new();
+    let [mut p1, mut p2] = site.network();
+    let add =
+        |peer: &Peer, number: u32| peer.update(&format!(r#"insert node <n>{number}</n> into doc("d")/d"#));
+    p1.put("d", "<d/>");
+    let (query, out) = (r#"doc("d@p1")//n/string()"#, site.path().join("watch.out"));
+    let mut stream = Stream::open(&p2, json!({"query": query}));
+    let mut cursors = Vec::new();
+    for (number, batch) in [(1, &[][..]), (2, &["+1"]), (3, &["+2"])] {
+        assert_eq!(stream.batch(), batch);
+        cursors.push(stream.cursor.clone());
+        add(&p1, number);
+    }
+    let mut command = site.command(&["--dir", "p2", "watch", query, "--cursor", &cursors[2]]);
+    let _watch =
+        Background(command.stdout(File::create(&out).unwrap()).stderr(Stdio::null()).spawn().unwrap());
+    let printed = |text: &str| eventually(text, || std::fs::read_to_string(&out).unwrap() == text);
+    printed("+ 3\n");
+    p2.kill();
+    p1.update(r#"delete node doc("d")//n[. = 1]"#);
+    p1.restart();
+    p2.restart();
+    printed("+ 3\n- 1\n");
+    let resumed = |cursor: &str| {
+        let mut stream = Stream::open(&p2, json!({"query": query, "cursor": cursor}));
+        let lines = std::iter::repeat_with(|| stream.lines.next().unwrap().unwrap());
+        let lines = lines
+            .map(|line| serde_json::from_str(&line).unwrap())
+            .take_while(|line: &Value| line["synced"] != true);
+        let shown = |line: Value| {
+            line.get("reset").map_or(format!("{}{}", line["op"], line["value"]), |_| "reset".into())
+        };
+        let mut lines: Vec<_> = lines.filter(|line| line.get("away").is_none()).map(shown).collect();
+        lines.sort();
+        lines.join(" ").replace('"', "")
+    };
+    assert_eq!(
+        cursors.iter().map(|cursor| resumed(cursor)).collect::<Vec<_>>(),
+        ["add2 add3", "add2 add3 remove1", "add3 remove1"]
+    );
+    assert_eq!(resumed(&format!("{}9", cursors[2])), "add2 add3 reset");
+}
+
+#[test]
+fn a_reader_that_stalls_holds_up_no_writer_and_is_reset() {
+    let site = Site::new();
+    let [p1] = site.network();
+    p1.put("d", "<d><n>0</n></d>");
+    let (padding, last) = ("x".repeat(400_000), 40);
+    let mut body = json!({"query": r#"doc("d")/d/n ! (. || $padding)"#, "vars": {"padding": padding}});
+    let mut stalled = Stream::open(&p1, body.clone());
+    stalled.batch();
+    // The changes are four times the history that is kept.
+    (1..=last).for_each(|number| p1.update(&format!(r#"replace value of node doc("d")/d/n with {number}"#)));
+    body["cursor"] = stalled.cursor.clone().into();
+    let mut other = Stream::open(&p1, body);
+    other.answers = stalled.answers.clone();
+    other.reach(0, vec![format!("{last}{padding}")]);
+    stalled.until("reset");
+    stalled.reach(0, vec![format!("{last}{padding}")]);
+}
+
+#[test]
 fn a_watch_tells_of_trouble_and_outlives_it() {
     let site = Site::new();
     let [mut p1, p2] = site.network();
@@ -198,8 +281,7 @@ fn a_watch_tells_of_trouble_and_outlives_it() {
 
     let out = site.path().join("watch.out");
     let mut command = site.command(&["--dir", "p2", "watch", query]);
-    let _watch =
-        crate::harness::Background(command.stdout(std::fs::File::create(&out).unwrap()).spawn().unwrap());
+    let _watch = Background(command.stdout(File::create(&out).unwrap()).spawn().unwrap());
     eventually("the answer was printed", || std::fs::read_to_string(&out).unwrap() == "+ 2\n");
     p1.put("d", "<d><n>3</n></d>");
     eventually("the change was printed", || std::fs::read_to_string(&out).unwrap() == "+ 2\n- 2\n+ 3\n");

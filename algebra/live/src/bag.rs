@@ -1,15 +1,16 @@
 //! Multisets of rows with signed counts: an answer, or a change to one.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use axml_functions::output::value_text;
-use axml_xdm::{Atomic, AtomicType, Item, Result, Str, from_text};
+use axml_xdm::{Atomic, AtomicType, Item, Result, Sequence, Str, from_text};
 use indexmap::IndexMap;
 use indexmap::map::Entry;
 use serde::{Deserialize, Serialize};
 use smallvec::{SmallVec, smallvec};
 
-use crate::refusal;
+use crate::{carry, refusal};
 
 /// An item as a client sees it. Two cells are equal if their types and texts are.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -21,14 +22,14 @@ pub enum Cell {
 }
 
 impl Cell {
-    fn of(item: &Item) -> Result<Self> {
+    pub(crate) fn of(item: &Item) -> Result<Self> {
         Ok(match item {
             Item::Atomic(value) => Self::atom(value),
             _ => Self::Other(item.type_name().as_ref().into(), value_text(item)?.into()),
         })
     }
 
-    fn atom(value: &Atomic) -> Self {
+    pub(crate) fn atom(value: &Atomic) -> Self {
         Self::Atom(value.kind(), value.to_str())
     }
 
@@ -46,11 +47,19 @@ impl Cell {
         text
     }
 
+    /// The XML, if it is an element.
+    pub(crate) fn element(&self) -> Option<&str> {
+        match self {
+            Self::Other(kind, text) if *kind == "element()" => Some(text),
+            _ => None,
+        }
+    }
+
     /// The atomic value that it was made from.
     pub fn value(&self) -> Result<Atomic> {
         match self {
             Self::Atom(kind, text) if *kind != AtomicType::QName => from_text(text, *kind),
-            _ => Err(refusal("a join or a group carries an item that is no element or plain value")),
+            _ => Err(refusal("a key or a term is no plain value")),
         }
     }
 }
@@ -62,6 +71,11 @@ type Column = SmallVec<[Cell; 1]>;
 pub struct Row(Arc<[Vec<Cell>]>);
 
 impl Row {
+    pub(crate) fn new(mut columns: Vec<Vec<Cell>>) -> Self {
+        while columns.pop_if(|column| column.is_empty()).is_some() {}
+        Self(columns.into())
+    }
+
     fn single(cell: Cell) -> Self {
         Self(Arc::new([vec![cell]]))
     }
@@ -74,6 +88,11 @@ impl Row {
     /// The cell of a row of an answer.
     pub fn cell(&self) -> Option<&Cell> {
         self.column(0).first()
+    }
+
+    /// The items of rows that are [`Shape::Carried`], in order. Their nodes may be siblings.
+    pub fn items<'a>(rows: impl Iterator<Item = &'a Self> + Clone) -> Result<Sequence> {
+        carry::items(rows.flat_map(|row| row.column(0)))
     }
 
     /// About what it takes in memory.
@@ -93,10 +112,13 @@ pub enum Shape {
     Ones,
     /// Each item is an array, whose members are the columns.
     Arrays,
+    /// A row an item, from which a copy of it can be made.
+    Carried,
 }
 
 impl Shape {
-    pub(crate) fn rows(self, item: &Item) -> Result<SmallVec<[Row; 1]>> {
+    /// The rows of one item.
+    pub fn rows(self, item: &Item) -> Result<SmallVec<[Row; 1]>> {
         Ok(match (self, item) {
             (Self::Items, _) => smallvec![Row::single(Cell::of(item)?)],
             (Self::Ones, _) => smallvec![Row::single(Cell::atom(&Atomic::Integer(1)))],
@@ -109,8 +131,12 @@ impl Shape {
                 atoms.into_iter().map(Row::single).collect()
             }
             (Self::Arrays, Item::Array(array)) => {
-                let columns = array.iter().map(|member| member.iter().map(|item| Cell::of(&item)).collect());
-                smallvec![Row(columns.collect::<Result<_>>()?)]
+                smallvec![Row(array.iter().map(carry::cells).collect::<Result<_>>()?)]
+            }
+            (Self::Carried, _) => {
+                let mut cells = Vec::with_capacity(1);
+                carry::push(item, &mut cells)?;
+                smallvec![Row(Arc::new([cells]))]
             }
             (Self::Arrays, _) => return Err(refusal("a row is not an array")),
         })
@@ -160,6 +186,11 @@ impl Bag {
         self.signed(sign).flat_map(|(row, count)| (0..count).filter_map(|_| row.cell()))
     }
 
+    /// The items of rows that are [`Shape::Carried`], each as often as it is here and with no parent.
+    pub fn items(&self) -> Result<Sequence> {
+        carry::items_apart(self.iter().flat_map(|(row, count)| (0..count).flat_map(|_| row.column(0))))
+    }
+
     /// Whether it has no row.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
@@ -168,6 +199,13 @@ impl Bag {
     /// About what it takes in memory.
     pub fn byte_size(&self) -> usize {
         self.0.keys().map(Row::byte_size).sum()
+    }
+
+    /// The rows that have each count.
+    pub(crate) fn by_count(&self) -> BTreeMap<i64, Vec<&Row>> {
+        let mut rows = BTreeMap::<_, Vec<_>>::new();
+        self.iter().for_each(|(row, count)| rows.entry(count).or_default().push(row));
+        rows
     }
 
     /// The rows with this sign, counted as positive.

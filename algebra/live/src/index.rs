@@ -12,6 +12,8 @@ use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
+use crate::calls::{is_call, is_param, stores};
+
 /// A step to elements. `None` is a wildcard.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Step {
@@ -35,9 +37,42 @@ pub(crate) fn number_key(number: f64) -> Str {
 
 /// The nodes at the end of a path from the root. Only those that pass the test can give a row.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Records {
+pub(crate) struct Records {
     pub(crate) path: Vec<Step>,
     pub(crate) test: Option<(Field, Str)>,
+}
+
+impl Records {
+    /// Every element whose ancestors have these names.
+    pub fn children_of<'a>(above: impl Iterator<Item = &'a Name>) -> Self {
+        let named = above.map(|name| (Some(name.uri().into()), Some(name.local().into())));
+        let path = named.chain([(None, None)]).map(|(uri, local)| Step { deep: false, uri, local });
+        Self { path: path.collect(), test: None }
+    }
+
+    /// Those of a whole document.
+    pub fn all(&self, doc: &Document, raw: bool) -> Vec<NodeId> {
+        let (mut index, whole) = (Index::default(), doc.next(doc.root())..doc.limit());
+        index.insert((), self.clone());
+        index.changed(doc, &[whole], raw).remove(&()).unwrap_or_default()
+    }
+
+    /// Whether there may be any below an element with these names from the root down to it. `None` means
+    /// that it may be inside one.
+    pub fn below<'a>(&self, mut names: impl Iterator<Item = &'a Name>) -> Option<bool> {
+        let outside = |taken: Vec<usize>| Some(taken).filter(|taken| !taken.contains(&self.path.len()));
+        let taken = names.try_fold(outside(vec![0])?, |taken, name| {
+            let after = |at: usize| {
+                let Step { deep, uri, local } = &self.path[at];
+                let fits = |part: &Option<Str>, text| part.as_ref().is_none_or(|part| *part == text);
+                [deep.then_some(at), (fits(uri, name.uri()) && fits(local, name.local())).then_some(at + 1)]
+            };
+            let mut taken: Vec<_> = taken.into_iter().flat_map(after).flatten().collect();
+            taken.dedup();
+            outside(taken)
+        });
+        Some(!taken?.is_empty())
+    }
 }
 
 struct State<K> {
@@ -60,7 +95,7 @@ impl<K> State<K> {
 type States = SmallVec<[usize; 4]>;
 
 /// The [`Records`] of many feeds, each under a key.
-pub struct Index<K> {
+pub(crate) struct Index<K> {
     states: Vec<State<K>>,
     members: HashMap<K, Records>,
     removals: usize,
@@ -89,11 +124,6 @@ impl<K: Copy + Eq + Hash> Index<K> {
         }
     }
 
-    /// The keys of its feeds.
-    pub fn keys(&self) -> impl ExactSizeIterator<Item = K> {
-        self.members.keys().copied()
-    }
-
     fn holders(&mut self, records: &Records) -> &mut HashSet<K> {
         let mut at = 0;
         for step in &records.path {
@@ -119,7 +149,18 @@ impl<K: Copy + Eq + Hash> Index<K> {
 
     /// For each feed, its records that may differ from the other version, given one side of a
     /// [`Difference`](crate::Difference): those that begin in a run, or are still open where one begins.
-    pub fn changed(&self, doc: &Document, runs: &[Range<NodeId>]) -> HashMap<K, Vec<NodeId>> {
+    /// Unless it is `raw`, a call stands for the results that are stored in it.
+    pub fn changed(&self, doc: &Document, runs: &[Range<NodeId>], raw: bool) -> HashMap<K, Vec<NodeId>> {
+        let expands = !raw && doc.has_namespaces();
+        // The states at a node, and whether it may be a record.
+        let enter = |parent: Option<&States>, id| match parent {
+            Some(parent) if expands && is_call(doc, id) && stores(doc, id) => (parent.clone(), false),
+            _ if expands && is_call(doc, id) => (States::new(), false),
+            _ if expands && is_param(doc, id) && doc.parent(id).is_some_and(|up| is_call(doc, up)) => {
+                (States::new(), false)
+            }
+            _ => (self.enter(parent, doc, id), true),
+        };
         let (mut found, mut shared_from) = (HashMap::default(), doc.root());
         for run in runs {
             let last = doc.previous(run.start).unwrap_or(doc.root());
@@ -127,8 +168,8 @@ impl<K: Copy + Eq + Hash> Index<K> {
             open.retain(|&id| matches!(doc.kind(id), Kind::Element | Kind::Document));
             let mut stack: Vec<States> = Vec::new();
             for id in open.into_iter().rev() {
-                let states = self.enter(stack.last(), doc, id);
-                if id >= shared_from {
+                let (states, counts) = enter(stack.last(), id);
+                if counts && id >= shared_from {
                     self.accept(&states, doc, id, &mut found);
                 }
                 stack.push(states);
@@ -140,8 +181,10 @@ impl<K: Copy + Eq + Hash> Index<K> {
                     continue;
                 }
                 stack.truncate(doc.depth(id) as usize);
-                let states = self.enter(stack.last(), doc, id);
-                self.accept(&states, doc, id, &mut found);
+                let (states, counts) = enter(stack.last(), id);
+                if counts {
+                    self.accept(&states, doc, id, &mut found);
+                }
                 let leads_on = states.iter().any(|&state| !self.states[state].edges.is_empty());
                 stack.push(states);
                 id = if leads_on { doc.next(id) } else { doc.at_rank(doc.rank(doc.end(id))) };

@@ -8,7 +8,7 @@ use axml_xdm::{Item, Moment, Result, Sequence};
 use axml_xquery::{Control, Host, Inputs, Options, Output, Query, check};
 use serde::{Deserialize, Serialize};
 
-use crate::{Bag, Shape};
+use crate::{Bag, Cell, Shape, carry};
 
 struct Clock(Moment);
 
@@ -19,8 +19,8 @@ impl Host for Clock {
 }
 
 /// What every piece of one query is run with. It reaches no document, and `now` gives the timezone.
-pub fn inputs(variables: Vec<(Name, Sequence)>, now: Moment, control: Control) -> Inputs {
-    Inputs { host: Arc::new(Clock(now)), context: None, variables, control }
+pub fn inputs(now: Moment, control: Control) -> Inputs {
+    Inputs { host: Arc::new(Clock(now)), control, ..Inputs::default() }
 }
 
 /// Gathers a result as rows.
@@ -40,23 +40,38 @@ impl Output for Collector<'_> {
     }
 }
 
+/// The values of external variables.
+pub(crate) type Values = Arc<[(Name, Vec<Cell>)]>;
+
 /// A query with parameters.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Text {
     query: String,
+    values: Values,
     parameters: Vec<Name>,
     shape: Shape,
 }
 
 impl Text {
-    pub fn new(module: &Module, body: &Expr, parameters: &[VarId], shape: Shape) -> Self {
+    pub fn new(module: &Module, values: &Values, body: &Expr, parameters: &[VarId], shape: Shape) -> Self {
         let parameters = parameters.iter().map(|id| free_name(module, *id)).collect();
-        Self { query: print_expr(module, body), parameters, shape }
+        Self { query: print_expr(module, body), values: values.clone(), parameters, shape }
+    }
+
+    /// The query that gives its one parameter.
+    pub fn identity() -> Self {
+        let (query, parameters) =
+            ("declare variable $all external; $all".into(), vec![Name::local_only("all")]);
+        Self { query, values: Values::default(), parameters, shape: Shape::Carried }
     }
 
     pub fn compile(&self) -> Result<Program> {
         let module = check(&self.query, &Options { fragment: true, ..Options::default() })?;
+        let used =
+            self.values.iter().filter(|(name, _)| module.globals.iter().any(|global| global.name == *name));
+        let values = used.map(|(name, cells)| Ok((name.clone(), carry::items_apart(cells.iter())?)));
         Ok(Program {
+            values: values.collect::<Result<_>>()?,
             query: Query::compile(&module)?,
             parameters: self.parameters.clone(),
             shape: self.shape,
@@ -66,6 +81,7 @@ impl Text {
 
 pub(crate) struct Program {
     query: Query,
+    values: Vec<(Name, Sequence)>,
     parameters: Vec<Name>,
     shape: Shape,
 }
@@ -73,8 +89,15 @@ pub(crate) struct Program {
 impl Program {
     /// Adds each row of the result `count` times.
     pub fn run(&self, inputs: &Inputs, arguments: Vec<Sequence>, count: i64, bag: &mut Bag) -> Result<()> {
-        let mut inputs = inputs.clone();
-        inputs.variables.extend(self.parameters.iter().cloned().zip(arguments));
-        self.query.run(inputs, &mut Collector { bag, shape: self.shape, count })
+        self.query.run(self.bind(inputs, arguments), &mut Collector { bag, shape: self.shape, count })
+    }
+
+    pub fn evaluate(&self, inputs: &Inputs, arguments: Vec<Sequence>) -> Result<Sequence> {
+        self.query.evaluate(self.bind(inputs, arguments))
+    }
+
+    fn bind(&self, inputs: &Inputs, arguments: Vec<Sequence>) -> Inputs {
+        let variables = self.values.iter().cloned().chain(self.parameters.iter().cloned().zip(arguments));
+        Inputs { variables: variables.collect(), ..inputs.clone() }
     }
 }

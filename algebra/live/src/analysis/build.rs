@@ -1,6 +1,7 @@
 //! Short ways to write expressions. They are printed before they run, so they have no place.
 
 use axml_syntax::{Binding, Clause, Expr, ExprKind, VarId};
+use axml_xquery::analysis::is_positional;
 
 pub fn expr(kind: ExprKind) -> Expr {
     Expr::new(kind, 0..0)
@@ -26,6 +27,10 @@ pub fn each(id: VarId, source: Expr) -> Clause {
     Clause::For { var: Binding { id, ty: None }, at: None, allowing_empty: false, source }
 }
 
+pub fn bind(id: VarId, value: Expr) -> Clause {
+    Clause::Let { var: Binding { id, ty: None }, value }
+}
+
 pub fn flwor(clauses: Vec<Clause>, ret: Expr) -> Expr {
     expr(ExprKind::Flwor { clauses, ret: ret.into() })
 }
@@ -42,4 +47,21 @@ pub fn conditions(clauses: &[Clause]) -> Vec<Expr> {
     let tests =
         clauses.iter().filter_map(|clause| if let Clause::Where(test) = clause { Some(test) } else { None });
     tests.cloned().flat_map(axml_xquery::conjuncts).collect()
+}
+
+/// Takes off the last predicate, unless it counts.
+pub fn pop_predicate(source: &mut Expr) -> Option<Expr> {
+    let test = match &mut source.kind {
+        ExprKind::Filter(base, test) => {
+            let test = test.take();
+            *source = base.take();
+            test
+        }
+        ExprKind::Path(_, step) => match &mut step.kind {
+            ExprKind::Step { predicates, .. } => predicates.pop()?,
+            _ => return None,
+        },
+        _ => return None,
+    };
+    (!is_positional(&test)).then_some(test)
 }

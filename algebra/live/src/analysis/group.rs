@@ -1,11 +1,11 @@
 //! `group by`, `distinct-values`, and expressions over aggregates.
 
-use axml_syntax::{Binding, Clause, Expr, ExprKind, Rebind, VarId};
+use axml_syntax::{Clause, Expr, ExprKind, Rebind, VarId};
 use axml_xdm::{Result, recurse};
 use axml_xquery::analysis::{Yields, is_positional, standard_call, yields};
 use axml_xquery::substitute;
 
-use super::build::{array, call, flwor, var, with_first};
+use super::build::{array, bind, call, flwor, var, with_first};
 use super::scan::{linear_source, never_merges, treats_each_alone};
 use super::{Planner, local};
 use crate::flow::{Aggregate, Group, Operator, Summary};
@@ -101,9 +101,8 @@ impl Planner<'_> {
             return Err(refusal(local::REASON));
         }
         let mut parameters: Vec<_> = keys.iter().map(|_| self.variable("key")).collect();
-        let bind =
-            |(id, value): (VarId, &VarId)| Clause::Let { var: Binding { id, ty: None }, value: var(*value) };
-        let mut finish: Vec<_> = keys.iter().map(|key| key.from).zip(&parameters).map(bind).collect();
+        let mut finish: Vec<_> =
+            keys.iter().zip(&parameters).map(|(key, id)| bind(key.from, var(*id))).collect();
         finish.push(Clause::GroupBy { keys: keys.clone(), others: Vec::new() });
         finish.extend_from_slice(after);
         let (mut finish, mut columns) = (flwor(finish, ret.clone()), Columns::default());
@@ -111,37 +110,8 @@ impl Planner<'_> {
         parameters.extend(columns.parameters);
         let finish = self.program(&finish, &parameters, shape)?;
         let row = array(keys.iter().map(|key| call("data", var(key.from))).chain(columns.shares).collect());
-        let input = self.tuples(before, row, &columns.stepped)?;
+        let input = self.join(before, &row, Shape::Arrays, &columns.stepped)?;
         Ok(Operator::Group(Group::new(input, keys.len(), columns.aggregates, finish).into()))
-    }
-
-    /// A row for each tuple. No two tuples may have the same node in a variable of `stepped`.
-    fn tuples(&mut self, clauses: &[Clause], row: Expr, stepped: &[VarId]) -> Result<Operator> {
-        let loops = clauses.iter().filter_map(|clause| match clause {
-            Clause::For { var, source, .. } => Some((var.id, source)),
-            _ => None,
-        });
-        let (loops, is_plain): (Vec<_>, Vec<_>) =
-            loops.map(|(id, source)| (id, self.is_plain(source))).unzip();
-        let repeats = || refusal("a node may be in a group twice");
-        if !stepped.is_empty() && (!is_plain[0] || stepped.iter().any(|id| !loops.contains(id))) {
-            return Err(repeats());
-        }
-        if let Some(branches) = self.local_branches(&flwor(clauses.to_vec(), row.clone())) {
-            return match stepped.is_empty() || loops.len() == 1 {
-                true => self.feeds(branches, Shape::Arrays),
-                false => Err(repeats()),
-            };
-        }
-        let (mut join, inner) = self.join(clauses, &row, Shape::Arrays)?;
-        for id in stepped {
-            match loops[1..] {
-                [] => {}
-                [second] if Some(second) == inner => join.sides[usize::from(*id != second)].unique = true,
-                _ => return Err(repeats()),
-            }
-        }
-        Ok(Operator::Join(join.into()))
     }
 
     /// Fails if a grouped variable is used outside an aggregate.

@@ -11,10 +11,11 @@ use std::collections::BTreeSet;
 
 use axml_syntax::{BinaryOp, Clause, Expr, ExprKind, VarId};
 use axml_xdm::{Comparison, Result, recurse};
-use axml_xquery::analysis::{Yields, is_positional, standard_call, yields};
+use axml_xquery::analysis::{Yields, standard_call, yields};
 use axml_xquery::conjuncts;
 
-use super::build::{array, call, conditions, each, expr, filter, flwor, var};
+use super::build::{array, call, conditions, each, expr, filter, flwor, pop_predicate, var};
+use super::chain::{loop_variables, repeats};
 use super::probe::sides;
 use super::scan::{linear_source, never_merges};
 use super::{Planner, local};
@@ -47,54 +48,47 @@ fn reads_only(part: &Expr, id: VarId) -> bool {
     !part.uses_focus() && part.free_vars() == BTreeSet::from([id])
 }
 
-/// Takes off the last predicate, unless it counts.
-fn pop_predicate(source: &mut Expr) -> Option<Expr> {
-    let test = match &mut source.kind {
-        ExprKind::Filter(base, test) => {
-            let test = test.take();
-            *source = base.take();
-            test
-        }
-        ExprKind::Path(_, step) => match &mut step.kind {
-            ExprKind::Step { predicates, .. } => predicates.pop()?,
-            _ => return None,
-        },
-        _ => return None,
-    };
-    (!is_positional(&test)).then_some(test)
-}
-
-/// Rows are copies, so nothing may depend on the identity or the order of two records.
-fn is_blind_to_identity(body: &Expr, singles: &[VarId], rows: VarId) -> bool {
-    use BinaryOp::*;
-    let is_known = |base: &Expr| match base.kind {
-        ExprKind::Var(id) => id == rows || singles.contains(&id),
-        ExprKind::Path(..) | ExprKind::Step { .. } | ExprKind::ContextItem => true,
-        _ => false,
-    };
-    body.walk().all(|part| match &part.kind {
-        ExprKind::Binary(Is | Precedes | Follows | Union | Intersect | Except, ..) => false,
-        ExprKind::Path(base, step) => {
-            let mut bases = std::iter::successors(Some(&**base), |base| match &base.kind {
-                ExprKind::Filter(base, _) => Some(&**base),
-                _ => None,
-            });
-            let stays = matches!(step.kind, ExprKind::Step { .. }) || step.free_vars().is_empty();
-            bases.any(is_known) && (stays || yields(step).is_atomic())
-        }
-        ExprKind::Call(axml_syntax::Callee::User(_), _) | ExprKind::FunctionRef(..) => false,
-        _ => !matches!(standard_call(part), Some(("innermost" | "outermost", _))),
-    })
-}
-
 impl Planner<'_> {
-    /// The join, and the variable of the inner `for` if it has one.
-    pub(super) fn join(
+    /// Rows are copies, so nothing may depend on the identity or the order of two records.
+    pub(super) fn is_blind_to_identity(&self, body: &Expr, rows: VarId) -> bool {
+        use BinaryOp::*;
+        let singles = body.walk().flat_map(|part| match &part.kind {
+            ExprKind::Flwor { clauses, .. } => loop_variables(clauses),
+            ExprKind::Quantified { .. } => part.binds(),
+            _ => Vec::new(),
+        });
+        let singles: Vec<_> = singles.collect();
+        let is_known = |base: &Expr| match &base.kind {
+            ExprKind::Var(id) => *id == rows || singles.contains(id),
+            ExprKind::Apply(tuple, _) => {
+                matches!(tuple.kind, ExprKind::Var(id) if self.tuples.contains_key(&id))
+            }
+            ExprKind::Path(..) | ExprKind::Step { .. } | ExprKind::ContextItem => true,
+            _ => false,
+        };
+        body.walk().all(|part| match &part.kind {
+            ExprKind::Binary(Is | Precedes | Follows | Union | Intersect | Except, ..) => false,
+            ExprKind::Path(base, step) => {
+                let mut bases = std::iter::successors(Some(&**base), |base| match &base.kind {
+                    ExprKind::Filter(base, _) => Some(&**base),
+                    _ => None,
+                });
+                let stays = matches!(step.kind, ExprKind::Step { .. }) || self.stays_inside(step);
+                bases.any(is_known) && (stays || yields(step).is_atomic())
+            }
+            ExprKind::Call(axml_syntax::Callee::User(_), _) | ExprKind::FunctionRef(..) => false,
+            _ => !matches!(standard_call(part), Some(("innermost" | "outermost", _))),
+        })
+    }
+
+    /// The join of two sources. No two tuples may have the same node in a variable of `once`.
+    pub(super) fn pair(
         &mut self,
         clauses: &[Clause],
         ret: &Expr,
         shape: Shape,
-    ) -> Result<(Join, Option<VarId>)> {
+        once: &[VarId],
+    ) -> Result<Operator> {
         let unfit = || refusal(local::REASON);
         let source = linear_source(clauses).ok_or_else(unfit)?.clone();
         let names = Names { outer: clauses[0].binds()[0], rows: self.variable("inner") };
@@ -105,22 +99,21 @@ impl Planner<'_> {
             Some((inner, id)) => (inner, Some(id)),
             None => (self.inner_use(&mut body, names).ok_or_else(unfit)?, None),
         };
-        let loops = body.walk().filter_map(|part| match &part.kind {
-            ExprKind::Flwor { clauses, .. } => Some(clauses),
-            _ => None,
-        });
-        let singles =
-            loops.flatten().filter(|clause| matches!(clause, Clause::For { .. })).flat_map(Clause::binds);
-        let quantified = body.walk().filter(|part| matches!(part.kind, ExprKind::Quantified { .. }));
-        let singles: Vec<_> = singles.chain(quantified.flat_map(Expr::binds)).collect();
-        if !is_blind_to_identity(&body, &singles, names.rows) {
+        let query = self.program(&body, &[outer_rows, names.rows], shape)?;
+        if !self.is_blind_to_identity(&body, names.rows) {
             return Err(refusal("a join depends on the identity or the order of records"));
         }
-        let query = self.program(&body, &[outer_rows, names.rows], shape)?;
         let outer = Side { item: names.outer, source, tests, key: inner.outer_key };
         let mut join = Join::new([self.side(outer)?, self.side(inner.side)?], inner.mode, query);
         join.sides[1].unique = inner.unique;
-        Ok((join, looped))
+        for id in once {
+            match loop_variables(clauses)[1..] {
+                [] => {}
+                [second] if Some(second) == looped => join.sides[usize::from(*id != second)].unique = true,
+                _ => return Err(repeats()),
+            }
+        }
+        Ok(Operator::Join(join.into()))
     }
 
     fn side(&mut self, Side { item, source, tests, key }: Side) -> Result<Operator> {

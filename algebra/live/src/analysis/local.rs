@@ -37,7 +37,12 @@ impl Locality {
     }
 
     pub fn holds(&self, expr: &Expr) -> bool {
-        expr.walk().all(|part| match &part.kind {
+        expr.walk().all(|part| self.admits(part))
+    }
+
+    /// Whether one part is local if those inside it are.
+    pub fn admits(&self, part: &Expr) -> bool {
+        match &part.kind {
             ExprKind::Root | ExprKind::Receive(_) => false,
             ExprKind::Step { axis, .. } => matches!(
                 axis,
@@ -52,6 +57,6 @@ impl Locality {
                 Callee::Constructor(_) => true,
             },
             _ => true,
-        })
+        }
     }
 }

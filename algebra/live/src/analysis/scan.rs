@@ -2,18 +2,30 @@
 
 use axml_syntax::{Axis, BinaryOp, Clause, Expr, ExprKind, VarId};
 use axml_tree::Name;
-use axml_xdm::{NodeTest, recurse};
+use axml_xdm::{NodeTest, Str, ns, recurse};
 use axml_xquery::analysis::{is_positional, standard_call, yields};
 
 use super::Planner;
 use super::build::{expr, filter, var, with_first};
+use super::chain::loop_variables;
+use super::nest::derived_number;
 use crate::Origin;
 use crate::index::Step;
 
-/// `body`, with the records at the end of `path` in each document of `origin`.
+/// Documents, or else items that are copies and are each a record.
+#[derive(Clone)]
+pub enum Start {
+    Stored(Origin),
+    Channel(Str),
+    /// A service, and the map of its parameters.
+    Call(Str, Option<Expr>),
+    Derived(usize),
+}
+
+/// `body`, with the records at the end of `path` in each document of `start`.
 #[derive(Clone)]
 pub struct Branch {
-    pub origin: Origin,
+    pub start: Start,
     pub path: Vec<Step>,
     pub body: Expr,
 }
@@ -77,18 +89,42 @@ pub fn written(documents: VarId, path: &[Step]) -> Expr {
 
 /// Whether no document can be in two branches.
 fn are_apart(branches: &[Branch]) -> bool {
-    let differ = |a: &Origin, b: &Origin| match (a.uri.rsplit_once('@'), b.uri.rsplit_once('@')) {
-        _ if a.glob || b.glob => false,
-        (Some(a), Some(b)) => a != b,
-        (x, y) => x.map_or(&*a.uri, |x| x.0) != y.map_or(&*b.uri, |y| y.0),
+    let differ = |a: &Start, b: &Start| match (a, b) {
+        (Start::Stored(a), Start::Stored(b)) => match (a.uri.rsplit_once('@'), b.uri.rsplit_once('@')) {
+            _ if a.glob || b.glob => false,
+            (Some(a), Some(b)) => a != b,
+            (x, y) => x.map_or(&*a.uri, |x| x.0) != y.map_or(&*b.uri, |y| y.0),
+        },
+        (Start::Channel(a), Start::Channel(b)) => a != b,
+        _ => false,
     };
-    branches.iter().enumerate().all(|(at, a)| branches[..at].iter().all(|b| differ(&a.origin, &b.origin)))
+    branches.iter().enumerate().all(|(at, a)| branches[..at].iter().all(|b| differ(&a.start, &b.start)))
 }
 
 impl Planner<'_> {
     /// Whether it gives stored nodes, or values of them, with no node twice.
     pub(super) fn is_plain(&self, whole: &Expr) -> bool {
-        self.paths(whole).is_some_and(|branches| are_apart(&branches))
+        let is_plain =
+            |branch: &Branch| !matches!(branch.start, Start::Derived(at) if !self.is_plain_derived(at));
+        self.paths(whole).is_some_and(|branches| are_apart(&branches) && branches.iter().all(is_plain))
+    }
+
+    /// Whether the body of a branch gives some of its records, each once.
+    pub(super) fn passes(&self, body: &Expr) -> bool {
+        match &body.kind {
+            ExprKind::Var(id) => *id == self.records,
+            ExprKind::Filter(base, _) => recurse(|| self.passes(base)),
+            ExprKind::Flwor { clauses, ret } => {
+                matches!((&loop_variables(clauses)[..], &ret.kind), ([looped], ExprKind::Var(id)) if looped == id)
+                    && linear_source(clauses).is_some_and(|source| recurse(|| self.passes(source)))
+            }
+            _ => false,
+        }
+    }
+
+    /// Whether a step that is local gives only nodes below its context, and nodes that it builds.
+    pub(super) fn stays_inside(&self, step: &Expr) -> bool {
+        step.free_vars().is_empty() && (matches!(step.kind, ExprKind::Step { .. }) || !self.is_given_nodes())
     }
 
     /// The parts of an expression that is linear in its sources. Their bodies may still read others.
@@ -119,6 +155,7 @@ impl Planner<'_> {
             let parts = parts.into_iter().map(|part| recurse(|| self.paths(part)));
             Some(parts.collect::<Option<Vec<_>>>()?.concat()).filter(|branches| are_apart(branches))
         };
+        let only = |start| vec![Branch { start, path: Vec::new(), body: var(self.records) }];
         let branches = match (&start.kind, standard_call(start)) {
             (ExprKind::Binary(BinaryOp::Union, a, b), _)
                 if yields(a) == yields(b) && !yields(a).is_atomic() =>
@@ -128,10 +165,18 @@ impl Planner<'_> {
             (ExprKind::Sequence(members), _) if !members.is_empty() => parts(members.iter().collect())?,
             (_, Some((name @ ("doc" | "collection"), [uri]))) => {
                 let uri = uri.as_string().filter(|uri| !uri.contains("?version="))?;
-                let origin = Origin { uri: uri.into(), glob: name == "collection" };
-                vec![Branch { origin, path: Vec::new(), body: var(self.records) }]
+                only(Start::Stored(Origin { uri: uri.into(), glob: name == "collection" }))
             }
-            _ => return None,
+            (ExprKind::Receive(name), _) => {
+                only(derived_number(name).map_or_else(|| Start::Channel(name.clone()), Start::Derived))
+            }
+            _ => {
+                let (service, parameters) = start.as_call(ns::AXML, "call")?.split_first()?;
+                let is_constant =
+                    |map: &Expr| self.is_local(map) && map.free_vars().is_empty() && !map.uses_focus();
+                let service = service.as_string().filter(|_| parameters.iter().all(is_constant))?;
+                only(Start::Call(service.into(), parameters.first().cloned()))
+            }
         };
         branches.into_iter().map(|branch| self.follow(branch, &links)).collect()
     }
@@ -142,7 +187,7 @@ impl Planner<'_> {
             Some(ExprKind::Path(_, step)) => Some(Expr::clone(step)),
             _ => None,
         };
-        while matches!(branch.body.kind, ExprKind::Var(_)) {
+        while matches!((&branch.start, &branch.body.kind), (Start::Stored(_), ExprKind::Var(_))) {
             let deep = step(links.first()).is_some_and(|step| is_any_depth(&step));
             let Some(next) = step(links.get(usize::from(deep))) else { break };
             let Some((taken, tests)) = element_step(&next, deep) else { break };
@@ -155,7 +200,7 @@ impl Planner<'_> {
             let is_linear = match &link.kind {
                 ExprKind::Filter(_, test) => !is_positional(test),
                 ExprKind::Path(_, step) => {
-                    never_merges(step) || !may_nest && !step.uses_position() && step.free_vars().is_empty()
+                    never_merges(step) || !may_nest && !step.uses_position() && self.stays_inside(step)
                 }
                 _ => false,
             };

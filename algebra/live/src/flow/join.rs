@@ -1,14 +1,12 @@
 //! Joins on equal keys. Both sides are kept by key, and the query is run on the rows that a change meets.
 
-use axml_formats::{Options, parse_xml};
-use axml_tree::ELEMENTS;
-use axml_xdm::{AtomicType, Item, Result, Sequence, Str};
+use axml_xdm::{AtomicType, Result, Sequence, Str};
 use axml_xquery::Inputs;
 use foldhash::{HashMap, HashSet};
 
 use super::Operator;
 use crate::program::Program;
-use crate::{Bag, Cell, Row, refusal};
+use crate::{Bag, Cell, Row, carry, refusal};
 
 const KEYS: usize = 0;
 const VALUE: usize = 1;
@@ -78,28 +76,15 @@ fn keys<'a>(rows: impl IntoIterator<Item = (&'a Row, i64)>) -> HashSet<&'a Str> 
     rows.into_iter().flat_map(|(row, _)| row.column(KEYS)).map(Cell::text).collect()
 }
 
-/// The items of rows. Elements are read back from their XML, all in one pass.
-fn items<'a>(rows: impl Iterator<Item = (&'a Row, i64)>, most: i64) -> Result<Sequence> {
-    let (mut xml, mut items) = (String::new(), Sequence::empty());
-    for (row, count) in rows {
-        for cell in (0..count.min(most)).flat_map(|_| row.column(VALUE)) {
-            match cell {
-                Cell::Other(kind, text) if *kind == "element()" => xml.push_str(text),
-                _ => items.push(Item::from(cell.value()?)),
-            }
-        }
-    }
-    if !xml.is_empty() {
-        let doc = parse_xml(&xml, true, &Options::default()).map_err(|error| refusal(&error.to_string()))?;
-        doc.children(doc.root(), &ELEMENTS).for_each(|id| items.push(Item::from(doc.node(id))));
-    }
-    Ok(items)
+/// The items of rows, each at `most` so often.
+fn items<'a>(rows: impl Iterator<Item = (&'a Row, i64)> + Clone, most: i64) -> Result<Sequence> {
+    carry::items(rows.flat_map(|(row, count)| (0..count.min(most)).flat_map(|_| row.column(VALUE))))
 }
 
 pub(crate) struct Join {
     /// The outer side, then the inner one, as in the parameters of `query`.
     pub sides: [Side; 2],
-    mode: Mode,
+    pub mode: Mode,
     query: Program,
 }
 

@@ -9,12 +9,12 @@ use std::sync::Arc;
 use axml_active::Stored;
 use axml_documents::{Change, Entry, FullName, Snapshot, Space};
 use axml_tree::Document;
-use axml_xdm::{Error, Result, Sequence, ns};
+use axml_xdm::{Error, Result, ns};
 use axml_xquery::Control;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::stored_call::{self, CallKey, Mode, StoredCall, edited, set_status};
+use super::stored_call::{self, CallKey, Mode, Results, StoredCall, edited, set_status};
 use crate::errors::from_documents;
 use crate::outside::Posts;
 use crate::request::Flags;
@@ -30,6 +30,14 @@ pub struct Activated {
     pub changed: bool,
     /// Why it kept its last results.
     pub error: Option<String>,
+}
+
+/// What became of a call's results.
+pub struct Committed {
+    /// They are not what they were.
+    pub changed: bool,
+    /// The document with them.
+    pub tree: Document,
 }
 
 /// A stored result must not pass for current if it came from a copy.
@@ -54,7 +62,7 @@ pub fn open(state: &Snapshot, name: &FullName) -> Result<(Arc<Entry>, Document, 
 }
 
 impl Site {
-    fn open(&self, state: &Snapshot) -> Result<(Arc<Entry>, Document, StoredCall)> {
+    pub fn open(&self, state: &Snapshot) -> Result<(Arc<Entry>, Document, StoredCall)> {
         let (entry, tree, calls) = open(state, &self.document)?;
         let call = calls.into_iter().find(|call| call.key == self.key);
         Ok((
@@ -65,28 +73,31 @@ impl Site {
     }
 
     /// The results, or `None` under a false guard.
-    pub fn make(&self, scope: &Scope) -> Result<Option<Sequence>> {
+    pub fn make(&self, scope: &Scope) -> Result<Option<Results>> {
         let (_, tree, call) = self.open(&scope.session().own)?;
         if call.reads_its_document(&tree) {
             scope.note_read(&self.document.to_string());
         }
         let name = Stored { owner: self.document.owner.as_str().into(), name: self.document.name.clone() };
-        calls::session(scope).activate(&name, call.id)
+        calls::session(scope).activate(&name, call.id).map(|results| results.map(Results::Whole))
     }
 
-    /// Commits results, and says whether they were news. A failure is marked on the call, which keeps
+    /// Commits results. A failure is marked on the call, which keeps
     /// its last results, and is returned. `confirmed` is when they were last found current.
     pub fn store(
         &self,
         engine: &Engine,
-        outcome: Result<Option<Sequence>>,
+        outcome: Result<Option<Results>>,
         reads: Option<&BTreeSet<String>>,
         confirmed: Option<Timestamp>,
-    ) -> Result<bool> {
+    ) -> Result<Committed> {
         let transaction = engine.documents().transaction();
-        let (entry, tree, call) = self.open(&transaction.snapshot())?;
+        let (entry, mut tree, call) = self.open(&transaction.snapshot())?;
+        if matches!(&outcome, Ok(Some(Results::Patched { since, .. })) if !call.is_untouched(since, &tree)) {
+            return Err(Error::axml("call", "the stored results have been changed"));
+        }
         let merged =
-            outcome.and_then(|results| results.map(|results| call.merge(&tree, results)).transpose());
+            outcome.and_then(|results| results.map(|results| call.merge(&tree, &results)).transpose());
         let stamp = |time: Timestamp| format!("{time:.3}");
         let (mut edits, failure, refreshed) = match merged {
             Err(error) => (Vec::new(), Some(error), confirmed.map(stamp)),
@@ -111,6 +122,7 @@ impl Site {
         edits.extend(set_status(&tree, call.id, &status)?);
         if !edits.is_empty() {
             let (after, splices) = edited(&tree, &edits)?;
+            tree = after.clone();
             transaction
                 .commit(vec![Change::edit(&entry, after, splices)], Vec::new())
                 .map_err(from_documents)?;
@@ -118,7 +130,7 @@ impl Site {
                 engine.journal("call-failed", [("document", self.document.to_string()), ("error", error)]);
             }
         }
-        failure.map_or(Ok(changed), Err)
+        failure.map_or(Ok(Committed { changed, tree }), Err)
     }
 }
 
@@ -145,7 +157,7 @@ impl Engine {
             let stored = site.store(self, made, None, None);
             self.live().schedule.resume(&site);
             let error = stored.as_ref().err().map(|error| error.message().into());
-            Ok(Activated { call: number, changed: stored.unwrap_or(false), error })
+            Ok(Activated { call: number, changed: stored.is_ok_and(|stored| stored.changed), error })
         };
         picked.into_iter().map(activate).collect()
     }

@@ -7,13 +7,18 @@ use axml_live::Bag;
 use axml_net::PeerName;
 use axml_xdm::Error;
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use super::history::History;
+use crate::errors::Fault;
 
 /// The history kept for slow readers and for cursors.
 const MAX_BATCHES: usize = 4096;
 const MAX_BYTES: usize = 8 << 20;
 
 /// Why an answer may be behind its sources.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(from = "Result<PeerName, Fault>", into = "Result<PeerName, Fault>")]
 pub enum Trouble {
     /// A source is unreachable.
     Away(PeerName),
@@ -28,6 +33,44 @@ impl PartialEq for Trouble {
             (Self::Failed(a), Self::Failed(b)) => (a.code(), a.message()) == (b.code(), b.message()),
             _ => false,
         }
+    }
+}
+
+impl From<Result<PeerName, Fault>> for Trouble {
+    fn from(sent: Result<PeerName, Fault>) -> Self {
+        sent.map_or_else(|fault| Self::Failed(fault.into()), Self::Away)
+    }
+}
+
+impl From<Trouble> for Result<PeerName, Fault> {
+    fn from(trouble: Trouble) -> Self {
+        match trouble {
+            Trouble::Away(peer) => Ok(peer),
+            Trouble::Failed(error) => Err(error.into()),
+        }
+    }
+}
+
+/// The place after one batch of one watch.
+pub struct Cursor {
+    pub watch: u64,
+    pub batch: u64,
+    /// The answer has had no item so far, so it has no file.
+    pub is_empty: bool,
+}
+
+impl Cursor {
+    const EMPTY: &str = "-0";
+
+    pub fn read(text: &str) -> Option<Self> {
+        let (watch, rest) = text.split_once('-')?;
+        let bare = rest.strip_suffix(Self::EMPTY);
+        let batch = bare.unwrap_or(rest).parse().ok()?;
+        Some(Self { watch: u64::from_str_radix(watch, 16).ok()?, batch, is_empty: bare.is_some() })
+    }
+
+    fn text(&self) -> String {
+        format!("{:016x}-{}{}", self.watch, self.batch, if self.is_empty { Self::EMPTY } else { "" })
     }
 }
 
@@ -49,6 +92,8 @@ pub struct Position {
     pub batch: Option<u64>,
     /// It has items from some other watch, or from too long ago.
     pub is_lost: bool,
+    /// Which items those are, if that is known.
+    pub had: Option<Bag>,
     troubles: Vec<Trouble>,
 }
 
@@ -57,16 +102,39 @@ struct State {
     rows: Bag,
     /// The number of the last batch. It is 0 until there is an answer.
     batch: u64,
+    /// The number of the first batch with an item.
+    filled: Option<u64>,
     history: VecDeque<(Arc<Bag>, usize)>,
+    file: Option<History>,
     bytes: usize,
     troubles: Vec<Trouble>,
     readers: HashMap<u64, Box<dyn Fn() + Send>>,
 }
 
-#[derive(Default)]
+impl State {
+    /// Writes the latest batch. If that fails, a cursor lasts only as long as the watch.
+    fn record(&mut self, change: &Bag) {
+        let Some(file) = self.file.as_mut().filter(|_| self.filled.is_some()) else { return };
+        let wanted = if file.has_room() { self.history.len().saturating_sub(1) } else { 0 };
+        let recent: Vec<_> = self.history.range(wanted..).map(|(rows, _)| &**rows).collect();
+        if file.add(self.batch, change, &self.rows, &recent).is_err() {
+            self.file.take().into_iter().for_each(History::remove);
+        }
+    }
+}
+
 pub struct Answer(Mutex<State>);
 
 impl Answer {
+    pub fn new(file: Option<History>) -> Self {
+        Self(Mutex::new(State { file, ..State::default() }))
+    }
+
+    /// Removes its file.
+    pub fn forget(&self) {
+        self.0.lock().file.take().into_iter().for_each(History::remove);
+    }
+
     /// Takes the whole of a new answer, and publishes how it differs.
     pub fn replace(&self, mut rows: Bag, troubles: Vec<Trouble>) {
         rows.subtract(&self.0.lock().rows);
@@ -79,12 +147,14 @@ impl Answer {
             return;
         }
         change.iter().for_each(|(row, count)| state.rows.add(row.clone(), count));
-        let bytes = change.byte_size();
-        state.history.push_back((Arc::new(change), bytes));
+        let (bytes, change) = (change.byte_size(), Arc::new(change));
+        state.history.push_back((change.clone(), bytes));
         (state.batch, state.bytes, state.troubles) = (state.batch + 1, state.bytes + bytes, troubles);
         while state.history.len() > MAX_BATCHES || state.bytes > MAX_BYTES {
             state.bytes -= state.history.pop_front().map_or(0, |(_, bytes)| bytes);
         }
+        state.filled = state.filled.or((!change.is_empty()).then_some(state.batch));
+        state.record(&change);
         state.readers.values().for_each(|alert| alert());
     }
 
@@ -108,7 +178,12 @@ impl Answer {
     /// All that follows a position, which moves on. `watch` goes into the cursors.
     pub fn read(&self, watch: u64, position: &mut Position) -> Vec<Event> {
         let (state, mut events) = (self.0.lock(), Vec::new());
-        let batch = |rows, number: u64| Event::Batch(rows, format!("{watch:016x}-{number}"));
+        let batch = |rows, batch: u64| {
+            Event::Batch(
+                rows,
+                Cursor { watch, batch, is_empty: state.filled.is_none_or(|first| batch < first) }.text(),
+            )
+        };
         let behind = position.batch.and_then(|had| state.batch.checked_sub(had));
         match behind.and_then(|behind| state.history.len().checked_sub(behind as usize)) {
             _ if state.batch == 0 => {}
@@ -119,8 +194,14 @@ impl Answer {
                 );
             }
             None => {
-                events.extend((position.is_lost || position.batch.is_some()).then_some(Event::Reset));
-                events.push(batch(Arc::new(state.rows.clone()), state.batch));
+                let mut rows = state.rows.clone();
+                match &position.had {
+                    Some(had) => rows.subtract(had),
+                    None => {
+                        events.extend((position.is_lost || position.batch.is_some()).then_some(Event::Reset))
+                    }
+                }
+                events.push(batch(Arc::new(rows), state.batch));
             }
         }
         if !events.is_empty() {
@@ -137,7 +218,7 @@ impl Answer {
 #[test]
 fn a_reader_that_falls_behind_the_history_is_reset() {
     use axml_xquery::Output;
-    let (answer, mut position) = (Answer::default(), Position::default());
+    let (answer, mut position) = (Answer::new(None), Position::default());
     let add = |number: usize| {
         let mut bag = Bag::default();
         let mut rows = axml_live::Collector { bag: &mut bag, shape: axml_live::Shape::Items, count: 1 };

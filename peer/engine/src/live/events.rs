@@ -1,18 +1,20 @@
-//! Input channels: events become the last children of a document's root, within a window.
+//! Input channels into documents: events become the last children of the root, within a window.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axml_documents::{Change, Entry, FullName, Idempotency, Record, Snapshot, Space};
-use axml_tree::{ANY, Builder, Document, ELEMENTS, Edit, Kind, Name, Node, NodeId, Position, Sink, Test};
-use axml_xdm::{Error, Result, lexical, ns};
+use axml_documents::{Change, Entry, FullName, Idempotency, Record, Snapshot, Space, Version};
+use axml_tree::{Builder, Document, ELEMENTS, Name, Node, NodeId, Sink, Test};
+use axml_xdm::{Result, ns};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use super::stored_call::{edited, set_status};
+use super::batch::{Batch, EXPIRES, invalid};
 use crate::Engine;
+use crate::cache::Cache;
 use crate::errors::from_documents;
 
 /// The documents that hold events with a time to live.
@@ -28,14 +30,17 @@ pub struct Window {
     pub within: Option<Duration>,
 }
 
-#[derive(Default)]
-pub struct Expiring {
-    names: Mutex<BTreeSet<String>>,
+pub struct Windows {
+    expiring: Mutex<BTreeSet<String>>,
     bell: Notify,
+    /// How many events some versions hold, so that a window is not counted again for each batch.
+    lengths: Cache<Version, usize>,
 }
 
-fn invalid(cause: impl ToString) -> Error {
-    Error::axml("malformed", cause.to_string())
+impl Default for Windows {
+    fn default() -> Self {
+        Self { expiring: Mutex::default(), bell: Notify::new(), lengths: Cache::new(256) }
+    }
 }
 
 pub fn top(tree: &Document) -> NodeId {
@@ -49,47 +54,29 @@ pub fn own(engine: &Engine, state: &Snapshot, name: &str) -> Result<Option<(Arc<
     found.map(|listed| state.document(listed).and_then(open)).transpose().map_err(from_documents)
 }
 
-/// The children of `batch`, with their calls made inert and their time to live marked.
-fn admitted(batch: &Node, window: Window) -> Result<Vec<Node>> {
-    let Node { doc, id } = batch;
-    let is_text = |child| doc.kind(child) == Kind::Text && !lexical::trim(doc.value(child)).is_empty();
-    if let Some(text) = doc.children(*id, &ANY).find(|&child| is_text(child)) {
-        let text = axml_xdm::quoted(lexical::trim(doc.value(text)));
-        return Err(invalid(format!("an event is an element, but the text {text} is outside any")));
+/// Events as runs of neighbours.
+fn runs(tree: &Document, events: impl Iterator<Item = NodeId>) -> Vec<Range<NodeId>> {
+    let mut runs: Vec<Range<NodeId>> = Vec::new();
+    for event in events {
+        match runs.last_mut() {
+            Some(run) if run.end == event => run.end = tree.end(event),
+            _ => runs.push(event..tree.end(event)),
+        }
     }
-    let inert = doc.has_namespaces().then(|| axml_web::make_inert(doc)).transpose()?;
-    let (rank, doc) = (doc.rank(*id), inert.as_ref().unwrap_or(doc));
-    let mut edits = Vec::new();
-    let end =
-        window.within.map(|within| Timestamp::now().checked_add(within)).transpose().map_err(invalid)?;
-    let end = end.map(|end| format!("{end:.3}"));
-    for event in doc.children(doc.at_rank(rank), &ELEMENTS).filter(|_| end.is_some() || doc.has_namespaces())
-    {
-        edits.extend(set_status(doc, event, &[("expires", end.as_deref())])?);
-    }
-    let ready = if edits.is_empty() { doc.clone() } else { edited(doc, &edits)?.0 };
-    Ok(ready.children(ready.at_rank(rank), &ELEMENTS).map(|event| ready.node(event)).collect())
+    runs
 }
 
-/// The change that adds the children of `batch` to a document, which is made if need be.
+/// The change that adds a batch to a document, which is made if need be, and drops its `excess` oldest events.
 pub fn appending(
-    engine: &Engine,
-    state: &Snapshot,
     name: &str,
-    batch: &Node,
-    window: Window,
+    stored: Option<(Arc<Entry>, Document)>,
+    batch: &Batch,
+    excess: usize,
 ) -> Result<Change> {
-    let (entry, tree) = own(engine, state, name)?.unzip();
+    let (entry, tree) = stored.unzip();
     let tree = tree.map_or_else(empty, Ok)?;
-    let (target, mut nodes) = (top(&tree), admitted(batch, window)?);
-    let mut edits = Vec::new();
-    if let Some(keep) = window.keep {
-        nodes.drain(..nodes.len().saturating_sub(keep));
-        let excess = (tree.children(target, &ELEMENTS).count() + nodes.len()).saturating_sub(keep);
-        edits.extend(tree.children(target, &ELEMENTS).take(excess).map(Edit::Delete));
-    }
-    edits.push(Edit::Insert { target, position: Position::Last, nodes });
-    let (after, splices) = edited(&tree, &edits)?;
+    let dropped = runs(&tree, tree.children(top(&tree), &ELEMENTS).take(excess));
+    let (after, splices) = tree.slide(top(&tree), &dropped, Some(&batch.parent)).map_err(invalid)?;
     Ok(match entry {
         Some(entry) => Change::edit(&entry, after, splices),
         None => Change::put(name, after),
@@ -105,39 +92,58 @@ fn empty() -> Result<Document> {
 
 impl Engine {
     /// Adds the child elements of `batch` to one of this peer's documents, and returns once they are
-    /// durable. A batch with a `key` is added once.
+    /// durable. A batch with a `key` is added once. The pages of a batch that is a root element are
+    /// stored as they are.
     pub fn append(&self, name: &str, batch: &Node, window: Window, key: Option<&str>) -> Result<Arc<Entry>> {
         let name = self.documents().own_name(name).map_err(from_documents)?;
+        let asked = key.map(|key| {
+            let pages = batch.doc.pages().iter().flat_map(|page| page.hash().0);
+            Idempotency::new(key, &Vec::from_iter(format!("{name} {window:?}").bytes().chain(pages)))
+        });
+        let (batch, windows) = (Batch::admit(batch, window)?, &self.live().windows);
         let mut transaction = self.documents().transaction();
-        if let Some(key) = key {
-            let asked = Idempotency::new(key, format!("{name} {window:?} {}", batch.to_xml()).as_bytes());
+        if let Some(asked) = asked {
             let done = asked.and_then(|key| transaction.once(key)).map_err(from_documents)?;
             if let Some(entry) = done.and_then(|mut entries| entries.pop()) {
                 return Ok(entry);
             }
         }
-        let change = appending(self, &transaction.snapshot(), &name, batch, window)?;
+        let stored = own(self, &transaction.snapshot(), &name)?;
+        let count = |(entry, tree): &(Arc<Entry>, Document)| {
+            windows.lengths.get(&entry.version).unwrap_or_else(|| tree.children(top(tree), &ELEMENTS).count())
+        };
+        let lengths = window.keep.map(|keep| (keep, stored.as_ref().map_or(0, count) + batch.length));
+        let change =
+            appending(&name, stored, &batch, lengths.map_or(0, |(keep, all)| all.saturating_sub(keep)))?;
         let records = window.within.map(|_| Record::set(EXPIRING, name.as_bytes(), &name));
         if window.within.is_some() {
-            self.live().expiring.names.lock().insert(name);
-            self.live().expiring.bell.notify_one();
+            windows.expiring.lock().insert(name);
+            windows.bell.notify_one();
         }
-        Ok(transaction.commit(vec![change], Vec::from_iter(records)).map_err(from_documents)?.remove(0))
+        let entry =
+            transaction.commit(vec![change], Vec::from_iter(records)).map_err(from_documents)?.remove(0);
+        lengths.inspect(|(keep, all)| windows.lengths.insert(entry.version, *keep.min(all)));
+        Ok(entry)
     }
 
     /// Removes the events whose time is up, oldest first.
     fn expire(&self, name: &str) -> Result<()> {
-        let (transaction, test) = (self.documents().transaction(), Test::attribute(ns::AXML, "expires"));
+        let (transaction, test) = (self.documents().transaction(), Test::attribute(ns::AXML, EXPIRES));
         if let Some((entry, tree)) = own(self, &transaction.snapshot(), name)? {
             let marks = tree.descendant_attributes(tree.root(), &test).filter(|&mark| tree.depth(mark) == 3);
-            let ends =
-                marks.filter_map(|mark| tree.value(mark).parse::<Timestamp>().ok().zip(tree.parent(mark)));
+            // The events of one batch have one text.
+            let mut last = ("", None);
+            let ends = marks.filter_map(|mark| {
+                if last.0 != tree.value(mark) {
+                    last = (tree.value(mark), tree.value(mark).parse::<Timestamp>().ok());
+                }
+                last.1.zip(tree.parent(mark))
+            });
             let (mut ends, now) = (ends.peekable(), Timestamp::now());
             if ends.peek().is_some() {
-                let edits: Vec<_> =
-                    ends.take_while(|(end, _)| *end <= now).map(|(_, event)| Edit::Delete(event)).collect();
-                if !edits.is_empty() {
-                    let (after, splices) = edited(&tree, &edits)?;
+                let dropped = runs(&tree, ends.take_while(|(end, _)| *end <= now).map(|(_, event)| event));
+                if !dropped.is_empty() {
+                    let (after, splices) = tree.slide(top(&tree), &dropped, None).map_err(invalid)?;
                     transaction
                         .commit(vec![Change::edit(&entry, after, splices)], Vec::new())
                         .map_err(from_documents)?;
@@ -145,19 +151,19 @@ impl Engine {
                 return Ok(());
             }
         }
-        self.live().expiring.names.lock().remove(name);
+        self.live().windows.expiring.lock().remove(name);
         self.documents().set_records(vec![Record::remove(EXPIRING, name.as_bytes())]).map_err(from_documents)
     }
 }
 
 pub async fn expire(engine: Engine) {
-    let expiring = &engine.live().expiring;
+    let windows = &engine.live().windows;
     let saved = engine.documents().records::<String>(EXPIRING).unwrap_or_default();
-    expiring.names.lock().extend(saved.into_iter().map(|(_, name)| name));
+    windows.expiring.lock().extend(saved.into_iter().map(|(_, name)| name));
     loop {
-        let (names, here) = (expiring.names.lock().clone(), engine.clone());
+        let (names, here) = (windows.expiring.lock().clone(), engine.clone());
         if names.is_empty() {
-            expiring.bell.notified().await;
+            windows.bell.notified().await;
             continue;
         }
         let sweep = move || {

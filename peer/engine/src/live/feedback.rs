@@ -51,11 +51,20 @@ pub struct Stage {
 /// The names and globs that a query reads. It is evaluated only if its text does not tell.
 fn reads(engine: &Engine, request: &Request, control: &Control) -> Result<BTreeSet<String>> {
     let (scope, _finish) = Scope::begin(engine, request.flags(), control.clone());
+    if let Some(stage) = engine.job(request)?.stage {
+        let queries = stage.queries(&scope, request)?;
+        return Ok(queries
+            .iter()
+            .flat_map(|(_, query)| &query.names)
+            .map(|(uri, _)| uri.to_string())
+            .collect());
+    }
     let prepared = scope.prepare(request.text()?)?;
     let mut names: BTreeSet<_> = prepared.names.iter().map(|(uri, _)| uri.to_string()).collect();
     if request.context.is_some() || !reads_only_what_it_names(&scope, &prepared) {
         let run = |scope: &Scope| update::evaluation(scope, request)?.run(&mut Sequence::empty());
-        names.extend(Waker::new(engine).observe(engine, request.flags(), control.clone(), run).reads);
+        let begin = |flags| Scope::begin(engine, flags, control.clone());
+        names.extend(Waker::new(engine).observe(request.flags(), begin, run).reads);
     }
     Ok(names)
 }

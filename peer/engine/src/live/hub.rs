@@ -1,22 +1,23 @@
 //! The source's side of watches: from each commit to the rows that it changes in each feed.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
+use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use axml_documents::{DocumentId, FullName, Listed, Pattern, Snapshot, Space};
-use axml_live::{Bag, Difference, Feed, Index, Running};
-use axml_tree::Document;
-use axml_xdm::{Error, Item, Moment, Result};
+use axml_documents::{DocumentId, Entry, FullName, Listed, Pattern, Snapshot, Space};
+use axml_live::{Feed, Outline, Rows, Standing, Versions};
+use axml_tree::{Document, Hash};
+use axml_xdm::{Error, Moment, Result};
 use axml_xquery::{Control, Inputs};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 
+use super::link::{Outlet, Update};
+use super::wakers::Topic;
 use super::{BACKLOG, Cancel};
 use crate::Engine;
 use crate::errors::from_documents;
-use crate::wire::Packed;
 
 /// Documents of one owner.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -28,27 +29,23 @@ pub enum Place {
 /// All that one watch asks of one owner, so that it sees each commit whole.
 #[derive(Serialize, Deserialize)]
 pub struct Order {
-    /// Each with its number in the watch.
-    pub feeds: Vec<(usize, Place, Feed)>,
-    pub variables: Vec<(axml_tree::Name, Packed)>,
+    pub feeds: Vec<Share>,
     pub now: Moment,
     pub raw: bool,
 }
 
-/// By the number of the feed.
-pub type Rows = BTreeMap<usize, Bag>;
-
-/// Rows add up in any order, so a change may overtake the first rows.
+/// A feed over one owner's documents.
 #[derive(Serialize, Deserialize)]
-pub enum Update {
-    First(Rows),
-    Change(Rows),
-    /// The feeds have stopped, for this reason.
-    Broken(String),
+pub struct Share {
+    /// The number of its rows.
+    pub number: usize,
+    pub place: Place,
+    /// The digest of the calls that the watcher expects there.
+    pub outline: Option<Hash>,
+    pub feed: Feed,
 }
 
-/// Must not wait.
-pub type Outlet = Arc<dyn Fn(Update) + Send + Sync>;
+pub const BUG: &str = "the source met an internal error";
 
 enum Job {
     Commit(Snapshot, BTreeSet<DocumentId>),
@@ -102,13 +99,13 @@ impl Drop for Opened {
 }
 
 struct Subscriber {
-    feeds: HashMap<usize, (Place, Running)>,
-    inputs: Inputs,
+    /// The number of the rows of each feed, and its place.
+    feeds: Vec<(usize, Place)>,
     raw: bool,
     outlet: Outlet,
 }
 
-/// A subscriber, and the number of one of its feeds.
+/// A subscriber, and the position of one of its feeds.
 type Key = (u64, usize);
 
 struct Hub {
@@ -116,7 +113,8 @@ struct Hub {
     /// As of the last commit that was passed on.
     state: Snapshot,
     subscribers: HashMap<u64, Subscriber>,
-    indexes: HashMap<Place, Index<Key>>,
+    /// By place, and by whether they are raw.
+    standing: HashMap<(Place, bool), Standing<Key>>,
     globs: HashMap<String, Pattern>,
 }
 
@@ -126,8 +124,8 @@ pub fn start(engine: &Engine) {
     let state = engine.documents().observe(Box::new(move |state, changed| {
         queue.upgrade().inspect(|jobs| jobs.push(Job::Commit(state, changed.clone())));
     }));
-    let (subscribers, indexes, globs) = Default::default();
-    let mut hub = Hub { engine: engine.clone(), state, subscribers, indexes, globs };
+    let (subscribers, standing, globs) = Default::default();
+    let mut hub = Hub { engine: engine.clone(), state, subscribers, standing, globs };
     engine.network().runtime().spawn(async move {
         loop {
             jobs.bell.notified().await;
@@ -158,26 +156,45 @@ pub fn covered<'a>(state: &'a Snapshot, place: &Place) -> Vec<&'a Listed> {
     }
 }
 
-/// The documents of a place, if feeds can run over them as they are stored.
-fn documents<'a>(state: &'a Snapshot, place: &Place, raw: bool) -> Result<Vec<&'a Listed>> {
-    let mut found = covered(state, place);
-    found.retain(|listed| !is_restricted(listed));
-    if let (Place::Document(name), []) = (place, &found[..]) {
-        return Err(obstacle(name, "is not there"));
-    }
-    match found.iter().find(|listed| !raw && listed.entry().has_calls()) {
-        Some(listed) => Err(obstacle(listed.name(), "holds calls")),
-        None => Ok(found),
-    }
+/// One of this peer's documents, if any member may have it.
+pub fn open(state: &Snapshot, name: &FullName) -> Result<(Arc<Entry>, Document)> {
+    let listed = named(state, name).filter(|listed| !is_restricted(listed) && listed.is_current());
+    let listed = listed.ok_or_else(|| obstacle(name, "is not there"))?;
+    Ok((listed.entry().clone(), state.document(listed).map_err(from_documents)?))
 }
 
-fn first_rows(state: &Snapshot, feeds: &[(usize, Place, Feed)], inputs: &Inputs, raw: bool) -> Result<Rows> {
-    let rows = |(number, place, feed): &(usize, Place, Feed)| {
-        let trees = documents(state, place, raw)?.into_iter().map(|listed| state.document(listed));
-        let trees: Vec<_> = trees.collect::<axml_documents::Result<_>>().map_err(from_documents)?;
-        Ok((*number, feed.start(inputs, trees)?))
+/// The calls of one of this peer's documents.
+pub fn outline(state: &Snapshot, name: &FullName) -> Result<Outline> {
+    open(state, name).and_then(|(entry, tree)| Outline::of(&tree, &entry.author))
+}
+
+pub fn digest(outline: &Outline) -> Hash {
+    Hash::of(&postcard::to_stdvec(outline).unwrap_or_default())
+}
+
+/// The documents of a share, if they hold the calls that it expects.
+fn documents(state: &Snapshot, share: &Share, raw: bool) -> Result<Vec<Document>> {
+    let mut found = covered(state, &share.place);
+    found.retain(|listed| !is_restricted(listed));
+    if let (Place::Document(name), []) = (&share.place, &found[..]) {
+        return Err(obstacle(name, "is not there"));
+    }
+    let tree = |listed: &Listed| {
+        let calls =
+            (!raw && listed.entry().has_calls()).then(|| outline(state, listed.name())).transpose()?;
+        match calls.as_ref().map(digest) == share.outline {
+            true => state.document(listed).map_err(from_documents),
+            false => Err(obstacle(listed.name(), "holds other calls than before")),
+        }
     };
-    feeds.iter().map(rows).collect()
+    found.into_iter().map(tree).collect()
+}
+
+fn first_rows(state: &Snapshot, order: &Order, inputs: &Inputs) -> Result<Rows> {
+    let rows = |share: &Share| {
+        Ok((share.number, share.feed.start(inputs, documents(state, share, order.raw)?, order.raw)?))
+    };
+    order.feeds.iter().map(rows).collect()
 }
 
 impl Hub {
@@ -187,30 +204,26 @@ impl Hub {
                 Job::Commit(state, changed) => self.commit(state, &changed),
                 Job::Close(key) => drop(self.close(key)),
                 Job::Open(key, order, outlet, control) => {
-                    if let Err(error) = self.open(key, order, outlet.clone(), control) {
-                        outlet(Update::Broken(error.message().into()));
+                    if let Err(error) = self.open(key, order, outlet, control) {
+                        self.break_off(key, error.message());
                     }
                 }
             });
             if catch_unwind(perform).is_err() {
                 let keys: Vec<_> = self.subscribers.keys().copied().collect();
-                keys.into_iter().for_each(|key| self.break_off(key, "the source met an internal error"));
+                keys.into_iter().for_each(|key| self.break_off(key, BUG));
             }
         }
         self
     }
 
     fn open(&mut self, key: u64, order: Order, outlet: Outlet, control: Control) -> Result<()> {
-        let Order { feeds, variables, now, raw } = order;
-        let variables = variables.into_iter().map(|(name, value)| Ok((name, value.unpack()?)));
-        let inputs = axml_live::inputs(variables.collect::<Result<_>>()?, now, control);
-        let running =
-            feeds.iter().map(|(number, place, feed)| Ok((*number, (place.clone(), feed.compile()?))));
-        let running = running.collect::<Result<_>>()?;
-        self.subscribers
-            .insert(key, Subscriber { feeds: running, inputs: inputs.clone(), raw, outlet: outlet.clone() });
-        for (number, place, feed) in &feeds {
-            self.indexes.entry(place.clone()).or_default().insert((key, *number), feed.records.clone());
+        let (inputs, raw) = (axml_live::inputs(order.now, control), order.raw);
+        let feeds = order.feeds.iter().map(|share| (share.number, share.place.clone())).collect();
+        self.subscribers.insert(key, Subscriber { feeds, raw, outlet: outlet.clone() });
+        for (at, Share { place, feed, .. }) in order.feeds.iter().enumerate() {
+            let standing = self.standing.entry((place.clone(), raw)).or_insert_with(|| Standing::new(raw));
+            standing.insert((key, at), feed, &inputs)?;
             if let Place::Glob(glob) = place {
                 self.globs.insert(glob.clone(), Pattern::parse(glob, ""));
             }
@@ -218,30 +231,32 @@ impl Hub {
         let (engine, state) = (self.engine.clone(), self.state.clone());
         self.engine.network().runtime().spawn(async move {
             let send = outlet.clone();
-            let scan = move || match first_rows(&state, &feeds, &inputs, raw) {
+            let scan = move || match first_rows(&state, &order, &inputs) {
                 Ok(rows) => send(Update::First(rows)),
                 Err(error) => send(Update::Broken(error.message().into())),
             };
             if engine.live().heavy.run(scan).await.is_none() {
-                outlet(Update::Broken("the source met an internal error".into()));
+                outlet(Update::Broken(BUG.into()));
             }
         });
         Ok(())
     }
 
     fn close(&mut self, key: u64) -> Option<Outlet> {
-        let subscriber = self.subscribers.remove(&key)?;
-        for (number, (place, _)) in subscriber.feeds {
-            let Some(index) = self.indexes.get_mut(&place) else { continue };
-            index.remove((key, number));
-            if index.keys().len() == 0 {
-                self.indexes.remove(&place);
-                if let Place::Glob(glob) = &place {
+        let Subscriber { feeds, raw, outlet } = self.subscribers.remove(&key)?;
+        for (at, (_, place)) in feeds.into_iter().enumerate() {
+            let Some(standing) = self.standing.get_mut(&(place.clone(), raw)) else { continue };
+            standing.remove((key, at));
+            if standing.keys().len() == 0 {
+                self.standing.remove(&(place.clone(), raw));
+                if let (Place::Glob(glob), false) =
+                    (&place, self.standing.contains_key(&(place.clone(), !raw)))
+                {
                     self.globs.remove(glob);
                 }
             }
         }
-        Some(subscriber.outlet)
+        Some(outlet)
     }
 
     fn break_off(&mut self, key: u64, reason: &str) {
@@ -256,11 +271,18 @@ impl Hub {
         if changed.iter().any(|id| hides(&self.state, id) && !hides(&before, id)) {
             self.engine.live().wakers.ring_all();
         }
-        let mut names = BTreeSet::new();
+        let (mut names, mut renamed) = (BTreeSet::new(), BTreeSet::new());
         for id in changed {
             let [old, new] = [&before, &self.state].map(|state| state.by_id(id).map(Listed::entry));
             if old.map(|entry| entry.version) != new.map(|entry| entry.version) {
-                names.extend(old.into_iter().chain(new).flat_map(|entry| entry.names()).cloned());
+                let all = || old.into_iter().chain(new).flat_map(|entry| entry.names()).cloned();
+                let stays = |(old, new): (&Arc<Entry>, &Arc<Entry>)| {
+                    old.space == Space::Document
+                        && old.name == new.name
+                        && old.content.is_some() == new.content.is_some()
+                };
+                names.extend(all());
+                renamed.extend(all().filter(|_| !old.zip(new).is_some_and(stays)));
             }
         }
         let mut changes = HashMap::new();
@@ -269,16 +291,16 @@ impl Hub {
             let has_calls = named(&self.state, name).is_some_and(|listed| listed.entry().has_calls());
             self.engine.live().schedule.review(name, has_calls);
         }
-        for (key, change) in changes {
-            match change
-                .map(|rows: Rows| rows.into_iter().filter(|(_, bag)| !bag.is_empty()).collect::<Rows>())
-            {
+        for (key, mut change) in changes {
+            change.iter_mut().for_each(|rows: &mut Rows| rows.retain(|_, bag| !bag.is_empty()));
+            match change {
                 Ok(rows) if rows.is_empty() => {}
                 Ok(rows) => (self.subscribers[&key].outlet)(Update::Change(rows)),
                 Err(error) => self.break_off(key, error.message()),
             }
         }
-        self.engine.live().wakers.ring(&names);
+        self.engine.live().wakers.ring(Topic::Content, &names);
+        self.engine.live().wakers.ring(Topic::Meaning, &renamed);
     }
 
     /// Adds to each subscriber's rows what became of one document.
@@ -287,55 +309,37 @@ impl Hub {
             [before, &self.state].map(|state| named(state, name).filter(|listed| !is_restricted(listed)));
         let globs = self.globs.iter().filter(|(_, pattern)| pattern.matches(name));
         let places = globs.map(|(glob, _)| Place::Glob(glob.clone())).chain([Place::Document(name.clone())]);
-        let indexes: Vec<_> = places.filter_map(|place| self.indexes.get_key_value(&place)).collect();
-        if indexes.is_empty() {
+        let places = places.flat_map(|place| [(place.clone(), false), (place, true)]);
+        let concerned: Vec<_> = places.filter_map(|place| self.standing.get_key_value(&place)).collect();
+        if concerned.is_empty() {
             return;
         }
-        let open = |state: &Snapshot, listed: Option<&Listed>| {
+        let tree = |state: &Snapshot, listed: Option<&Listed>| {
             listed.map(|listed| state.document(listed)).transpose()
         };
-        let trees =
-            open(before, old).and_then(|old| Ok([old, open(&self.state, new)?])).map_err(from_documents);
-        let trees = trees.map(|[old, new]| (Difference::between(old.as_ref(), new.as_ref()), old, new));
-        let has_calls = new.is_some_and(|listed| listed.entry().has_calls());
-        for (place, index) in indexes {
-            let mut stop = |error: Error, spares_raw: bool| {
-                let keys = index.keys().filter(|(key, _)| !(spares_raw && self.subscribers[key].raw));
-                changes.extend(keys.map(|(key, _)| (key, Err(error.clone()))));
-            };
-            match &trees {
-                Err(error) => stop(error.clone(), false),
+        let versions = tree(before, old).and_then(|old| Ok(Versions::new(old, tree(&self.state, new)?)));
+        let versions = versions.map_err(from_documents);
+        let [before, after] = [old, new].map(|listed| {
+            listed.map(Listed::entry).filter(|entry| entry.has_calls()).map(|entry| &entry.author)
+        });
+        for ((place, raw), standing) in concerned {
+            let stop = |error: Error| standing.keys().map(|key| (key, Err(error.clone()))).collect();
+            let found = match &versions {
+                Err(error) => stop(error.clone()),
                 Ok(_) if new.is_none() && matches!(place, Place::Document(_)) => {
-                    stop(obstacle(name, "is not there"), false);
+                    stop(obstacle(name, "is not there"))
                 }
-                Ok((difference, old, new)) => {
-                    if has_calls {
-                        stop(obstacle(name, "holds calls"), true);
+                Ok(_) if !raw && before != after => stop(obstacle(name, "holds other calls than before")),
+                Ok(versions) => standing.changes(versions),
+            };
+            for ((key, at), rows) in found {
+                match (changes.entry(key).or_insert(Ok(Rows::new())), rows) {
+                    (Ok(all), Ok(rows)) => {
+                        all.entry(self.subscribers[&key].feeds[at].0).or_default().absorb(rows)
                     }
-                    old.iter().for_each(|old| self.run_feeds(index, old, &difference.removed, -1, changes));
-                    new.iter().for_each(|new| self.run_feeds(index, new, &difference.inserted, 1, changes));
+                    (change, Err(error)) => *change = Err(error),
+                    (Err(_), Ok(_)) => {}
                 }
-            }
-        }
-    }
-
-    fn run_feeds(
-        &self,
-        index: &Index<Key>,
-        tree: &Document,
-        runs: &[std::ops::Range<axml_tree::NodeId>],
-        count: i64,
-        changes: &mut HashMap<u64, Result<Rows>>,
-    ) {
-        for ((key, number), records) in index.changed(tree, runs) {
-            let (subscriber, change) =
-                (&self.subscribers[&key], changes.entry(key).or_insert(Ok(Rows::new())));
-            let Ok(rows) = change else { continue };
-            let records = records.into_iter().map(|id| Item::from(tree.node(id))).collect();
-            let (_, feed) = &subscriber.feeds[&number];
-            if let Err(error) = feed.add(&subscriber.inputs, records, count, rows.entry(number).or_default())
-            {
-                *change = Err(error);
             }
         }
     }

@@ -1,26 +1,55 @@
-//! All the feeds that one peer has at another, on one stream. Nothing is sent while nothing changes.
+//! All that one peer follows at another, on one stream. Nothing is sent while nothing changes.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use axml_documents::FullName;
+use axml_live::{Outline, Patch, Rows};
 use axml_net::{PeerName, Stream};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Notify, mpsc};
 
-use super::hub::{Opened, Order, Outlet, Update};
+use super::answer::Trouble;
+use super::watcher::LINGER;
+use super::{Cancel, Task, hub, pushed, stage};
 use crate::Engine;
 
-const PROTOCOL: &str = "feeds/1";
+const PROTOCOL: &str = "feeds/2";
 /// A peer that lets this much wait is cut off. It then starts its watches again.
 const MAX_WAITING: usize = 256 << 20;
 /// Longer messages are decoded off the reactor.
 const SHORT: usize = 64 << 10;
 
 #[derive(Serialize, Deserialize)]
+pub enum Order {
+    Feeds(hub::Order),
+    Outline(FullName),
+    List(pushed::Order),
+    Stage(stage::Order),
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Update {
+    /// All the rows. Those of feeds add up in any order, so there a change may overtake them.
+    First(Rows),
+    Change(Rows),
+    Outline(Outline),
+    Patches(Vec<Patch>),
+    /// Why a stage is behind, until it next sends rows.
+    Troubled(Vec<Trouble>),
+    /// Nothing more will come, for this reason.
+    Broken(String),
+}
+
+/// Must not wait.
+pub type Outlet = Arc<dyn Fn(Update) + Send + Sync>;
+
+#[derive(Serialize, Deserialize)]
 enum Ask {
     Open(u64, Order),
+    Acknowledge(u64),
     Close(u64),
 }
 
@@ -31,10 +60,65 @@ pub struct Link {
 
 pub type Links = Mutex<HashMap<PeerName, Link>>;
 
-/// Feeds at some owner, which stop when this is dropped.
+/// The work that this peer does for an order. It stops when dropped.
+#[derive(Default)]
+pub struct Served {
+    feeds: Option<hub::Opened>,
+    task: Option<Task>,
+    cancel: Cancel,
+    acknowledged: Arc<Notify>,
+    is_stage: bool,
+}
+
+fn serve(engine: &Engine, caller: &PeerName, order: Order, outlet: Outlet) -> Served {
+    let (here, mut served) = (engine.clone(), Served::default());
+    match order {
+        Order::Feeds(order) => served.feeds = Some(engine.live().jobs.open(order, outlet)),
+        Order::Outline(name) => {
+            let state = engine.documents().snapshot();
+            let reply = async move {
+                outlet(match here.live().light.run(move || hub::outline(&state, &name)).await {
+                    Some(Ok(outline)) => Update::Outline(outline),
+                    Some(Err(error)) => Update::Broken(error.message().into()),
+                    None => Update::Broken(hub::BUG.into()),
+                });
+            };
+            served.task = Some(engine.spawn(reply));
+        }
+        Order::List(order) => {
+            let work =
+                pushed::serve(here, order, outlet, served.cancel.0.clone(), served.acknowledged.clone());
+            served.task = Some(engine.spawn(work));
+        }
+        Order::Stage(order) => {
+            (served.task, served.is_stage) =
+                (Some(engine.spawn(stage::serve(here, caller.clone(), order, outlet))), true);
+        }
+    }
+    served
+}
+
+/// An order at some peer, which ends when this is dropped.
 pub enum Subscription {
-    Here { _opened: Opened },
+    Here(Served),
     There { engine: Engine, peer: PeerName, key: u64 },
+}
+
+impl Subscription {
+    /// Says that the last patches are stored.
+    pub fn acknowledge(&self) {
+        match self {
+            Self::Here(served) => served.acknowledged.notify_one(),
+            Self::There { engine, peer, key } => {
+                engine
+                    .live()
+                    .links
+                    .lock()
+                    .get(peer)
+                    .inspect(|link| _ = link.asks.send(Ask::Acknowledge(*key)));
+            }
+        }
+    }
 }
 
 impl Drop for Subscription {
@@ -48,9 +132,16 @@ impl Drop for Subscription {
     }
 }
 
-pub fn subscribe(engine: &Engine, peer: &PeerName, order: Order, outlet: Outlet) -> Subscription {
+/// `caller` is the peer that has this one ask.
+pub fn subscribe(
+    engine: &Engine,
+    peer: &PeerName,
+    caller: &PeerName,
+    order: Order,
+    outlet: Outlet,
+) -> Subscription {
     if peer == engine.network().name() {
-        return Subscription::Here { _opened: engine.live().jobs.open(order, outlet) };
+        return Subscription::Here(serve(engine, caller, order, outlet));
     }
     let (key, mut links) = (fastrand::u64(..), engine.live().links.lock());
     let link = links.entry(peer.clone()).or_insert_with(|| {
@@ -127,6 +218,7 @@ impl Outbox {
 
 /// The source's end.
 async fn attend(engine: Engine, stream: Stream) {
+    let (caller, mut open) = (stream.peer().clone(), HashMap::<u64, Served>::new());
     let ((mut sender, mut receiver), (frames, mut queued)) = (stream.split(), mpsc::unbounded_channel());
     let outbox = Arc::new(Outbox { frames, bytes: AtomicUsize::new(0), overflowed: Notify::new() });
     let send = async {
@@ -140,15 +232,17 @@ async fn attend(engine: Engine, stream: Stream) {
         }
     };
     let receive = async {
-        let mut open = HashMap::new();
         loop {
             match postcard::from_bytes(&receiver.recv_idle().await.ok()??).ok()? {
                 Ask::Close(key) => drop(open.remove(&key)),
+                Ask::Acknowledge(key) => {
+                    open.get(&key).into_iter().for_each(|served| served.acknowledged.notify_one())
+                }
                 Ask::Open(key, order) => {
                     let outbox = outbox.clone();
                     open.insert(
                         key,
-                        engine.live().jobs.open(order, Arc::new(move |update| outbox.post(key, &update))),
+                        serve(&engine, &caller, order, Arc::new(move |update| outbox.post(key, &update))),
                     );
                 }
             }
@@ -160,4 +254,10 @@ async fn attend(engine: Engine, stream: Stream) {
         end = send => end,
         end = receive => end,
     };
+    drop((sender, receiver, queued));
+    // The windows of a plan are still there if its receiver comes back soon.
+    open.retain(|_, served| served.is_stage);
+    if !open.is_empty() {
+        tokio::time::sleep(LINGER).await;
+    }
 }

@@ -1,53 +1,60 @@
 //! Keeps one answer current: by its flow while that holds, and otherwise by evaluating it again.
 
-use std::collections::VecDeque;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axml_live::{Bag, Collector, Maintained, Shape};
-use axml_xdm::{Error, Result};
+use axml_live::{Bag, Collector, Flow, Maintained, Rows, Shape};
+use axml_xdm::{Error, Result, Str};
 use axml_xquery::{Control, Inputs};
-use parking_lot::Mutex;
 
-use super::BACKLOG;
 use super::answer::{Answer, Trouble};
-use super::hub::{Order, Rows, Update};
-use super::link::{Subscription, subscribe};
+use super::channels::Channels;
+use super::inbox::{Inbox, absorb};
+use super::link::{Order, Subscription, Update, subscribe};
 use super::placement::{Placement, place, reads_only_what_it_names};
-use super::wakers::{Bell, Observed, Waker};
+use super::stage::Stage;
+use super::wakers::{Observed, Topic, Waker};
+use super::{Backoff, hub};
 use crate::errors::is_away;
-use crate::scope::Scope;
-use crate::wire::Packed;
+use crate::prepare::{Prepared, Text};
+use crate::request::Flags;
+use crate::scope::{Finish, Scope};
 use crate::{Engine, Request, planned, update};
 
-struct Inbox {
-    updates: Mutex<VecDeque<Update>>,
-    bell: Arc<Bell>,
+/// A query to be kept current.
+pub struct Job {
+    pub request: Request,
+    /// It is a node of a running plan.
+    pub stage: Option<Stage>,
 }
 
-fn absorb(rows: &mut Rows, more: Rows) {
-    more.into_iter().for_each(|(number, bag)| rows.entry(number).or_default().absorb(bag));
-}
-
-impl Inbox {
-    fn push(&self, update: Update) {
-        let mut updates = self.updates.lock();
-        let is_long = updates.len() > BACKLOG;
-        match (updates.back_mut(), update) {
-            (Some(Update::Change(rows)), Update::Change(more)) if is_long => absorb(rows, more),
-            (_, update) => updates.push_back(update),
-        }
-        self.bell.notify.notify_one();
+impl Job {
+    pub fn prepare(&self, scope: &Scope) -> Result<Arc<Prepared>> {
+        scope.prepare(Text { fragment: self.stage.is_some(), ..self.request.text()? })
     }
 
-    fn pop(&self) -> Option<Update> {
-        self.updates.lock().pop_front()
+    /// The stage, if its result goes to other nodes.
+    fn sender(&self) -> Option<&Stage> {
+        self.stage.as_ref().filter(|stage| stage.node().send.is_some())
+    }
+
+    pub fn shape(&self) -> Shape {
+        self.sender().map_or(Shape::Items, |_| Shape::Carried)
+    }
+
+    fn scope(&self, engine: &Engine, flags: Flags, control: &Control) -> (Scope, Finish) {
+        match self.sender() {
+            Some(stage) => Scope::for_anyone(engine, &stage.caller, flags, control.clone()),
+            None => Scope::begin(engine, flags, control.clone()),
+        }
     }
 }
 
 /// A flow whose feeds are running.
 struct Flowing {
-    maintained: Maintained,
+    flow: Flow,
+    channels: Vec<(usize, Str)>,
     inputs: Inputs,
     placement: Placement,
     inbox: Arc<Inbox>,
@@ -58,193 +65,207 @@ struct Flowing {
 }
 
 impl Flowing {
-    fn apply(&mut self) -> Result<Bag> {
-        let feeds =
-            (0..self.maintained.feeds.len()).map(|number| self.held.remove(&number).unwrap_or_default());
-        self.maintained.flow.apply(&self.inputs, feeds.collect())
+    fn receive(&mut self, channel: &str, change: &Bag) {
+        let numbers = self.channels.iter().filter(|(_, name)| name == channel);
+        absorb(&mut self.held, numbers.map(|(number, _)| (*number, change.clone())).collect());
+    }
+
+    /// Passes on the rows that are held, once every owner has sent its first. Says whether that was a change.
+    fn apply(&mut self, answer: &Answer, is_first: bool, troubles: Vec<Trouble>) -> Result<bool> {
+        self.awaited = self.awaited.saturating_sub(usize::from(is_first));
+        if self.awaited > 0 {
+            return Ok(false);
+        }
+        let rows = self.flow.apply(&self.inputs, std::mem::take(&mut self.held))?;
+        if is_first {
+            answer.replace(rows, troubles)
+        } else {
+            answer.change(rows, troubles)
+        }
+        Ok(!is_first)
     }
 
     /// Takes what has come, and says whether a change was maintained.
-    fn advance(&mut self, answer: &Answer) -> Result<bool> {
+    fn advance(&mut self, answer: &Answer, channels: &mut Channels) -> Result<bool> {
         let mut changed = false;
-        while let Some(update) = self.inbox.pop() {
-            let (rows, is_first) = match update {
-                Update::First(rows) => (rows, true),
-                Update::Change(rows) => (rows, false),
-                Update::Broken(reason) => return Err(Error::axml("not-incremental", reason)),
+        loop {
+            // Until the first rows have come, batches of events would be merged, and some never seen.
+            let (fed, received) = (self.inbox.pop(), (self.awaited == 0).then(|| channels.next()).flatten());
+            received.iter().for_each(|(channel, change)| self.receive(channel, change));
+            let (rows, is_first) = match fed {
+                Some((_, Update::First(rows))) => (rows, true),
+                Some((_, Update::Change(rows))) => (rows, false),
+                Some((_, Update::Broken(reason))) => return Err(Error::axml("not-incremental", reason)),
+                _ if received.is_some() => (Rows::new(), false),
+                _ => return Ok(changed),
             };
             absorb(&mut self.held, rows);
-            self.awaited = self.awaited.saturating_sub(usize::from(is_first));
-            match (self.awaited, is_first) {
-                (0, true) => answer.replace(self.apply()?, Vec::new()),
-                (0, false) => answer.change(self.apply()?, Vec::new()),
-                _ => {}
-            }
-            changed |= self.awaited == 0 && !is_first;
+            changed |= self.apply(answer, is_first, channels.troubles())?;
         }
-        Ok(changed)
     }
 }
 
 struct Maintainer {
     engine: Engine,
-    request: Request,
+    job: Job,
     answer: Arc<Answer>,
     control: Control,
     waker: Waker,
+    channels: Channels,
     flowing: Option<Flowing>,
-    /// Flows that have failed in a row. Each doubles the evaluations before the next is tried.
-    failures: u32,
-    evaluations_due: u32,
+    /// Counts the evaluations before a flow is tried again.
+    backoff: Backoff,
     /// How long the last evaluation stands.
     lasts: Option<Duration>,
 }
 
-pub async fn run(engine: Engine, request: Request, answer: Arc<Answer>, control: Control) {
+pub async fn run(engine: Engine, job: Job, answer: Arc<Answer>, control: Control) {
     let waker = Waker::new(&engine);
-    let bell = waker.bell.clone();
-    let (flowing, failures, evaluations_due, lasts) = Default::default();
+    let (bell, channels) = (waker.bell.clone(), Channels::open(&engine, job.stage.as_ref(), &waker.bell));
+    let (flowing, backoff, lasts) = Default::default();
+    let (here, kept) = (engine.clone(), answer.clone());
     let mut next = Some(Box::new(Maintainer {
-        engine: engine.clone(),
-        request,
-        answer: answer.clone(),
+        engine: here,
+        job,
+        answer: kept,
         control,
         waker,
+        channels,
         flowing,
-        failures,
-        evaluations_due,
+        backoff,
         lasts,
     }));
     bell.ring();
     while let Some(mut this) = next.take() {
-        next = if this.flowing.as_ref().is_some_and(|flowing| !flowing.inbox.updates.lock().is_empty()) {
-            engine
-                .live()
-                .light
-                .run(move || {
-                    this.advance();
-                    this
-                })
-                .await
-        } else if bell.take() {
-            engine
-                .live()
-                .heavy
-                .run(move || {
-                    this.refresh();
-                    this
-                })
-                .await
+        let is_fed = this.flowing.as_ref().is_some_and(|flowing| !flowing.inbox.is_empty());
+        let is_starting = this.flowing.as_ref().is_some_and(|flowing| flowing.awaited > 0);
+        let (turns, work): (_, fn(&mut Maintainer)) = if !is_fed && bell.take() {
+            (&engine.live().heavy, Maintainer::refresh)
+        } else if is_fed || !is_starting && this.channels.has_news() {
+            (&engine.live().light, Maintainer::advance)
         } else {
             tokio::select! {
                 () = bell.notify.notified() => {}
                 () = tokio::time::sleep(this.lasts.unwrap_or_default()), if this.lasts.is_some() => bell.ring(),
             }
-            Some(this)
+            next = Some(this);
+            continue;
         };
+        let step = move || {
+            work(&mut this);
+            this
+        };
+        next = turns.run(step).await;
     }
-    answer.hold(vec![Trouble::Failed(Error::axml(
-        "internal",
-        "the watch met an internal error, and has stopped",
-    ))]);
+    let bug = Error::axml("internal", "the watch met an internal error, and has stopped");
+    answer.hold(vec![Trouble::Failed(bug)]);
 }
 
 impl Maintainer {
     fn advance(&mut self) {
-        match self.flowing.as_mut().map(|flowing| flowing.advance(&self.answer)) {
-            Some(Ok(true)) => self.failures = 0,
+        match self.flowing.as_mut().map(|flowing| flowing.advance(&self.answer, &mut self.channels)) {
+            Some(Ok(true)) => self.backoff = Backoff::default(),
+            Some(Ok(false)) => {}
             Some(Err(error)) => {
                 tracing::debug!(reason = error.message(), "a watch is evaluated again");
                 self.give_up_flow();
                 self.waker.bell.ring();
             }
-            _ => {}
+            None => {
+                self.channels.next();
+                self.waker.bell.ring();
+            }
         }
     }
 
     fn refresh(&mut self) {
         self.lasts = None;
-        if self.evaluations_due == 0 && self.flow().is_err() {
+        if !self.channels.is_ready() {
+            return self.answer.hold(self.channels.troubles());
+        }
+        if self.backoff.is_over() && self.flow().is_err() {
             self.give_up_flow();
         }
-        if self.evaluations_due > 0 {
-            self.evaluations_due -= 1;
+        if self.backoff.count_round() {
             self.evaluate();
         }
     }
 
     fn give_up_flow(&mut self) {
-        (self.flowing, self.evaluations_due) = (None, 1 << self.failures.min(6));
-        self.failures = self.failures.saturating_add(1);
+        self.flowing = None;
+        self.backoff.fail();
     }
 
     /// Starts the feeds, unless they already run where they should.
     fn flow(&mut self) -> Result<()> {
-        self.waker.begin();
-        let (scope, _finish) = Scope::begin(&self.engine, self.request.flags(), self.control.clone());
-        let (maintained, placement) = place(&scope, &self.request)?;
-        self.waker.follow(placement.names());
+        self.waker.begin(Topic::Meaning);
+        let (scope, _finish) = self.job.scope(&self.engine, self.job.request.flags(), &self.control);
+        let (Maintained { feeds, channels, flow }, placement) = place(&scope, &self.job)?;
+        self.waker.follow(Topic::Meaning, placement.names());
         if self.flowing.as_ref().is_some_and(|flowing| flowing.placement == placement) {
             return Ok(());
         }
-        let variables = self.request.variables_for(&[&scope.prepare(self.request.text()?)?.module])?;
-        let (now, raw) = (scope.now(), self.request.raw);
-        let inbox = Arc::new(Inbox { updates: Mutex::default(), bell: self.waker.bell.clone() });
-        // It stands for this peer's own share, which matters if there is no other.
-        inbox.push(Update::First(Rows::new()));
-        let mut subscriptions = Vec::new();
-        for (owner, shares) in &placement.shares {
-            let feeds = shares
-                .iter()
-                .map(|(number, place)| (*number, place.clone(), maintained.feeds[*number].clone()));
-            let packed = variables.iter().map(|(name, value)| Ok((name.clone(), Packed::whole(value)?)));
-            let order = Order { feeds: feeds.collect(), variables: packed.collect::<Result<_>>()?, now, raw };
-            let inbox = inbox.clone();
-            subscriptions.push(subscribe(
-                &self.engine,
-                owner,
-                order,
-                Arc::new(move |update| inbox.push(update)),
-            ));
+        let (inbox, mut orders) = (Inbox::new(&self.waker.bell), BTreeMap::new());
+        for axml_live::Placed { number, place: (owner, place, outline), feed } in feeds {
+            let order = || hub::Order { feeds: Vec::new(), now: scope.now(), raw: self.job.request.raw };
+            orders.entry(owner).or_insert_with(order).feeds.push(hub::Share { number, place, outline, feed });
         }
+        // It stands for this peer's own share, which matters if there is no other.
+        inbox.push(0, Update::First(Rows::new()));
+        let open = |(owner, order)| {
+            let inbox = inbox.clone();
+            subscribe(
+                &self.engine,
+                &owner,
+                scope.me(),
+                Order::Feeds(order),
+                Arc::new(move |update| inbox.push(0, update)),
+            )
+        };
+        let subscriptions: Vec<_> = orders.into_iter().map(open).collect();
         self.flowing = Some(Flowing {
-            maintained,
-            inputs: axml_live::inputs(variables, now, self.control.clone()),
-            awaited: placement.shares.len() + 1,
+            flow,
+            held: channels.iter().map(|(number, name)| (*number, self.channels.rows(name))).collect(),
+            channels,
+            inputs: axml_live::inputs(scope.now(), self.control.clone()),
+            awaited: subscriptions.len() + 1,
             placement,
             inbox,
-            held: Rows::new(),
             _subscriptions: subscriptions,
         });
         Ok(())
     }
 
     fn evaluate(&mut self) {
-        let request = &self.request;
+        let (job, request) = (&self.job, &self.job.request);
         let run = |scope: &Scope| {
-            let prepared = scope.prepare(request.text()?)?;
+            let prepared = job.prepare(scope)?;
             prepared.names.iter().for_each(|(uri, _)| scope.note_read(uri));
             let mut bag = Bag::default();
-            let mut rows = Collector { bag: &mut bag, shape: Shape::Items, count: 1 };
-            // A channel that is closed early does not say what its sender read, so a plan would lose track.
-            match request.context.is_none() && reads_only_what_it_names(scope, &prepared) {
-                true => planned::plan(scope, request, true)?.root.run(&mut rows)?,
-                false => update::evaluation(scope, request)?.run(&mut rows)?,
+            let mut rows = Collector { bag: &mut bag, shape: job.shape(), count: 1 };
+            if let Some(stage) = &job.stage {
+                stage.evaluate(scope, request, &prepared, &self.channels, &mut rows)?;
+            } else if request.context.is_none() && reads_only_what_it_names(scope, &prepared) {
+                planned::plan(scope, request, planned::Purpose::Answer)?.root.run(&mut rows)?;
+            } else {
+                // A channel that is closed early does not say what its sender read, so a plan would lose track.
+                update::evaluation(scope, request)?.run(&mut rows)?;
             }
             Ok(bag)
         };
-        let Observed { outcome, away, lasts, .. } =
-            self.waker.observe(&self.engine, request.flags(), self.control.clone(), run);
+        let begin = |flags| job.scope(&self.engine, flags, &self.control);
+        let Observed { outcome, away, lasts, .. } = self.waker.observe(request.flags(), begin, run);
         self.lasts = lasts;
         if !away.is_empty() {
             // The flow was not at fault.
-            (self.failures, self.evaluations_due) = (0, 0);
+            self.backoff = Backoff::default();
         }
-        let mut troubles: Vec<_> = away.into_iter().map(Trouble::Away).collect();
+        let (is_short, mut troubles) = (!away.is_empty(), self.channels.troubles());
+        troubles.extend(away.into_iter().map(Trouble::Away));
         match outcome {
             Ok(rows) => self.answer.replace(rows, troubles),
             Err(error) => {
-                if troubles.is_empty() || !is_away(&error) {
+                if !is_short || !is_away(&error) {
                     troubles.push(Trouble::Failed(error));
                 }
                 self.answer.hold(troubles);

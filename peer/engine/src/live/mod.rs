@@ -4,6 +4,7 @@
 //!   and rings the [`wakers`] of whatever must be evaluated again.
 //! - A [`link`] carries all the feeds between two peers.
 //! - A watch's [`maintainer`] turns rows into changes to its [`answer`], which readers take at their own pace.
+//! - A running plan is a watch for each [`stage`], joined by [`channels`] and driven by an [`inflow`] of events.
 //! - The [`schedule`] runs the [`activation`] of timed and pushed calls, and a [`subscription`] is a
 //!   stored watch with an [`outlet`].
 //!
@@ -11,19 +12,25 @@
 
 mod activation;
 mod answer;
+mod batch;
+mod channels;
 mod events;
 mod feedback;
+mod history;
 mod hub;
+mod inbox;
+mod inflow;
 mod journal;
 mod link;
 mod maintainer;
 mod outlet;
 mod placement;
+mod pushed;
 mod schedule;
+mod stage;
 mod stored_call;
 mod subscription;
 mod syndication;
-mod views;
 mod wakers;
 mod watcher;
 
@@ -53,7 +60,8 @@ pub(crate) struct Live {
     wakers: Arc<wakers::Wakers>,
     watches: Mutex<HashMap<u64, Weak<watcher::Watch>>>,
     schedule: schedule::Schedule,
-    expiring: events::Expiring,
+    windows: events::Windows,
+    inflows: inflow::Inflows,
     journal: journal::Journal,
     subscriptions: subscription::Subscriptions,
     /// For work that reads whole documents or waits for other peers.
@@ -96,6 +104,28 @@ impl Engine {
     }
 }
 
+/// How many rounds are done the slow way before the incremental way is tried again. Each failure in a row doubles it.
+#[derive(Default)]
+struct Backoff {
+    failures: u32,
+    rounds: u32,
+}
+
+impl Backoff {
+    fn fail(&mut self) {
+        (self.rounds, self.failures) = (1 << self.failures, 6.min(self.failures + 1));
+    }
+
+    fn is_over(&self) -> bool {
+        self.rounds == 0
+    }
+
+    /// Counts a slow round, and says whether one is due.
+    fn count_round(&mut self) -> bool {
+        self.rounds.checked_sub(1).map(|left| self.rounds = left).is_some()
+    }
+}
+
 /// Stops its task when dropped.
 struct Task(tokio::task::AbortHandle);
 
@@ -119,6 +149,7 @@ impl Drop for Cancel {
 pub(crate) fn start(engine: &Engine) {
     hub::start(engine);
     link::listen(engine);
+    history::sweep(engine);
     let runtime = engine.network().runtime();
     runtime.spawn(events::expire(engine.clone()));
     runtime.spawn(journal::write(engine.clone()));

@@ -11,6 +11,7 @@ use axml_xquery::Control;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::batch::Batch;
 use super::events::{Window, appending, own, top};
 use super::syndication::Dialect;
 use crate::errors::from_documents;
@@ -136,13 +137,10 @@ impl Outlet {
                         &name,
                         self.dialect().extended(engine, &state, &name, change, cursor)?,
                     )),
-                    _ => Some(appending(
-                        engine,
-                        &state,
-                        &name,
-                        &events(change)?.into_root(),
-                        Window::default(),
-                    )?),
+                    _ => {
+                        let batch = Batch::admit(&events(change)?.into_root(), Window::default())?;
+                        Some(appending(&name, own(engine, &state, &name)?, &batch, 0)?)
+                    }
                 };
                 return transaction
                     .commit(Vec::from_iter(written), records)

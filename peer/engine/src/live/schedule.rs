@@ -13,7 +13,7 @@ use tokio::sync::Notify;
 use super::activation::{Site, flags, open};
 use super::stored_call::{CallKey, Mode};
 use super::wakers::{Observed, RETRY, Waker};
-use super::{Cancel, Task};
+use super::{Backoff, Cancel, Task, pushed};
 use crate::scope::Scope;
 use crate::{Engine, Request};
 
@@ -77,7 +77,7 @@ fn align(engine: &Engine, document: FullName) {
                 (None, Mode::Every(period)) => {
                     (engine.spawn(timer(engine.clone(), site, period, control)), cancel)
                 }
-                (None, Mode::Push) => (engine.spawn(pushed(engine.clone(), site, control)), cancel),
+                (None, Mode::Push) => (engine.spawn(on_change(engine.clone(), site, control)), cancel),
                 (None, Mode::Manual) => continue,
             },
         );
@@ -121,13 +121,23 @@ async fn timer(engine: Engine, site: Site, period: Duration, control: Control) {
     }
 }
 
-async fn pushed(engine: Engine, site: Site, control: Control) {
+/// Has the source send its changes while it can, and otherwise makes the call again after each.
+async fn on_change(engine: Engine, site: Site, control: Control) {
     let (waker, mut rounds) = (std::sync::Arc::new(Waker::new(&engine)), 0);
+    let mut backoff = Backoff::default();
     loop {
+        if backoff.is_over() {
+            let mut batches = 0;
+            pushed::follow(&engine, &site, &waker, &control, &mut batches).await;
+            backoff = if batches > 1 { Backoff::default() } else { backoff };
+            backoff.fail();
+        }
+        backoff.count_round();
         let (here, site, control, observer) = (engine.clone(), site.clone(), control.clone(), waker.clone());
         let round = move || {
-            let Observed { mut outcome, reads, lasts, .. } =
-                observer.observe(&here, flags(), control.clone(), |scope| site.make(scope));
+            let begin = |flags| Scope::begin(&here, flags, control.clone());
+            let Observed { mut outcome, reads, lasts, away } =
+                observer.observe(flags(), begin, |scope| site.make(scope));
             control.check().ok()?;
             let is_endless =
                 rounds >= MAX_ROUNDS && feeds_itself(&here, &site.document, &reads).unwrap_or(false);
@@ -139,10 +149,11 @@ async fn pushed(engine: Engine, site: Site, control: Control) {
                     ),
                 ));
             }
-            let stored = site.store(&here, outcome, Some(&reads), None);
-            (!is_endless).then_some((stored, lasts))
+            let stored = site.store(&here, outcome, Some(&reads), None).map(|stored| stored.changed);
+            (!is_endless).then_some((stored, lasts, away))
         };
-        let Some((stored, lasts)) = engine.live().outward.run(round).await.flatten() else { return };
+        let Some((stored, lasts, away)) = engine.live().outward.run(round).await.flatten() else { return };
+        backoff = if away.is_empty() { backoff } else { Backoff::default() };
         rounds = if rounds >= MAX_ROUNDS { 0 } else { rounds + u32::from(matches!(stored, Ok(true))) };
         let waiting = Instant::now();
         tokio::select! {

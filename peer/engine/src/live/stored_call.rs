@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
-use axml_live::Difference;
+use axml_live::{Difference, Patch};
 use axml_tree::{ANY, Builder, Document, Edit, Kind, Name, Node, NodeId, Position, Sink, Splice, Test};
 use axml_xdm::{Error, Result, Sequence, ns};
 use axml_xquery::{Inputs, Options, Query, check};
@@ -23,6 +23,16 @@ pub enum Mode {
     Manual,
     Push,
     Every(Duration),
+}
+
+/// What a call has given.
+pub enum Results {
+    Whole(Sequence),
+    /// How they differ from those that it gave for the version `since` of its document.
+    Patched {
+        since: Document,
+        patches: Vec<Patch>,
+    },
 }
 
 #[derive(Clone, Copy)]
@@ -129,14 +139,54 @@ impl StoredCall {
         self.results(doc).into_iter().map(Edit::Delete).chain([self.last(nodes)]).collect()
     }
 
+    /// Whether its results in `doc` are those that it had in `since`.
+    pub fn is_untouched(&self, since: &Document, doc: &Document) -> bool {
+        let Some(before) = find(since).into_iter().find(|call| call.key == self.key) else { return false };
+        let inside = |doc: &Document, id| doc.content_start(id)..doc.end(id);
+        let length = |doc: &Document, id| doc.rank(doc.end(id)) - doc.rank(doc.content_start(id));
+        let (held, changed) = (inside(since, before.id), Difference::between(Some(since), Some(doc)).removed);
+        length(since, before.id) == length(doc, self.id)
+            && changed.iter().all(|run| run.end <= held.start || held.end <= run.start)
+    }
+
+    fn patching(&self, doc: &Document, patches: &[Patch]) -> Result<Vec<Edit>> {
+        let mut results = doc.children(self.id, &ANY).filter(|&child| !is_param(doc, child)).peekable();
+        let (mut edits, mut passed) = (Vec::new(), 0);
+        for patch in patches {
+            results.by_ref().take(patch.at.saturating_sub(passed)).for_each(drop);
+            edits.extend(results.by_ref().take(patch.removed).map(Edit::Delete));
+            passed = patch.at.saturating_add(patch.removed);
+            let nodes = content(patch.inserted()?)?;
+            edits.push(match results.peek() {
+                Some(&target) => Edit::Insert { target, position: Position::Before, nodes },
+                None => self.last(nodes),
+            });
+        }
+        Ok(edits)
+    }
+
     /// The edits that store new results. There are none if the document would stay as it is.
-    pub fn merge(&self, doc: &Document, results: Sequence) -> Result<Vec<Edit>> {
-        let nodes = content(results)?;
+    pub fn merge(&self, doc: &Document, results: &Results) -> Result<Vec<Edit>> {
+        let nodes = || match results {
+            Results::Whole(all) => content(all.clone()),
+            Results::Patched { patches, .. } => content(
+                patches
+                    .iter()
+                    .map(Patch::inserted)
+                    .collect::<Result<Vec<_>>>()?
+                    .into_iter()
+                    .flatten()
+                    .collect(),
+            ),
+        };
         let edits = match (doc.attribute(self.id, "", "merge"), doc.attribute(self.id, "", "key")) {
-            (Some("replace"), _) | (None, None) => self.replacing(doc, nodes),
-            (_, Some(key)) => self.by_key(doc, nodes, key)?,
-            _ if self.mode == Mode::Push => vec![self.last(self.unseen(doc, nodes)?)],
-            _ => vec![self.last(nodes)],
+            (Some("replace"), _) | (None, None) => match results {
+                Results::Whole(_) => self.replacing(doc, nodes()?),
+                Results::Patched { patches, .. } => self.patching(doc, patches)?,
+            },
+            (_, Some(key)) => self.by_key(doc, nodes()?, key)?,
+            _ if self.mode == Mode::Push => vec![self.last(self.unseen(doc, nodes()?)?)],
+            _ => vec![self.last(nodes()?)],
         };
         let (after, _) = edited(doc, &edits)?;
         let call = after.at_rank(doc.rank(self.id));

@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 
 use super::feedback::{Stage, Streak, closing_document};
 use super::outlet::Outlet;
-use super::{Cancel, Event, Task, Trouble};
+use super::{Cancel, Event, Task, Trouble, Watcher};
 use crate::errors::{from_documents, malformed};
 use crate::{Engine, Request};
 
@@ -68,7 +68,7 @@ impl Engine {
     /// The same one goes on, even if it had been stopped as endless.
     pub fn subscribe(&self, name: &str, subscription: Subscription) -> Result<()> {
         axml_documents::check_name(name).map_err(from_documents)?;
-        self.check_watchable(&subscription.watch)?;
+        self.job(&subscription.watch)?;
         subscription.to.check(self)?;
         let text = serde_json::to_string(&subscription).map_err(malformed)?;
         let mut running = self.live().subscriptions.0.lock();
@@ -157,7 +157,7 @@ impl Publisher {
             .persist(|this| {
                 let rows = this.engine.documents().records(&this.table).map_err(from_documents)?;
                 *this.delivered.lock() = rows.into_iter().map(|(_, row): (_, (Row, i64))| row).collect();
-                let mut watcher = this.engine.watcher();
+                let mut watcher = Watcher::new(&this.engine, false);
                 watcher.add(&this.subscription.watch, None).map(|()| watcher)
             })
             .await;

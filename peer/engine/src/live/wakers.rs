@@ -10,7 +10,6 @@ use std::time::Duration;
 use axml_documents::{FullName, Pattern};
 use axml_net::PeerName;
 use axml_xdm::{Error, Result};
-use axml_xquery::Control;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
@@ -18,7 +17,7 @@ use super::BACKLOG;
 use crate::Engine;
 use crate::errors::has_code;
 use crate::request::Flags;
-use crate::scope::Scope;
+use crate::scope::{Finish, Scope};
 
 /// How often a source that is away is tried, besides whenever a member connects.
 pub const RETRY: Duration = Duration::from_secs(5);
@@ -53,16 +52,31 @@ enum Interest {
     Names(Vec<Pattern>),
 }
 
+/// What about a name is followed.
+#[derive(Clone, Copy)]
+pub enum Topic {
+    /// Any change to what it names.
+    Content,
+    /// A document comes, goes or moves, or a service changes. That is rare, so most commits pass these by.
+    Meaning,
+}
+
+type Interests = HashMap<u64, (Interest, Arc<Bell>)>;
+
+/// By topic.
 #[derive(Default)]
-pub struct Wakers(Mutex<HashMap<u64, (Interest, Arc<Bell>)>>);
+pub struct Wakers(Mutex<[Interests; 2]>);
 
 fn concerns(patterns: &[Pattern], names: &BTreeSet<FullName>) -> bool {
     names.iter().any(|name| patterns.iter().any(|pattern| pattern.matches(name)))
 }
 
 impl Wakers {
-    pub fn ring(&self, names: &BTreeSet<FullName>) {
-        for (interest, bell) in self.0.lock().values_mut() {
+    pub fn ring(&self, topic: Topic, names: &BTreeSet<FullName>) {
+        if names.is_empty() {
+            return;
+        }
+        for (interest, bell) in self.0.lock()[topic as usize].values_mut() {
             match interest {
                 Interest::Undecided(missed) if missed.len() < BACKLOG => missed.extend(names.iter().cloned()),
                 Interest::Names(patterns) if !concerns(patterns, names) => {}
@@ -73,7 +87,7 @@ impl Wakers {
 
     /// For a change among the members or the rights.
     pub fn ring_all(&self) {
-        self.0.lock().values().for_each(|(_, bell)| bell.ring());
+        self.0.lock().iter().flat_map(HashMap::values).for_each(|(_, bell)| bell.ring());
     }
 }
 
@@ -101,15 +115,21 @@ impl Waker {
     }
 
     /// To be called before reading what [`Self::follow`] will be told of.
-    pub fn begin(&self) {
-        self.wakers.0.lock().insert(self.key, (Interest::Undecided(BTreeSet::new()), self.bell.clone()));
+    pub fn begin(&self, topic: Topic) {
+        self.end();
+        let undecided = (Interest::Undecided(BTreeSet::new()), self.bell.clone());
+        self.wakers.0.lock()[topic as usize].insert(self.key, undecided);
+    }
+
+    fn end(&self) {
+        self.wakers.0.lock().iter_mut().for_each(|interests| drop(interests.remove(&self.key)));
     }
 
     /// Rings at changes to these names and globs, from [`Self::begin`] on. A bare one is any owner's.
-    pub fn follow<'a>(&self, names: impl IntoIterator<Item = &'a str>) {
+    pub fn follow<'a>(&self, topic: Topic, names: impl IntoIterator<Item = &'a str>) {
         let name = |text| crate::earlier::split(text).map_or(text, |(name, _)| name);
         let patterns: Vec<_> = names.into_iter().map(|text| Pattern::parse(name(text), "*")).collect();
-        let mut wakers = self.wakers.0.lock();
+        let wakers = &mut self.wakers.0.lock()[topic as usize];
         if matches!(wakers.remove(&self.key), Some((Interest::Undecided(missed), _)) if concerns(&patterns, &missed))
         {
             self.bell.ring();
@@ -119,20 +139,19 @@ impl Waker {
         }
     }
 
-    /// Runs `work`, and follows what it read. A peer that fails does not say what it read, so after a
+    /// Runs `work` in the scope that `begin` gives, and follows what it read. A peer that fails does not say what it read, so after a
     /// failure everything is followed.
     pub fn observe<T>(
         &self,
-        engine: &Engine,
         flags: Flags,
-        control: Control,
+        begin: impl FnOnce(Flags) -> (Scope, Finish),
         work: impl FnOnce(&Scope) -> Result<T>,
     ) -> Observed<T> {
-        self.begin();
-        let (scope, _finish) = Scope::begin(engine, Flags { analyze: true, ..flags }, control);
+        self.begin(Topic::Content);
+        let (scope, _finish) = begin(Flags { analyze: true, ..flags });
         let outcome = work(&scope);
         let reads = std::mem::take(&mut scope.session().report.lock().reads);
-        self.follow(reads.iter().map(String::as_str).chain(outcome.is_err().then_some("*")));
+        self.follow(Topic::Content, reads.iter().map(String::as_str).chain(outcome.is_err().then_some("*")));
         let away: Vec<_> = scope.session().away.lock().keys().cloned().collect();
         let may_pass = |error: &Error| ["away", "network", "http"].iter().any(|code| has_code(error, code));
         let retry = (!away.is_empty() || outcome.as_ref().is_err_and(may_pass)).then_some(RETRY);
@@ -143,7 +162,7 @@ impl Waker {
 
 impl Drop for Waker {
     fn drop(&mut self) {
-        self.wakers.0.lock().remove(&self.key);
+        self.end();
     }
 }
 

@@ -1,10 +1,11 @@
 //! Stored calls, input channels, subscriptions and feeds.
 
-use std::io::Write;
+use std::io::{self, Read, Write};
 
+use axml_documents::Staging;
 use axml_engine::live::{Subscription, Window};
-use axml_formats::Format;
-use axml_tree::ELEMENTS;
+use axml_formats::{Format, Options};
+use axml_tree::{ELEMENTS, Node};
 
 use super::documents::{Row, read_options};
 use crate::http::{Exchange, Failure};
@@ -15,28 +16,41 @@ pub fn activate(peer: &Peer, exchange: &mut Exchange) -> Result<(), Failure> {
     exchange.reply(&made)
 }
 
+/// The node whose child elements are the events in the body. With `staging`, its pages are written meanwhile.
+fn batch(exchange: &mut Exchange, staging: Option<&Staging>) -> Result<Node, Failure> {
+    let options = Options { on_page: staging.map(Staging::observer), ..read_options(exchange)? };
+    let declared = exchange.header("content-type").and_then(Format::of_media_type);
+    let format = exchange.parameter("format")?.or(declared).unwrap_or_default();
+    let body: Box<dyn Read> = match staging {
+        Some(staging) => Box::new(staging.gate(exchange.body())),
+        None => Box::new(io::Cursor::new(exchange.bytes()?)),
+    };
+    let tree = match format {
+        Format::Html => return Err(Failure::bad_request("events are XML, JSON, JSON Lines or CSV")),
+        Format::Xml => axml_formats::read_events(body, &options)?,
+        _ => axml_formats::read(body, format, &options)?,
+    };
+    let top = tree.children(tree.root(), &ELEMENTS).next();
+    // One JSON value is one event, unless it is an array.
+    let list = top.filter(|&top| format != Format::Json || tree.attribute(top, "", "_type") == Some("array"));
+    Ok(tree.node(list.unwrap_or(tree.root())))
+}
+
 pub fn events(peer: &Peer, exchange: &mut Exchange) -> Result<(), Failure> {
     let within = exchange.parameter::<humantime::Duration>("within")?.map(Into::into);
-    let (window, options) = (Window { keep: exchange.parameter("keep")?, within }, read_options(exchange)?);
-    let declared = exchange.header("content-type").and_then(Format::of_media_type);
-    let (format, body) = (exchange.parameter("format")?.or(declared).unwrap_or_default(), exchange.bytes()?);
-    let batch = match format {
-        Format::Html => return Err(Failure::bad_request("events are XML, JSON, JSON Lines or CSV")),
-        Format::Xml => {
-            axml_formats::parse_xml(&axml_formats::read_text(&body[..], &options)?, true, &options)?
-                .into_root()
-        }
-        _ => {
-            let tree = axml_formats::read(&body[..], format, &options)?;
-            let top = tree.children(tree.root(), &ELEMENTS).next();
-            // One JSON value is one event, unless it is an array.
-            let list = top
-                .filter(|&top| format != Format::Json || tree.attribute(top, "", "_type") == Some("array"));
-            tree.node(list.unwrap_or(tree.root()))
-        }
-    };
-    let entry = peer.engine.append(&exchange.name(), &batch, window, exchange.header("idempotency-key"))?;
+    let window = Window { keep: exchange.parameter("keep")?, within };
+    // Events that get a time to live are stored as copies.
+    let staging = within.is_none().then(|| peer.documents.stage());
+    let batch = batch(exchange, staging.as_ref());
+    staging.map_or(Ok(()), Staging::finish)?;
+    let entry = peer.engine.append(&exchange.name(), &batch?, window, exchange.header("idempotency-key"))?;
     exchange.reply(&Row::new(&entry, "own"))
+}
+
+pub fn channel(peer: &Peer, exchange: &mut Exchange) -> Result<(), Failure> {
+    let batch = batch(exchange, None)?;
+    let events = peer.engine.post(&exchange.name(), &batch)?;
+    exchange.reply(&serde_json::json!({ "events": events }))
 }
 
 pub fn subscriptions(peer: &Peer, exchange: &mut Exchange) -> Result<(), Failure> {

@@ -1,0 +1,39 @@
+//! Documents with calls, whose results are maintained like the answers of queries.
+//!
+//! If no record lies around a call, each record is either stored or inside one result. So a feed's rows
+//! are those of the stored part, and those of each result set under its call's ancestors.
+
+mod link;
+mod outline;
+mod trace;
+
+use axml_tree::{Document, NodeId};
+use axml_xdm::ns;
+
+pub use link::{Catalog, Maintained, Placed, Places, Script, listing, maintain};
+pub use outline::Outline;
+pub(crate) use outline::{Asked, Tag, Target};
+pub(crate) use trace::{Tracer, moves_families};
+
+fn calls(doc: &Document) -> Vec<NodeId> {
+    let test = doc.has_namespaces().then(|| axml_tree::Test::element(ns::AXML, "call"));
+    test.iter().flat_map(|test| doc.descendants(doc.root(), test)).collect()
+}
+
+pub(crate) fn has_calls(doc: &Document) -> bool {
+    doc.has_namespaces() && (is_call(doc, doc.root()) || !calls(doc).is_empty())
+}
+
+pub(crate) fn is_call(doc: &Document, id: NodeId) -> bool {
+    doc.name_ref(id).is(ns::AXML, "call")
+}
+
+pub(crate) fn is_param(doc: &Document, id: NodeId) -> bool {
+    doc.name_ref(id).is(ns::AXML, "param")
+}
+
+/// Whether a call stands for the results that are stored in it.
+pub(crate) fn stores(doc: &Document, call: NodeId) -> bool {
+    matches!(doc.attribute(call, "", "mode"), Some("manual" | "push"))
+        || doc.attribute(call, "", "every").is_some()
+}

@@ -1,0 +1,65 @@
+//! The updates that wait for a maintainer. Each is a batch of its own until too many wait.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use axml_live::{Bag, Rows};
+use parking_lot::Mutex;
+
+use super::BACKLOG;
+use super::link::Update;
+use super::wakers::Bell;
+
+const MAX_BYTES: usize = 64 << 20;
+
+pub fn absorb(rows: &mut Rows, more: Rows) {
+    more.into_iter().for_each(|(number, bag)| rows.entry(number).or_default().absorb(bag));
+}
+
+#[derive(Default)]
+struct Queue {
+    /// Each with the number of its sender, and its size when it came.
+    updates: VecDeque<(usize, Update, usize)>,
+    bytes: usize,
+}
+
+pub struct Inbox {
+    queue: Mutex<Queue>,
+    bell: Arc<Bell>,
+}
+
+impl Inbox {
+    pub fn new(bell: &Arc<Bell>) -> Arc<Self> {
+        Arc::new(Self { queue: Mutex::default(), bell: bell.clone() })
+    }
+
+    pub fn push(&self, sender: usize, update: Update) {
+        let Queue { updates, bytes } = &mut *self.queue.lock();
+        let is_long = updates.len() > BACKLOG || *bytes > MAX_BYTES;
+        match (updates.iter_mut().rfind(|(from, ..)| *from == sender).filter(|_| is_long), update) {
+            (Some((_, Update::First(rows) | Update::Change(rows), _)), Update::Change(more)) => {
+                absorb(rows, more)
+            }
+            (_, update) => {
+                let size = match &update {
+                    Update::First(rows) | Update::Change(rows) => rows.values().map(Bag::byte_size).sum(),
+                    _ => 0,
+                };
+                updates.push_back((sender, update, size));
+                *bytes += size;
+            }
+        }
+        self.bell.notify.notify_one();
+    }
+
+    pub fn pop(&self) -> Option<(usize, Update)> {
+        let mut queue = self.queue.lock();
+        let (sender, update, size) = queue.updates.pop_front()?;
+        queue.bytes -= size;
+        Some((sender, update))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.queue.lock().updates.is_empty()
+    }
+}
