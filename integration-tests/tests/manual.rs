@@ -96,6 +96,7 @@ fn every_link_between_pages_leads_somewhere() {
         let kept = heading.chars().filter(|c| c.is_alphanumeric() || " -_".contains(*c));
         kept.collect::<String>().trim().to_lowercase().replace(' ', "-")
     };
+    let mut broken = Vec::new();
     for page in pages() {
         let text = fs::read_to_string(&page).unwrap();
         let prose = text.split('`').step_by(2).collect::<String>();
@@ -107,9 +108,10 @@ fn every_link_between_pages_leads_somewhere() {
                 |text: String| text.lines().any(|line| line.starts_with('#') && anchor(line) == wanted);
             let is_there =
                 target.exists() && (wanted.is_empty() || fs::read_to_string(target).is_ok_and(has_heading));
-            assert!(is_there, "{page:?}: {link}");
+            broken.extend((!is_there).then(|| format!("{}: {link}", page.display())));
         }
     }
+    assert_eq!(broken, [""; 0]);
 }
 
 fn pages() -> Vec<PathBuf> {

@@ -1,18 +1,83 @@
-//! The process's allocator, which counts what each thread holds, so that a greedy query can be named.
+//! The process's allocator: mimalloc, with a count of what each thread holds, and spare blocks.
 //!
-//! This is the crate's one module with `unsafe`. It is sound because each call goes to mimalloc
-//! unchanged, and because the counter has no destructor, so using it neither allocates nor panics.
-//! The other foreign calls take no pointer.
+//! This is the crate's one module with `unsafe`. It is sound because:
+//! - the thread's state has no destructor, so using it neither allocates nor panics;
+//! - every small size is padded to whole words, so the blocks on one shelf are interchangeable;
+//! - a spare block belongs to nobody, so its first word can link it to the next;
+//! - the other foreign calls take no pointer.
 
 use std::alloc::{GlobalAlloc, Layout};
 use std::cell::Cell;
+use std::ptr;
 
 use mimalloc::MiMalloc;
 
 use crate::thrift;
 
+const WORD: usize = size_of::<usize>();
+/// There is a shelf of spare blocks for each number of words below this.
+const SHELVES: usize = 128;
+const WORDS_ON_A_SHELF: usize = 1024;
+
+struct Shelf {
+    top: Cell<*mut u8>,
+    /// In words. It is 0 outside [`with_spares`].
+    room: Cell<usize>,
+}
+
 thread_local! {
     static HELD: Cell<usize> = const { Cell::new(0) };
+    static SPARES: [Shelf; SHELVES] =
+        const { [const { Shelf { top: Cell::new(ptr::null_mut()), room: Cell::new(0) } }; SHELVES] };
+}
+
+/// Runs `work` with small blocks reused last in, first out, so that they are still in the processor's
+/// cache. mimalloc goes round whole pages, which for dozens of threads no cache holds.
+pub fn with_spares<T>(work: impl FnOnce() -> T) -> T {
+    SPARES.with(|shelves| shelves.iter().for_each(|shelf| shelf.room.set(WORDS_ON_A_SHELF)));
+    let outcome = work();
+    for words in 1..SHELVES {
+        let layout = Layout::array::<usize>(words).expect("a small size");
+        while let Some(block) = take_spare(layout) {
+            unsafe { MiMalloc.dealloc(block, layout) }
+        }
+        SPARES.with(|shelves| shelves[words].room.set(0));
+    }
+    outcome
+}
+
+#[inline(always)]
+fn padded(size: usize, align: usize) -> Layout {
+    // A size near the greatest could not be padded, and no shelf holds it.
+    let (size, align) =
+        if size < SHELVES * WORD { (size.next_multiple_of(WORD), align.max(WORD)) } else { (size, align) };
+    unsafe { Layout::from_size_align_unchecked(size, align) }
+}
+
+#[inline(always)]
+fn on_shelf<T>(layout: Layout, work: impl FnOnce(&Shelf, usize) -> Option<T>) -> Option<T> {
+    let words = layout.size() / WORD;
+    SPARES.with(|shelves| work(shelves.get(words).filter(|_| layout.align() == WORD)?, words))
+}
+
+#[inline(always)]
+fn take_spare(layout: Layout) -> Option<*mut u8> {
+    on_shelf(layout, |shelf, words| {
+        let block = Some(shelf.top.get()).filter(|block| !block.is_null())?;
+        shelf.top.set(unsafe { block.cast::<*mut u8>().read() });
+        shelf.room.set(shelf.room.get() + words);
+        Some(block)
+    })
+}
+
+/// Takes a block that has been freed, if there is room for it.
+#[inline(always)]
+unsafe fn keep_spare(block: *mut u8, layout: Layout) -> Option<()> {
+    on_shelf(layout, |shelf, words| {
+        shelf.room.set(shelf.room.get().checked_sub(words)?);
+        unsafe { block.cast::<*mut u8>().write(shelf.top.replace(block)) };
+        Some(())
+    })
 }
 
 /// The bytes that this thread has allocated, less those that it has freed.
@@ -61,24 +126,61 @@ unsafe impl GlobalAlloc for Counting {
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         count(layout.size(), 0);
-        unsafe { MiMalloc.alloc(layout) }
+        let layout = padded(layout.size(), layout.align());
+        take_spare(layout).unwrap_or_else(|| match layout.align() {
+            // Every block is aligned to a word, and this entry is shorter.
+            ..=WORD => unsafe { libmimalloc_sys::mi_malloc(layout.size()).cast() },
+            _ => unsafe { MiMalloc.alloc(layout) },
+        })
     }
 
     #[inline]
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
         count(layout.size(), 0);
-        unsafe { MiMalloc.alloc_zeroed(layout) }
+        unsafe { MiMalloc.alloc_zeroed(padded(layout.size(), layout.align())) }
     }
 
     #[inline]
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
-        count(size, layout.size());
-        unsafe { MiMalloc.realloc(block, layout, size) }
+        let [old, new] = [layout.size(), size].map(|size| padded(size, layout.align()));
+        let Some(spare) = take_spare(new) else {
+            count(size, layout.size());
+            return unsafe { MiMalloc.realloc(block, old, new.size()) };
+        };
+        count(size, 0);
+        unsafe {
+            spare.copy_from_nonoverlapping(block, size.min(layout.size()));
+            self.dealloc(block, layout);
+        }
+        spare
     }
 
     #[inline]
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
         count(0, layout.size());
-        unsafe { MiMalloc.dealloc(block, layout) }
+        let layout = padded(layout.size(), layout.align());
+        unsafe { keep_spare(block, layout).unwrap_or_else(|| MiMalloc.dealloc(block, layout)) }
     }
+}
+
+#[cfg(test)]
+#[test]
+fn spare_blocks_keep_contents_apart_and_the_count_right() {
+    let before = allocated();
+    with_spares(|| {
+        let mut lists: Vec<Vec<u8>> = vec![Vec::new(); 61];
+        for step in 0..20_000usize {
+            let (mark, length) = (step % 61, step * step % 1201);
+            assert!(lists[mark].iter().all(|byte| usize::from(*byte) == mark));
+            if step % 7 == 0 {
+                lists[mark] = Vec::new();
+            }
+            lists[mark].resize(length, mark as u8);
+            lists[mark].shrink_to_fit();
+        }
+        let held: usize = lists.iter().map(|list| list.capacity() + size_of_val(list)).sum();
+        assert_eq!(allocated() - before, held as isize);
+    });
+    assert_eq!(allocated(), before);
+    assert!(SPARES.with(|shelves| shelves.iter().all(|shelf| shelf.top.get().is_null())));
 }

@@ -18,6 +18,7 @@ use tokio::time::timeout;
 use super::driver::Driver;
 use super::failure::BUSY;
 use super::{Exchange, Failure, routes};
+use crate::allocator;
 use crate::peer::Peer;
 
 const MAX_CONNECTIONS: usize = 512;
@@ -62,7 +63,7 @@ async fn admit(socket: tokio::net::TcpStream, room: Arc<Semaphore>, peer: Arc<Pe
     };
     let socket = socket.into_std()?;
     let work = move || {
-        if let Err(error) = serve(socket, &peer) {
+        if let Err(error) = allocator::with_spares(|| serve(socket, &peer)) {
             tracing::warn!("cannot serve an HTTP connection: {error}");
         }
         drop(permit);
