@@ -45,8 +45,8 @@ class Peer(Axml):
         return int(found[1]) if found else 0
 
     def cpu_seconds(self) -> float:
-        threads = Path(f"/proc/{self.pid}/task").glob("*/schedstat")
-        return sum(int(thread.read_text().split()[0]) for thread in threads) / 1e9
+        """From the clock that Linux keeps for each process, as clock_getcpuclockid names it."""
+        return time.clock_gettime(~self.pid << 3 | 2)
 
 
 def wait_until(holds: Callable[[], bool]) -> None:

@@ -18,6 +18,12 @@ fn join<'a>(machine: &'a Machine, name: &str, sponsor: &Resident, options: &[&st
     machine.serve(name, &[&LISTEN, options, &["--join", &sponsor.invite()]].concat())
 }
 
+/// A document that does not compress well.
+fn noise(letters: usize) -> String {
+    let mut random = fastrand::Rng::with_seed(1);
+    format!("<n>{}</n>", (0..letters).map(|_| random.alphanumeric()).collect::<String>())
+}
+
 /// Each look starts a process, so it must leave the peers time to work.
 #[track_caller]
 fn soon(what: &str, mut holds: impl FnMut() -> bool) {
@@ -76,8 +82,7 @@ fn a_relay_carries_a_long_answer_and_another_member_takes_over_from_it() {
     await_way(&b, "a", "hub");
     assert_contains(&a.cli(&["status"]).success(), "relayed by hub");
 
-    let mut random = fastrand::Rng::with_seed(1);
-    let long = format!("<n>{}</n>", (0..1_000_000).map(|_| random.alphanumeric()).collect::<String>());
+    let long = noise(1_000_000);
     b.put("long", &long);
     soon("the answer came whole", || a.cli(&["query", "doc('long@b')"]).stdout.trim() == long);
 
@@ -114,6 +119,27 @@ fn peers_behind_two_nats_punch_a_hole_and_outlast_their_relay() {
 
 #[test]
 #[ignore = "makes network namespaces"]
+fn peers_behind_firewalls_meet_directly_and_return_to_a_member_that_restarts() {
+    let site = Site::new();
+    let internet = Machine::switch(&site);
+    let [open, left, right] =
+        ["203.0.113.1", "203.0.113.2", "203.0.113.3"].map(|address| internet.add(address));
+    for machine in [&left, &right] {
+        machine.sh("nft 'add table ip wall
+            add chain ip wall in { type filter hook input priority 0; }
+            add rule ip wall in iifname wan ct state new drop'");
+    }
+    let hub = open.serve("hub", &LISTEN);
+    let (a, _b) = (join(&left, "a", &hub, &[]), join(&right, "b", &hub, &[]));
+    await_way(&a, "b", "connected");
+    drop(hub);
+    let hub = open.serve("hub", &[]);
+    await_way(&hub, "a", "connected");
+    await_way(&hub, "b", "connected");
+}
+
+#[test]
+#[ignore = "makes network namespaces"]
 fn a_relayed_link_gives_way_to_a_direct_one_when_a_route_opens() {
     let site = Site::new();
     let lan = Machine::switch(&site);
@@ -129,6 +155,19 @@ fn a_relayed_link_gives_way_to_a_direct_one_when_a_route_opens() {
     });
     b.put("note", "<n>here</n>");
     await_note(&a, "b");
+}
+
+#[test]
+#[ignore = "makes network namespaces"]
+fn a_slow_line_with_a_long_queue_is_not_taken_for_a_frozen_peer() {
+    let site = Site::new();
+    let lan = Machine::switch(&site);
+    let [near, far] = ["10.0.0.1", "10.0.0.2"].map(|address| lan.add(address));
+    let a = near.serve("a", &LISTEN);
+    let (b, long) = (join(&far, "b", &a, &[]), noise(600_000));
+    b.put("long", &long);
+    far.sh("tc qdisc add dev wan root tbf rate 250kbit burst 16k latency 2s");
+    assert!(a.cli(&["query", "doc('long@b')"]).success().trim() == long);
 }
 
 #[test]

@@ -50,9 +50,7 @@ impl Contact {
     /// The member may have dialled because its older links are dead, so they must show otherwise.
     pub fn attach(&mut self, link: Arc<Link>) {
         self.open().for_each(|older| older.doubt());
-        if link.route.is_direct() {
-            self.hint.notify_one();
-        }
+        self.hint.notify_one();
         self.silent = false;
         self.counters = link.counters.clone();
         self.links.push(link);

@@ -124,7 +124,13 @@ async fn reach(
     let mut failure =
         (None, if direct.is_empty() { "its address is not known yet" } else { ADDRESS_TAKEN }.into());
     direct.retain(|address| !shared.dialler.interfaces.borrow().contains(address));
-    let dial = |route: Route| shared.dialler.dial(key, route, port).map(move |outcome| (route, outcome));
+    let own = Scope::widest(&shared.addresses.lock());
+    let dial = |route: Route| {
+        // Only outwards: if two peers dialled each other between their listening ports, TCP would
+        // make one connection of the two, with nobody to answer.
+        let port = if Scope::of(&route.address) > own { port } else { Port::Any };
+        shared.dialler.dial(key, route, port).map(move |outcome| (route, outcome))
+    };
     let mut dials: FuturesUnordered<_> = direct.into_iter().map(Route::direct).map(dial).collect();
     let mut relays = relays.iter().copied();
     loop {

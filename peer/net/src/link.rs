@@ -8,7 +8,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
+use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
 use crate::behaviour::{Connection, MAX_STREAMS, Opener};
@@ -23,6 +23,10 @@ use crate::{Error, PeerName, PublicKey, Result, Stream, upkeep};
 
 /// How often a relayed link that has a direct one beside it offers to close.
 const OFFER_TO_CLOSE: Duration = Duration::from_secs(2);
+
+/// While reads of this size arrive, their sender is told this often, since its own probes queue behind them.
+const BULK: usize = 4096;
+const REASSURE_EVERY: Duration = Duration::from_millis(500);
 
 /// Each side may open a little under half of what the connection can carry.
 const MAX_OPENED: usize = MAX_STREAMS / 2 - 48;
@@ -51,6 +55,7 @@ pub(crate) struct Link {
     /// The control stream is one.
     streams: AtomicUsize,
     pub pulse: Pulse,
+    bulk_arrived: Notify,
     pub gauge: Gauge,
     pings: OnceLock<mpsc::Sender<Settled>>,
 }
@@ -89,6 +94,7 @@ impl Link {
             born: Instant::now(),
             streams: AtomicUsize::new(0),
             pulse: Pulse::default(),
+            bulk_arrived: Notify::new(),
             gauge: Gauge::default(),
             pings: OnceLock::new(),
         })
@@ -162,6 +168,9 @@ impl Link {
     pub fn count_received(&self, bytes: usize) {
         self.counters.received.fetch_add(bytes as u64, Relaxed);
         self.pulse.heard();
+        if bytes >= BULK && self.route.leaves_machine() {
+            self.bulk_arrived.notify_one();
+        }
     }
 
     pub fn is_twin_of(&self, other: &Link) -> bool {
@@ -204,7 +213,7 @@ impl Link {
             };
             tokio::select! {
                 _ = link.converse(&shared, control, requests, known) => {}
-                () = link.pulse.watch(|| link.probe()) => {}
+                () = link.pulse.watch(link.route.leaves_machine(), || link.probe()) => {}
                 () = upkeep::keep_punching(&shared, &link) => {}
                 () = dispatch => {}
             }
@@ -221,6 +230,11 @@ impl Link {
     fn is_spare(&self, shared: &Shared) -> bool {
         let is_unused = self.streams.load(Relaxed) == 1 && !self.pulse.is_awaited();
         is_unused && shared.link(&self.key).is_some_and(|best| best.route.is_direct())
+    }
+
+    async fn receives_bulk(&self) {
+        self.bulk_arrived.notified().await;
+        tokio::time::sleep(REASSURE_EVERY).await;
     }
 
     async fn converse(
@@ -253,7 +267,8 @@ impl Link {
                             () = tokio::time::sleep(OFFER_TO_CLOSE), if self.is_bypassed(shared) => {
                                 next = self.is_spare(shared).then_some(Control::Spare);
                             }
-                            frame = receiver.recv_idle() => match receiver.decode(&frame?.unwrap_or_default())? {
+                            () = self.receives_bulk() => next = Some(Control::News(Vec::new())),
+                frame = receiver.recv_idle() => match receiver.decode(&frame?.unwrap_or_default())? {
                                 Control::News(entries) => {
                                     known.extend(&entries);
                                     shared.learn(&self.key, entries)?;

@@ -12,9 +12,12 @@ use tokio::time::{Instant, sleep_until};
 const TICK: Duration = Duration::from_millis(250);
 const PROBE_WHEN_AWAITED: u32 = 3;
 const PROBE_WHEN_IDLE: u32 = 120;
-const GIVE_UP_WHEN_AWAITED: u32 = 12;
-/// Longer, since the probe may queue behind what the link relays for others.
-const GIVE_UP_WHEN_IDLE: u32 = 40;
+/// How long a probe may go unanswered. Beyond this machine it may queue behind a long answer on a
+/// slow line, and on an idle link behind what is relayed for others.
+const GIVE_UP_NEARBY: u32 = 12;
+const GIVE_UP_IN_DOUBT: u32 = 20;
+const GIVE_UP_WHEN_AWAITED: u32 = 40;
+const GIVE_UP_WHEN_IDLE: u32 = 80;
 /// A link that nobody waits on is looked at once in this many ticks.
 const DOZE: u32 = 20;
 /// The ticks at which a new link is timed. One sample is not enough: a peer that has just started is busy.
@@ -45,7 +48,7 @@ impl Pulse {
         self.heard.store(true, Relaxed);
     }
 
-    /// A link in doubt must answer a probe as promptly as if a request waited on it.
+    /// A link in doubt must answer a probe promptly, even if no request waits on it.
     pub fn set_doubted(&self, doubted: bool) {
         self.doubted.store(doubted, SeqCst);
         if doubted {
@@ -66,7 +69,7 @@ impl Pulse {
     }
 
     /// Returns when the peer has been silent for too long.
-    pub async fn watch(&self, probe: impl Fn()) {
+    pub async fn watch(&self, is_remote: bool, probe: impl Fn()) {
         for age in 0..=MEASURE_AT[2] {
             if MEASURE_AT.contains(&age) {
                 probe();
@@ -84,19 +87,27 @@ impl Pulse {
                 next_multiple(TICK).await;
                 silent += 1;
             }
-            let (probe_after, give_up_after) = match self.is_awaited() {
-                true => (PROBE_WHEN_AWAITED, GIVE_UP_WHEN_AWAITED),
-                false => (PROBE_WHEN_IDLE, GIVE_UP_WHEN_IDLE),
-            };
+            let probe_after = if self.is_awaited() { PROBE_WHEN_AWAITED } else { PROBE_WHEN_IDLE };
             match probed_at {
                 _ if self.heard.swap(false, Relaxed) => (silent, probed_at) = (0, None),
                 None if silent >= probe_after => {
                     probed_at = Some(silent);
                     probe();
                 }
-                Some(at) if silent >= at + give_up_after => return self.frozen.store(true, Relaxed),
+                Some(at) if silent >= at + self.patience(is_remote) => {
+                    return self.frozen.store(true, Relaxed);
+                }
                 _ => {}
             }
+        }
+    }
+
+    fn patience(&self, is_remote: bool) -> u32 {
+        match self.waiters.load(Relaxed) {
+            _ if !is_remote => GIVE_UP_NEARBY,
+            _ if self.is_doubted() => GIVE_UP_IN_DOUBT,
+            0 => GIVE_UP_WHEN_IDLE,
+            _ => GIVE_UP_WHEN_AWAITED,
         }
     }
 

@@ -23,6 +23,10 @@ impl Route {
         self.relay.is_none()
     }
 
+    pub fn leaves_machine(&self) -> bool {
+        !self.is_direct() || Scope::of(&self.address) > Scope::Machine
+    }
+
     pub fn multiaddr(&self) -> Multiaddr {
         let socket = Multiaddr::from(self.address.ip()).with(Protocol::Tcp(self.address.port()));
         match self.relay.and_then(|relay| relay.peer_id()) {

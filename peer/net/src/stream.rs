@@ -176,7 +176,7 @@ impl Receiver {
     }
 
     /// [`Self::recv`] for a stream that may rightly be silent for long, such as a subscription.
-    /// The peer is not probed meanwhile, so a frozen one takes half a minute to notice.
+    /// The peer is not probed meanwhile, so a frozen one takes up to a minute to notice.
     pub async fn recv_idle(&mut self) -> Result<Option<Bytes>> {
         while !self.ended {
             let Some((kind, body)) = self.take_frame()? else {

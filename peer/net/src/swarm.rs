@@ -74,7 +74,7 @@ impl Dialler {
         let mut options = DialOpts::peer_id(key.peer_id().ok_or("its key is not valid")?)
             .condition(PeerCondition::Always)
             .addresses(vec![route.multiaddr()]);
-        if port == Port::Any || route.address.ip().is_loopback() {
+        if port == Port::Any {
             options = options.allocate_new_port();
         }
         let (reply, connection) = oneshot::channel();
