@@ -1,9 +1,10 @@
 //! Tables of separated cells, read by the `csv` crate, as `<csv><row><column>`.
 
-use axml_tree::{Builder, Document, Name, Sink};
+use axml_tree::{Builder, Document, Name, Sink, Symbol};
 use axml_xdm::lexical::is_char;
 use csv::StringRecord;
 
+use crate::input::Stream;
 use crate::json::Unit;
 use crate::mapping::{self, Label};
 use crate::{Cause, Options, Position, ReadError};
@@ -17,79 +18,151 @@ const FREE_PADDING: usize = 1 << 20;
 const SENTINEL: &str = "\n\0";
 const GIVE_HEADER: &str = "give the line of the column names with --header, or --header 0 if there is none";
 
-pub(crate) fn read(mut text: String, options: &Options) -> Result<Document, ReadError> {
-    if let Some(at) = memchr::memchr(0, text.as_bytes()) {
-        let cause = "found a zero byte; if this is text in UTF-16, give --encoding utf-16le";
-        return Err(ReadError::malformed(Position::START.after(&text[..at]), cause));
-    }
-    text.push_str(SENTINEL);
+pub(crate) fn read(mut stream: Stream, options: &Options) -> Result<Document, ReadError> {
     // Excel's way to name the delimiter.
-    let (start, declared) = match text.as_bytes() {
+    let (mut from, declared) = match stream.text.as_bytes() {
         [b's', b'e', b'p', b'=', delimiter, b'\r' | b'\n', ..] => (5, Some(*delimiter)),
         _ => (0, None),
     };
-    let delimiter = options.delimiter.or(declared).unwrap_or_else(|| likeliest_delimiter(&text));
-    let sample = Rows::new(&text, start, delimiter).sample();
-    let titles = count_titles(&sample);
-    if sample
-        .get(titles)
-        .is_some_and(|row| row.len() > 1 && row.iter().skip(1).all(|cell| cell.starts_with(' ')))
+    while !stream.has_ended
+        && memchr::memchr2_iter(b'\n', b'\r', stream.text.as_bytes()).nth(2 * SAMPLE).is_none()
     {
-        text = without_spaces_after(delimiter.into(), &text);
+        stream.advance(0)?;
+    }
+    let mut table = Table::new(&whole_lines(&stream).1, from, declared, options);
+    loop {
+        let (end, mut part) = whole_lines(&stream);
+        if let Some(at) = memchr::memchr(0, &part.as_bytes()[..end]) {
+            let cause = "found a zero byte; if this is text in UTF-16, give --encoding utf-16le";
+            return Err(ReadError::malformed(stream.start.after(&part[..at]), cause));
+        }
+        if table.is_spaced {
+            part = without_spaces_after(table.delimiter.into(), &part);
+        }
+        if let Some(at) = text_after_quote(&part, table.delimiter) {
+            let cause = "text follows a closing quote; inside a quoted cell, write a quote twice";
+            return Err(ReadError::malformed(stream.start.after(&part[..at]), cause));
+        }
+        let mut rows =
+            Rows { lines_before: stream.start.line - 1, ..Rows::new(&part, from, table.delimiter) };
+        let (mut row, end_of_part) = (StringRecord::new(), part.len() - SENTINEL.len());
+        table.padding += end;
+        while rows.next(&mut row)? {
+            table.add(&row, || rows.position(&row))?;
+        }
+        let used = match rows.unclosed(&row) {
+            None if stream.has_ended => return table.finish(),
+            None => end_of_part,
+            Some(_) if stream.has_ended => {
+                return Err(ReadError::malformed(rows.position(&row), "a quote in this row is never closed"));
+            }
+            Some(at) => at,
+        };
+        from = from.saturating_sub(used);
+        stream.text.replace_range(..end, &part[..end_of_part]);
+        stream.advance(used)?;
+    }
+}
+
+/// The length of the text before its last line break, or of all if it has ended, and a copy with the sentinel.
+fn whole_lines(Stream { text, has_ended, .. }: &Stream) -> (usize, String) {
+    let end = if *has_ended { text.len() } else { text.rfind(['\n', '\r']).unwrap_or(0) };
+    (end, [&text[..end], SENTINEL].concat())
+}
+
+/// What the first rows tell of a table, and the tree so far.
+struct Table {
+    delimiter: u8,
+    /// Whether it is typed as `a, b, c`.
+    is_spaced: bool,
+    sample: Vec<StringRecord>,
+    titles: usize,
+    given_header: Option<u64>,
+    /// The line of the header, once it has been passed.
+    header: Option<u64>,
+    /// The number of rows above the header so far, and the line of the last.
+    skipped: (usize, Option<u64>),
+    columns: Vec<Label>,
+    /// How many more empty cells may be added to short rows.
+    padding: usize,
+    row: Symbol,
+    builder: Builder,
+}
+
+impl Table {
+    fn new(text: &str, from: usize, declared: Option<u8>, options: &Options) -> Self {
+        let delimiter = options.delimiter.or(declared).unwrap_or_else(|| likeliest_delimiter(text));
+        let sample = Rows::new(text, from, delimiter).sample();
+        let titles = count_titles(&sample);
+        let is_spaced =
+            |row: &StringRecord| row.len() > 1 && row.iter().skip(1).all(|cell| cell.starts_with(' '));
+        let mut builder = crate::builder(options);
+        builder.start_element(&Name::local_only("csv"));
+        Table {
+            delimiter,
+            is_spaced: sample.get(titles).is_some_and(is_spaced),
+            sample,
+            titles,
+            given_header: options.header,
+            header: options.header.filter(|&line| line == 0),
+            skipped: (0, None),
+            columns: Vec::new(),
+            padding: FREE_PADDING,
+            row: Name::local_only("row").into(),
+            builder,
+        }
     }
 
-    if let Some(at) = text_after_quote(&text, delimiter) {
-        let cause = "text follows a closing quote; inside a quoted cell, write a quote twice";
-        return Err(ReadError::malformed(Position::START.after(&text[..at]), cause));
-    }
-
-    let mut builder = crate::builder(options);
-    builder.start_element(&Name::local_only("csv"));
-    let (mut rows, mut row) = (Rows::new(&text, start, delimiter), StringRecord::new());
-    let (mut columns, mut padding, mut skipped) = (Vec::new(), FREE_PADDING + text.len(), 0);
-    let mut title_line = None;
-    while options.header != Some(0) && rows.next(&mut row)? {
-        let position = rows.position(&row);
-        let cells: Vec<_> = row.iter().take(filled_width(&row)).map(str::trim).collect();
-        if options.header.map_or(skipped < titles, |line| position.line < line) {
-            builder.comment(&mapping::comment(&cells.join(" ")));
-            (skipped, title_line) = (skipped + 1, Some(position.line));
-            continue;
-        }
-        // A blank row sets a title apart beyond doubt.
-        let titles = if title_line == Some(position.line - 1) { titles } else { 0 };
-        let doubt = doubt_about_header(&cells).or_else(|| doubt_about_title(&sample, titles));
-        if let (None, Some(doubt)) = (options.header, doubt) {
-            return Err(ReadError::malformed(position, format!("{doubt}; {GIVE_HEADER}")));
-        }
-        columns.extend(cells.into_iter().enumerate().map(|(index, name)| column(index, name)));
-        break;
-    }
-    let header = rows.position(&row).line;
-    let name = Name::local_only("row");
-    while rows.next(&mut row)? {
-        let (filled, named) = (filled_width(&row), columns.len());
-        if filled > named && options.header.is_none() {
+    fn add(&mut self, row: &StringRecord, position: impl Fn() -> Position) -> Result<(), ReadError> {
+        let Some(header) = self.header else { return self.add_heading(row, position()) };
+        let (filled, named) = (filled_width(row), self.columns.len());
+        if filled > named && self.given_header.is_none() {
             let cause = format!(
                 "this row has {filled} cells, but line {header} names {named} columns; quote cells that hold {:?}, \
                  or {GIVE_HEADER}",
-                char::from(delimiter)
+                char::from(self.delimiter)
             );
-            return Err(ReadError::malformed(rows.position(&row), cause));
+            return Err(ReadError::malformed(position(), cause));
         }
-        columns.extend((named..filled).map(|index| column(index, "")));
-        padding = padding.checked_sub(named.saturating_sub(row.len())).ok_or_else(|| {
-            let cause = Cause::Limit("the rows so far lack more cells than the input has bytes".into());
-            ReadError::at(rows.position(&row), cause)
+        self.columns.extend((named..filled).map(|index| column(index, "")));
+        self.padding = self.padding.checked_sub(named.saturating_sub(row.len())).ok_or_else(|| {
+            ReadError::at(
+                position(),
+                Cause::Limit("the rows so far lack more cells than the input has bytes".into()),
+            )
         })?;
-        builder.start_element(&name);
-        for (index, column) in columns.iter().enumerate() {
-            cell(column, row.get(index).unwrap_or_default(), &mut builder);
+        self.builder.start_symbol(&self.row);
+        for (index, column) in self.columns.iter().enumerate() {
+            cell(column, row.get(index).unwrap_or_default(), &mut self.builder);
         }
-        builder.end_element();
+        self.builder.end_element();
+        Ok(())
     }
-    builder.end_element();
-    Ok(builder.finish()?)
+
+    /// Takes a title, or the header.
+    fn add_heading(&mut self, row: &StringRecord, position: Position) -> Result<(), ReadError> {
+        let cells: Vec<_> = row.iter().take(filled_width(row)).map(str::trim).collect();
+        let (skipped, title_line) = self.skipped;
+        if self.given_header.map_or(skipped < self.titles, |line| position.line < line) {
+            self.builder.comment(&mapping::comment(&cells.join(" ")));
+            self.skipped = (skipped + 1, Some(position.line));
+            return Ok(());
+        }
+        // A blank row sets a title apart beyond doubt.
+        let titles = if title_line == Some(position.line - 1) { self.titles } else { 0 };
+        let doubt = doubt_about_header(&cells).or_else(|| doubt_about_title(&self.sample, titles));
+        if let (None, Some(doubt)) = (self.given_header, doubt) {
+            return Err(ReadError::malformed(position, format!("{doubt}; {GIVE_HEADER}")));
+        }
+        self.columns.extend(cells.into_iter().enumerate().map(|(index, name)| column(index, name)));
+        self.header = Some(position.line);
+        Ok(())
+    }
+
+    fn finish(mut self) -> Result<Document, ReadError> {
+        self.builder.end_element();
+        Ok(self.builder.finish()?)
+    }
 }
 
 fn column(index: usize, name: &str) -> Label {
@@ -198,6 +271,7 @@ fn likeliest_delimiter(text: &str) -> u8 {
 struct Rows<'a> {
     text: &'a str,
     start: usize,
+    lines_before: u64,
     reader: csv::Reader<&'a [u8]>,
 }
 
@@ -205,20 +279,25 @@ impl<'a> Rows<'a> {
     fn new(text: &'a str, start: usize, delimiter: u8) -> Self {
         let mut settings = csv::ReaderBuilder::new();
         let settings = settings.delimiter(delimiter).has_headers(false).flexible(true);
-        Rows { text, start, reader: settings.from_reader(&text.as_bytes()[start..]) }
+        Rows { text, start, lines_before: 0, reader: settings.from_reader(&text.as_bytes()[start..]) }
     }
 
     fn next(&mut self, row: &mut StringRecord) -> Result<bool, ReadError> {
         loop {
             let read = self.reader.read_record(row).map_err(|error| Cause::Malformed(error.to_string()))?;
-            if !read || row.as_slice() == &SENTINEL[1..] {
+            if !read || row.as_slice() == &SENTINEL[1..] || row.as_slice().ends_with(SENTINEL) {
                 return Ok(false);
-            } else if row.as_slice().ends_with(SENTINEL) {
-                return Err(ReadError::malformed(self.position(row), "a quote in this row is never closed"));
             } else if filled_width(row) > 0 {
                 return Ok(true);
             }
         }
+    }
+
+    /// Once the rows have ended: where the last starts, if a quote in it is still open.
+    fn unclosed(&self, row: &StringRecord) -> Option<usize> {
+        let position = row.position().filter(|_| row.as_slice().ends_with(SENTINEL))?;
+        // The line break before it stays, so that a part never starts with what the crate takes for a byte order mark.
+        Some(self.start + (position.byte() as usize).saturating_sub(1))
     }
 
     fn sample(mut self) -> Vec<StringRecord> {
@@ -235,6 +314,6 @@ impl<'a> Rows<'a> {
         let rest = &self.text.as_bytes()[self.start + position.byte() as usize..];
         let blank =
             rest.iter().take_while(|byte| matches!(byte, b'\r' | b'\n')).filter(|&&byte| byte == b'\n');
-        Position { line: position.line() + blank.count() as u64, column: 1 }
+        Position { line: self.lines_before + position.line() + blank.count() as u64, column: 1 }
     }
 }

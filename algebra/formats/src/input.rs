@@ -14,6 +14,9 @@ const FREE_UNPACKING: u64 = 256 << 20;
 /// Bytes that it may unpack to beyond that, for each of its own.
 const UNPACKING_RATIO: u64 = 100;
 
+/// Bytes that a [`Stream`] reads at a time. Tests have the ends of many parts.
+pub(crate) const STRIDE: usize = if cfg!(test) { 1 << 12 } else { 1 << 20 };
+
 /// The input, unpacked if it starts as gzip does. No text starts that way.
 pub(crate) fn unpacked<'a>(input: &'a mut dyn Read) -> Result<Box<dyn Read + 'a>, ReadError> {
     let mut head = Vec::new();
@@ -57,15 +60,44 @@ impl<R: Read> Read for Unpacking<R> {
     }
 }
 
-/// The whole input as text. A byte order mark names the encoding, else `encoding` does, else it is UTF-8.
-pub(crate) fn text(input: &mut dyn Read, encoding: Option<&'static Encoding>) -> Result<String, ReadError> {
-    let mut bytes = Vec::new();
-    input.read_to_end(&mut bytes)?;
-    let encoding = encoding.unwrap_or(UTF_8);
-    if encoding == UTF_8 && Encoding::for_bom(&bytes).is_none() {
-        return String::from_utf8(bytes).or_else(|invalid| decode(invalid.as_bytes(), encoding));
+/// Text that is read a part at a time.
+pub(crate) struct Stream<'a> {
+    input: &'a mut dyn Read,
+    decoder: encoding_rs::Decoder,
+    bytes: Vec<u8>,
+    /// What has been read and is not yet used.
+    pub text: String,
+    pub start: Position,
+    pub has_ended: bool,
+}
+
+impl<'a> Stream<'a> {
+    /// A byte order mark names the encoding, else `encoding` does, else it is UTF-8.
+    pub fn new(input: &'a mut dyn Read, encoding: Option<&'static Encoding>) -> Result<Self, ReadError> {
+        let (decoder, (bytes, text, has_ended)) =
+            (encoding.unwrap_or(UTF_8).new_decoder(), Default::default());
+        let mut stream = Stream { input, decoder, bytes, text, start: Position::START, has_ended };
+        stream.advance(0).map(|()| stream)
     }
-    decode(&bytes, encoding)
+
+    /// Drops the text that is `used`, and reads on. What is left doubles, so rescanning it stays linear.
+    pub fn advance(&mut self, used: usize) -> Result<(), ReadError> {
+        self.start = self.start.after(&self.text[..used]);
+        self.text.drain(..used);
+        self.bytes.clear();
+        let wanted = self.text.len().clamp(STRIDE, 256 * STRIDE);
+        self.has_ended = self.input.take(wanted as u64).read_to_end(&mut self.bytes)? < wanted;
+        let decoded = decode_into(&mut self.decoder, &self.bytes, &mut self.text, self.has_ended);
+        decoded.map_err(|cause| ReadError::at(self.start.after(&self.text), cause))
+    }
+
+    /// The whole text.
+    pub fn into_text(mut self) -> Result<String, ReadError> {
+        while !self.has_ended {
+            self.advance(0)?;
+        }
+        Ok(self.text)
+    }
 }
 
 pub(crate) fn decode(bytes: &[u8], encoding: &'static Encoding) -> Result<String, ReadError> {

@@ -35,6 +35,7 @@ use axml_tree::{Builder, Document, PageObserver};
 pub use encoding_rs::Encoding;
 pub use error::{Cause, Position, ReadError};
 pub use format::Format;
+use input::Stream;
 use xml::Shape;
 pub use xml::{AttributeType, attribute_types};
 
@@ -94,9 +95,9 @@ fn read_stream(input: &mut dyn Read, format: Format, options: &Options) -> Resul
     let mut input = input::unpacked(input)?;
     match format {
         Format::Xml => xml::read(&mut input, Shape::Document, options),
-        Format::Json => json::read(&input::text(&mut input, options.encoding)?, false, options),
-        Format::JsonLines => json::read(&input::text(&mut input, options.encoding)?, true, options),
-        Format::Csv => csv::read(input::text(&mut input, options.encoding)?, options),
+        Format::Json => json::read(Stream::new(&mut input, options.encoding)?, false, options),
+        Format::JsonLines => json::read(Stream::new(&mut input, options.encoding)?, true, options),
+        Format::Csv => csv::read(Stream::new(&mut input, options.encoding)?, options),
         Format::Html => html::read(&mut input, options),
     }
 }
@@ -124,6 +125,7 @@ pub fn read_events(mut input: impl Read, options: &Options) -> Result<Document, 
 
 /// Reads plain text, gzipped or not. It is UTF-8 unless a byte order mark or the options say otherwise.
 pub fn read_text(mut input: impl Read, options: &Options) -> Result<String, ReadError> {
-    let text = input::unpacked(&mut input).and_then(|mut input| input::text(&mut input, options.encoding));
+    let text = input::unpacked(&mut input)
+        .and_then(|mut input| Stream::new(&mut input, options.encoding)?.into_text());
     text.map_err(|error| options.blame(error))
 }

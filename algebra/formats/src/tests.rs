@@ -322,6 +322,33 @@ fn csv_reads_as_people_save_it() {
     assert_eq!(headed(Some(2), "By,Ann\na,b\n1,2"), "<csv><!--By Ann--><row><a>1</a><b>2</b></row></csv>");
 }
 
+/// The end of the first part of the input falls at each place in a run of values of every kind.
+#[test]
+fn json_and_csv_read_the_same_wherever_a_part_ends() {
+    let cases = [
+        (Format::Json, "[", ' ', r#"{"é\n" :[-1.5e3,true,"\ud834\udd1e",{}]}, 12]"#),
+        (Format::JsonLines, "1", '\n', "23 null\n"),
+        (Format::Csv, "a, b", '\n', "\u{FEFF}x, \"1\r\n\"\",\"\r\né, 2"),
+    ];
+    for (format, head, filler, tail) in cases {
+        let read = |length| {
+            let text = format!("{head}{}{tail}", String::from(filler).repeat(length));
+            outcome(text, format, &Options::default())
+        };
+        let expected = read(1);
+        assert!(!expected.starts_with("error"), "{expected}");
+        (0..=tail.len())
+            .for_each(|cut| assert_eq!(read(input::STRIDE - head.len() - cut), expected, "{cut}"));
+    }
+    let lines = "\n".repeat(2 * input::STRIDE);
+    for (format, text) in
+        [(Format::Json, format!("[1{lines}x]")), (Format::Csv, format!("a,b{lines}\"1,2\n"))]
+    {
+        let place = format!("error: line {}, column 1: ", lines.len() + 1);
+        assert!(outcome(text, format, &Options::default()).starts_with(&place), "{format}");
+    }
+}
+
 #[test]
 fn csv_that_can_be_read_two_ways_is_refused() {
     for (text, cause) in [

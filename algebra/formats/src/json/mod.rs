@@ -1,15 +1,16 @@
 //! JSON (RFC 8259) as a stream of events over hifijson's lexer, and as a document.
 
-use axml_tree::{Document, Sink};
+mod tree;
+
 use axml_xdm::lexical::is_char;
 use hifijson::escape::Lex as _;
 use hifijson::num::LexWrite as _;
 use hifijson::str::LexWrite as _;
 use hifijson::token::Lex as _;
 use hifijson::{Read as _, SliceLexer, escape};
+pub(crate) use tree::read;
 
-use crate::mapping::{self, Keys};
-use crate::{Cause, MAX_DEPTH, Options, Position, ReadError};
+use crate::{Cause, MAX_DEPTH, Position, ReadError};
 
 /// One step through a JSON value.
 #[derive(Clone, Copy, Debug)]
@@ -107,6 +108,7 @@ enum Next {
 /// Reads the values of a text, one event at a time.
 pub struct Parser<'a> {
     text: &'a str,
+    start: Position,
     lexer: SliceLexer<'a>,
     /// The closing bracket of each open object and array.
     open: Vec<u8>,
@@ -115,7 +117,13 @@ pub struct Parser<'a> {
 
 impl<'a> Parser<'a> {
     pub fn new(text: &'a str) -> Self {
-        Parser { text, lexer: SliceLexer::new(text.as_bytes()), open: Vec::new(), next: Next::Value }
+        Parser {
+            text,
+            start: Position::START,
+            lexer: SliceLexer::new(text.as_bytes()),
+            open: Vec::new(),
+            next: Next::Value,
+        }
     }
 
     /// How many objects and arrays are open.
@@ -225,7 +233,7 @@ impl<'a> Parser<'a> {
     }
 
     fn position(&self, offset: usize) -> Position {
-        Position::START.after(&self.text[..self.text.floor_char_boundary(offset)])
+        self.start.after(&self.text[..self.text.floor_char_boundary(offset)])
     }
 
     #[cold]
@@ -250,61 +258,4 @@ impl<'a> Parser<'a> {
             None => format!("expected {what}, but the input ends"),
         }))
     }
-}
-
-/// Reads one value as a document, or with `lines` any number of them as an array.
-pub(crate) fn read(text: &str, lines: bool, options: &Options) -> Result<Document, ReadError> {
-    let mut parser = Parser::new(text);
-    let mut builder = crate::builder(options);
-    let (mut keys, mut scratch) = (Keys::default(), String::new());
-    let kind = axml_tree::Name::local_only(mapping::TYPE).into();
-    if lines {
-        keys.start("json", &mut builder);
-        builder.attribute_symbol(&kind, "array");
-    }
-    let mut key = (!lines).then_some(Text { raw: "json", plain: true });
-    // An object is marked as one only if it has no member to show it.
-    let mut empty_object = false;
-    while parser.depth() > 0 || key.is_some() || (lines && !parser.at_end()) {
-        let event = parser.event()?;
-        match event {
-            Event::Key(text) => key = Some(text),
-            Event::End if empty_object => builder.attribute_symbol(&kind, "object"),
-            Event::End => {}
-            _ => match key.take() {
-                None => keys.start(mapping::ITEM, &mut builder),
-                Some(Text { raw, plain: true }) => keys.start(raw, &mut builder),
-                Some(Text { raw, .. }) => {
-                    keys.start(mapping::escaped(units(raw), &mut scratch), &mut builder)
-                }
-            },
-        }
-        empty_object = matches!(event, Event::StartObject);
-        let (marked, content) = match event {
-            Event::Key(_) | Event::StartObject => continue,
-            Event::StartArray => {
-                builder.attribute_symbol(&kind, "array");
-                continue;
-            }
-            Event::End => (None, ""),
-            Event::String(Text { raw, plain: true }) => (None, raw),
-            Event::String(Text { raw, .. }) => mapping::string(|| units(raw), &mut scratch),
-            Event::Number(number) => (Some("number"), number),
-            Event::Boolean(value) => (Some("boolean"), if value { "true" } else { "false" }),
-            Event::Null => (Some("null"), ""),
-        };
-        if let Some(marked) = marked {
-            builder.attribute_symbol(&kind, marked);
-        }
-        builder.text(content);
-        builder.end_element();
-    }
-    if lines {
-        builder.end_element();
-    } else if !parser.at_end() && matches!(parser.lexer.peek_next(), Some(b'{' | b'[')) {
-        let cause = "a second value starts here; for one value a line, give --format jsonl";
-        return Err(parser.error(Cause::Malformed(cause.into())));
-    }
-    parser.finish()?;
-    Ok(builder.finish()?)
 }
