@@ -35,7 +35,19 @@ fn figure(file: &str, name: &str) -> Option<u64> {
     Some(kibibytes.parse::<u64>().ok()? * 1024)
 }
 
-/// The machine's memory, or that of the strictest control group around this process.
+/// What `ulimit -d` allows.
+fn data_limit() -> Option<u64> {
+    let limits = fs::read_to_string("/proc/self/limits").ok()?;
+    limits
+        .lines()
+        .find_map(|line| line.strip_prefix("Max data size"))?
+        .split_whitespace()
+        .next()?
+        .parse()
+        .ok()
+}
+
+/// The machine's memory, or the strictest limit on this process or a control group around it.
 fn available() -> Option<u64> {
     let groups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
     let group = groups.lines().find_map(|line| line.strip_prefix("0::")).unwrap_or("/");
@@ -45,6 +57,7 @@ fn available() -> Option<u64> {
     files
         .filter_map(|file| fs::read_to_string(file).ok()?.trim().parse().ok())
         .chain(figure("/proc/meminfo", "MemTotal:"))
+        .chain(data_limit())
         .min()
 }
 
