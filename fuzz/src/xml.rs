@@ -23,6 +23,15 @@ pub fn walk(doc: &Document) -> String {
     doc.to_xml()
 }
 
+/// Some inputs, after so many spaces that the reader's first batch ends inside them.
+fn across_batches(input: &[u8]) -> Option<Vec<u8>> {
+    const FIRST_BATCH: usize = 129 << 10;
+    let chance = usize::from_le_bytes(*blake3::hash(input).as_bytes().first_chunk()?);
+    let may_follow_space = matches!(input, [b'<', b'!' | b'a'..=b'z', ..]);
+    (may_follow_space && chance.is_multiple_of(16))
+        .then(|| [&vec![b' '; FIRST_BATCH - chance / 16 % input.len()][..], input].concat())
+}
+
 impl Target for Xml {
     fn seeds(&self) -> Vec<Vec<u8>> {
         let mut seeds = seeds::bytes([
@@ -35,7 +44,12 @@ impl Target for Xml {
     }
 
     fn run(&self, input: &[u8]) {
-        let doc = match read_xml(input, &Options::default()) {
+        let outcome = read_xml(input, &Options::default());
+        if let Some(padded) = across_batches(input) {
+            let again = read_xml(&padded, &Options::default());
+            assert_eq!(again.ok().map(|doc| doc.to_xml()), outcome.as_ref().ok().map(Document::to_xml));
+        }
+        let doc = match outcome {
             Ok(doc) => doc,
             Err(error) => return assert!(!error.to_string().is_empty()),
         };

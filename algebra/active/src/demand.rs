@@ -1,9 +1,10 @@
 //! Tree patterns: what a query can reach of a source.
 
+use std::cell::Cell;
 use std::fmt;
 
 use axml_xdm::{Atomic, Comparison};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::label::Label;
 
@@ -13,6 +14,7 @@ pub struct Demand {
     /// The whole subtree is needed.
     pub whole: bool,
     /// The needed nodes below it.
+    #[serde(deserialize_with = "nested")]
     pub branches: Vec<Branch>,
 }
 
@@ -33,6 +35,7 @@ pub struct Selector {
     /// Their kind and name.
     pub label: Label,
     /// All of these hold.
+    #[serde(deserialize_with = "nested")]
     pub conditions: Vec<Condition>,
 }
 
@@ -64,7 +67,7 @@ pub enum Condition {
     /// There are at least two such nodes below it, where the query allows one.
     Several(Selector),
     /// All the conditions of one of the lists hold.
-    Either(Vec<Vec<Condition>>),
+    Either(#[serde(deserialize_with = "nested")] Vec<Vec<Condition>>),
 }
 
 /// How a node's value must stand to a constant.
@@ -88,6 +91,21 @@ pub enum Constant {
     Text(String),
     /// The bits of a double.
     Number(u64),
+}
+
+/// Reads one more level of a pattern from another peer. Too many would overflow the stack.
+fn nested<'de, D: Deserializer<'de>, T: Deserialize<'de>>(input: D) -> Result<T, D::Error> {
+    /// Far more than any query's pattern has.
+    const MAX_LEVELS: usize = 600;
+    thread_local!(static LEVELS: Cell<usize> = const { Cell::new(0) });
+    let above = LEVELS.get();
+    if above == MAX_LEVELS {
+        return Err(serde::de::Error::custom("a pattern nests too deeply"));
+    }
+    LEVELS.set(above + 1);
+    let read = axml_xdm::recurse(|| T::deserialize(input));
+    LEVELS.set(above);
+    read
 }
 
 impl Demand {
@@ -286,4 +304,20 @@ impl fmt::Display for Constant {
 
 fn joined(parts: &[impl ToString], separator: &str) -> String {
     parts.iter().map(ToString::to_string).collect::<Vec<_>>().join(separator)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pattern_that_nests_without_end_is_not_read() {
+        let encoded = |depth| {
+            let either = postcard::to_stdvec(&Condition::Either(vec![vec![Condition::Never]])).unwrap();
+            let (never, level) = either.split_last().unwrap();
+            [level.repeat(depth), vec![*never]].concat()
+        };
+        let is_read = |depth| postcard::from_bytes::<Condition>(&encoded(depth)).is_ok();
+        assert_eq!([600, 601, 1_000_000, 1].map(is_read), [true, false, false, true]);
+    }
 }

@@ -182,10 +182,12 @@ impl<'a> Parser<'a> {
     }
 
     fn check_depth(&self) -> Result<()> {
-        if self.depth + self.height <= MAX_DEPTH {
+        // Printing spells out what the parser abbreviates, so a fragment is deeper than its query.
+        let most = if self.options.fragment { 4 * MAX_DEPTH } else { MAX_DEPTH };
+        if self.depth + self.height <= most {
             return Ok(());
         }
-        let error = Error::new("XPDY0130", format!("the query nests more than {MAX_DEPTH} levels deep"));
+        let error = Error::new("XPDY0130", format!("the query nests more than {most} levels deep"));
         Err(error.at(self.pos..self.pos).with_hint("move parts of it into variables or functions"))
     }
 }

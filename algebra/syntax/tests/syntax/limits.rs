@@ -1,6 +1,6 @@
 use axml_syntax::{MAX_DEPTH, print};
 
-use crate::{code, read};
+use crate::{code, read, read_fragment};
 
 const NESTINGS: [(&str, &str, &str); 10] = [
     ("(", "1", ")"),
@@ -25,6 +25,12 @@ fn deep_queries_are_read_copied_and_printed() {
         let module = read(&nest(nesting, MAX_DEPTH - 5)).unwrap();
         assert_eq!(print(&read(&print(&module.clone())).unwrap()), print(&module));
     }
+}
+
+#[test]
+fn the_deepest_query_can_travel_as_a_fragment() {
+    let printed = print(&read(&nest(("``[a`{", "1", "}`]``"), MAX_DEPTH - 1)).unwrap());
+    assert_eq!(print(&read_fragment(&printed)), printed);
 }
 
 #[test]
