@@ -1,9 +1,11 @@
 //! Values copied out of their trees: the arguments and results of calls.
 
-use std::collections::HashMap;
+use std::borrow::Cow;
+use std::sync::Arc;
 
 use axml_tree::{ANY, Builder, Document, Kind, Name, Node, NodeId, Sink};
 use axml_xdm::{Array, Atomic, Error, Item, MapBuilder, Result, Sequence, recurse};
+use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use crate::demand::{Branch, Demand, Selector};
@@ -49,6 +51,11 @@ pub(crate) enum Piece<'a> {
 /// The origins of the trees that a query has been given, by stamp.
 pub(crate) type Tracks = HashMap<u64, Traced>;
 
+/// A tree with its origins. One that no query was given is as it is.
+pub(crate) fn traced<'a>(tracks: &'a Tracks, doc: &Document) -> Cow<'a, Traced> {
+    tracks.get(&doc.stamp()).map_or_else(|| Cow::Owned(Traced::new(doc.clone())), Cow::Borrowed)
+}
+
 struct Packer<'a> {
     tokens: Vec<Token>,
     forest: Option<Tracer>,
@@ -81,14 +88,7 @@ impl Packer<'_> {
         if kind == Kind::Namespace {
             return Err(Error::axml("call", "a call cannot take or return a namespace node"));
         }
-        let untracked;
-        let from = match self.tracks.get(&node.doc.stamp()) {
-            Some(traced) => traced,
-            None => {
-                untracked = Traced::new(node.doc.clone());
-                &untracked
-            }
-        };
+        let from = &*traced(self.tracks, &node.doc);
         let mut marks = None;
         if let Some(pattern) = pattern.filter(|pattern| !pattern.whole) {
             // The calls in a built node can add anything to it.
@@ -112,6 +112,14 @@ impl Packer<'_> {
             None => forest.copy(from, node.id),
         }
         Ok(())
+    }
+
+    fn finish(self) -> Result<Parcel> {
+        let close = |mut forest: Tracer| {
+            (0..2).for_each(|_| forest.sink.end_element());
+            forest.finish()
+        };
+        Ok(Parcel { tokens: self.tokens, forest: self.forest.map(close).transpose()? })
     }
 
     fn member(&mut self, items: &Sequence) -> Result<()> {
@@ -161,16 +169,31 @@ impl Parcel {
     pub(crate) fn pack(items: &Sequence, pattern: &Pattern, tracks: &Tracks) -> Result<Self> {
         let mut packer = Packer { tokens: Vec::new(), forest: None, sharing: false, tracks };
         packer.items(items, Some(pattern))?;
-        let close = |mut forest: Tracer| {
-            (0..2).for_each(|_| forest.sink.end_element());
-            forest.finish()
-        };
-        Ok(Self { tokens: packer.tokens, forest: packer.forest.map(close).transpose()? })
+        packer.finish()
+    }
+
+    /// The items of some packed sequences of elements, one after another.
+    pub(crate) fn of_elements(parcels: &[Arc<Self>]) -> Result<Self> {
+        let mut packer =
+            Packer { tokens: Vec::new(), forest: None, sharing: false, tracks: &Tracks::default() };
+        for parcel in parcels {
+            for piece in parcel.pieces()? {
+                let Piece::Node(from, id) = piece else { return Err(malformed()) };
+                packer.wrapper(SOME, Token::Nodes, true).copy(from, id);
+            }
+        }
+        packer.finish()
+    }
+
+    /// The local names in its nodes, with repeats.
+    pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
+        let pages = self.forest.iter().flat_map(|forest| forest.doc.pages());
+        pages.flat_map(|page| page.census()).map(|(_, name, _)| name.local())
     }
 
     /// Copies a whole sequence, as an argument: equal values give equal parcels.
     pub(crate) fn argument(items: &Sequence) -> Result<Self> {
-        let parcel = Self::pack(items, &Pattern::new(&Demand::whole()), &Tracks::new())?;
+        let parcel = Self::pack(items, &Pattern::new(&Demand::whole()), &Tracks::default())?;
         Ok(Self { forest: parcel.forest.map(Traced::forget), ..parcel })
     }
 

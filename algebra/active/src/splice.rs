@@ -29,7 +29,7 @@ impl Yield {
 }
 
 /// What makes two results on a cycle the same, in the order that they take.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Identity<'a> {
     Stored(Origin<'a>),
     /// The string value, then the structure.
@@ -48,7 +48,7 @@ impl<'a> Piece<'a> {
     }
 
     /// Text that is equal for equal results.
-    fn value(self, any_order: bool) -> String {
+    pub fn value(self, any_order: bool) -> String {
         let mut text = String::new();
         match self {
             Self::Atom(atomic) => text = format!("\u{1}{}\0\0{atomic}\0\u{2}", Kind::Text as u8),
@@ -82,17 +82,23 @@ fn describe(doc: &Document, id: NodeId, any_order: bool, out: &mut String) {
     out.push('\u{2}');
 }
 
-/// The pieces that are not yet `seen`: stored nodes by owner, document and position, then built ones by value.
-fn fresh<'a>(pieces: Vec<Piece<'a>>, seen: &mut HashSet<Identity<'a>>) -> Vec<Piece<'a>> {
-    let keyed = pieces.into_iter().map(|piece| (piece.identity(), piece));
-    let mut keyed: Vec<_> =
-        keyed.filter(|(identity, _)| !seen.contains(identity) && seen.insert(identity.clone())).collect();
-    keyed.sort_by(|(a, _), (b, _)| a.cmp(b));
-    keyed.into_iter().map(|(_, piece)| piece).collect()
+/// Each list as a set, without what is `present` or in an earlier list: stored nodes by owner, document
+/// and position, then built ones by value.
+fn as_sets<'a>(present: impl Iterator<Item = Origin<'a>>, lists: Vec<Vec<Piece<'a>>>) -> Vec<Vec<Piece<'a>>> {
+    let mut sets = vec![Vec::new(); lists.len()];
+    let mut all: Vec<_> = present.map(|origin| (Identity::Stored(origin), None)).collect();
+    for (set, list) in lists.into_iter().enumerate() {
+        all.extend(list.into_iter().map(|piece| (piece.identity(), Some((set, piece)))));
+    }
+    // The lists are mostly in order already, and a stable sort merges such runs.
+    all.sort_by(|(a, _), (b, _)| a.cmp(b));
+    all.dedup_by(|(a, _), (b, _)| a == b);
+    all.into_iter().filter_map(|(_, first)| first).for_each(|(set, piece)| sets[set].push(piece));
+    sets
 }
 
 pub(crate) fn as_set(pieces: Vec<Piece<'_>>) -> Vec<Piece<'_>> {
-    fresh(pieces, &mut HashSet::default())
+    as_sets(std::iter::empty(), vec![pieces]).remove(0)
 }
 
 /// What stands in the place of each of some calls.
@@ -119,18 +125,14 @@ impl<'a> Splices<'a> {
                     .filter(|&id| marks.kept.contains_key(&id) && !tree.is_call(id));
                 children.map(|id| Piece::Node(raw, id))
             };
-            let (sets, lists): (Vec<_>, Vec<_>) = calls.iter().partition(|call| yields[call].is_set);
+            let (sets, lists): (Vec<NodeId>, Vec<_>) = calls.iter().partition(|call| yields[call].is_set);
             if !sets.is_empty() {
                 let present = stored().chain(lists.iter().flat_map(|call| placed[call].iter().copied()));
                 let origins = present.filter_map(|piece| {
                     if let Piece::Node(from, id) = piece { from.origin(id) } else { None }
                 });
-                let mut seen = origins.map(Identity::Stored).collect();
-                for call in sets {
-                    placed
-                        .entry(call)
-                        .and_modify(|pieces| *pieces = fresh(std::mem::take(pieces), &mut seen));
-                }
+                let found = as_sets(origins, sets.iter().map(|call| placed[call].clone()).collect());
+                placed.extend(sets.into_iter().zip(found));
             }
             let (distinct, plain): (Vec<_>, Vec<_>) = calls.iter().partition(|&&call| is_distinct(doc, call));
             if !distinct.is_empty() {

@@ -25,6 +25,11 @@ impl Cycles {
         self.grown |= counted && self.counts.insert((reader, read));
     }
 
+    /// The number of calls on cycles.
+    pub fn len(&self) -> usize {
+        self.components.len()
+    }
+
     pub fn holds(&self, call: usize) -> bool {
         self.components.contains_key(&call)
     }

@@ -51,9 +51,9 @@ pub(super) struct Call {
 
 pub(super) struct Goal {
     pub call: usize,
-    demand: Demand,
-    memo: Memo<Arc<Parcel>>,
-    body: Option<Body>,
+    pub demand: Demand,
+    pub memo: Memo<Arc<Parcel>>,
+    pub body: Option<Body>,
     /// The view of a result that holds calls, and the digest of that result.
     inner: Option<([u8; 32], usize)>,
     digest: Option<[u8; 32]>,
@@ -63,10 +63,10 @@ pub(super) struct Goal {
 }
 
 /// A call that is evaluated here.
-struct Body {
-    program: Arc<Program>,
-    variables: Variables,
-    reader: Reader,
+pub(super) struct Body {
+    pub program: Arc<Program>,
+    pub variables: Variables,
+    pub reader: Reader,
     /// For each document read so far, the sites that decide which results there are.
     deciding: Vec<Vec<Deciding>>,
     /// What decides which results there are.
@@ -83,9 +83,9 @@ struct Deciding {
 pub(super) struct Reader {
     demands: Arc<LazyDemands>,
     author: Str,
-    base: String,
-    documents: Vec<(Stored, Demand)>,
-    calls: Vec<(Request, Demand)>,
+    pub base: String,
+    pub documents: Vec<(Stored, Demand)>,
+    pub calls: Vec<(Request, Demand)>,
 }
 
 impl Yield {
@@ -129,18 +129,26 @@ impl Graph<'_> {
 
     /// What a call yields, as far as a demand on its items needs.
     pub fn call(&mut self, request: &Request, demand: &Demand) -> Step<Yield> {
+        let goal = self.goal_of(request, demand)?;
+        self.goal(goal)
+    }
+
+    pub fn goal_of(&mut self, request: &Request, demand: &Demand) -> Step<usize> {
         let call = self.call_number(request);
         if call >= MAX_CALLS {
             return self.endless(format!("it makes more than {MAX_CALLS} calls"));
         }
-        let goal = self.goal_number(call, demand);
+        Ok(self.goal_number(call, demand))
+    }
+
+    pub fn goal(&mut self, goal: usize) -> Step<Yield> {
         let parcel = self.visit(
             Some(Frame::Goal(goal)),
             |graph| &mut graph.goals[goal].memo,
             |graph| graph.pursue(goal),
         );
         let parcel = parcel.unwrap_or_else(|| Ok(self.goals[goal].memo.last.clone().unwrap_or_default()))?;
-        Ok(Yield { parcel, is_set: self.cycles.holds(call) })
+        Ok(Yield { parcel, is_set: self.cycles.holds(self.goals[goal].call) })
     }
 
     fn goal_number(&mut self, call: usize, demand: &Demand) -> usize {
@@ -204,10 +212,16 @@ impl Graph<'_> {
             self.abort.get_or_insert(Error::axml("not-monotone", message).fatal());
             return self.wait();
         }
-        let (changes, size, read) =
-            (state.changes, parcel.byte_size(), self.session.memory.bytes.load(Ordering::Relaxed));
+        let (changes, size) = (state.changes, parcel.byte_size());
         self.changed = true;
         self.superseded += size;
+        self.check_growth(changes, size, parcel)
+    }
+
+    /// Ends the expansion if a result of this size, which has changed so often and now holds `parcel`,
+    /// is growing without end.
+    pub fn check_growth(&mut self, changes: usize, size: usize, parcel: &Parcel) -> Step<()> {
+        let read = self.session.memory.bytes.load(Ordering::Relaxed);
         if changes > MAX_ROUNDS {
             self.endless(format!("a result still changes after {MAX_ROUNDS} rounds"))
         } else if changes > NESTING_CHECKED_FROM && parcel.depth() > MAX_NESTING {
@@ -247,6 +261,7 @@ impl Graph<'_> {
                     .or_insert_with(|| (request.clone(), Vec::new()))
                     .1
                     .push(demand);
+                self.note_frontier();
                 return self.wait();
             }
         };
@@ -386,25 +401,8 @@ impl Graph<'_> {
                     .insert(request.key, yielded.and_then(|yielded| yielded.items(&mut tables.tracks)));
             }
             (documents_given, calls_given) = (reader.documents.len(), reader.calls.len());
-            let (session, base, demands) =
-                (self.session.clone(), reader.base.clone(), reader.demands.clone());
-            let sandbox = Arc::new(Sandbox {
-                author: reader.author.clone(),
-                outside: None,
-                session,
-                base,
-                demands,
-                closed: false,
-                tables: Mutex::new(tables),
-            });
-            let control = self.session.world.control().clone();
-            let items = query.evaluate(Inputs {
-                host: sandbox.clone(),
-                context: context.clone(),
-                variables: variables.to_vec(),
-                control,
-            });
-            tables = std::mem::take(&mut lock(&sandbox.tables));
+            let items;
+            (items, tables) = self.run(reader, query, context.clone(), variables, tables);
             if tables.is_complete() {
                 return Ok((items?, tables.tracks));
             }
@@ -414,6 +412,30 @@ impl Graph<'_> {
                 reader.documents.push((name, demand));
             }
         }
+    }
+
+    /// Runs a query once on what it is given. The tables come back with what it missed.
+    pub fn run(
+        &self,
+        reader: &Reader,
+        query: &Query,
+        context: Option<Item>,
+        variables: &[(Name, Sequence)],
+        tables: Tables,
+    ) -> (Result<Sequence>, Tables) {
+        let sandbox = Arc::new(Sandbox {
+            author: reader.author.clone(),
+            outside: None,
+            session: self.session.clone(),
+            base: reader.base.clone(),
+            demands: reader.demands.clone(),
+            closed: false,
+            tables: Mutex::new(tables),
+        });
+        let control = self.session.world.control().clone();
+        let items =
+            query.evaluate(Inputs { host: sandbox.clone(), context, variables: variables.to_vec(), control });
+        (items, std::mem::take(&mut lock(&sandbox.tables)))
     }
 
     /// Records which calls decide what this one returns.

@@ -2,7 +2,8 @@
 //!
 //! A round walks from the root through views, sites and goals, and computes what it can. What is
 //! missing is then obtained in one go. A node that is met again on the way down stands for its value
-//! in the round before, so rounds go on until no value changes. A node that met neither is settled.
+//! in the round before, so rounds go on until no value changes. A node that met neither is settled,
+//! and so are the cycles that can be [saturated](super::saturate).
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -23,6 +24,8 @@ use crate::splice::Yield;
 
 /// The most frames that an error shows of a chain.
 const SHOWN: usize = 8;
+/// From this depth on, a walk that waits for one call alone goes on from there.
+const DEEP: usize = 16;
 
 /// Why a node has no value in this round.
 #[derive(Clone)]
@@ -81,6 +84,17 @@ impl<T> Default for Memo<T> {
     }
 }
 
+impl<T: Clone> Memo<T> {
+    pub fn settled(value: T) -> Self {
+        Self { value: Some(Ok(value.clone())), last: Some(value), ..Self::default() }
+    }
+
+    /// Its value, if that is no error and can no longer change.
+    pub fn sure(&self) -> Option<T> {
+        self.value.clone().filter(|_| self.unsure.any == 0)?.ok()
+    }
+}
+
 /// What the walk is inside.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Frame {
@@ -102,6 +116,8 @@ pub(super) struct Graph<'a> {
     pub stack: Vec<Frame>,
     /// The first loop that the walk has closed.
     first_loop: Vec<Frame>,
+    /// The way to the goal that this round waits for, if that is all it waits for.
+    frontier: Vec<Frame>,
     round: u32,
     pub unsure: Unsure,
     /// Some value differs from that of the round before.
@@ -131,6 +147,7 @@ impl<'a> Graph<'a> {
             wanted: Wanted::default(),
             stack: Vec::new(),
             first_loop: Vec::new(),
+            frontier: Vec::new(),
             round: 0,
             unsure: Unsure::default(),
             changed: false,
@@ -142,19 +159,23 @@ impl<'a> Graph<'a> {
     }
 
     pub fn solve<T>(&mut self, root: impl Fn(&mut Self) -> Step<T>) -> Result<T> {
+        // What there was when the cycles were last tried semi-naively, unless that is hopeless.
+        let mut tried = Some(Default::default());
         loop {
-            self.session.world.control().check()?;
-            (self.round, self.unsure, self.changed, self.doubt) =
-                (self.round + 1, Unsure::default(), false, None);
-            self.keepsakes.clear();
+            self.begin_round()?;
             let value = root(self);
             self.abort.take().map_or(Ok(()), Err)?;
             self.update_cycles()?;
             if !self.wanted.is_empty() {
-                self.session.obtain(std::mem::take(&mut self.wanted));
+                self.obtain()?;
                 continue;
             }
             if self.unsure.any > 0 && self.changed {
+                let known = (self.cycles.len(), self.goals.len());
+                if tried.is_some_and(|tried| tried != known) {
+                    tried = self.saturate().then_some(known);
+                    self.abort.take().map_or(Ok(()), Err)?;
+                }
                 continue;
             }
             let value = Halt::defer(value).unwrap_or_else(|_| Err(super::sandbox::interruption()))?;
@@ -164,6 +185,42 @@ impl<'a> Graph<'a> {
                 .for_each(|(key, valid, result)| self.session.world.remember(key, valid, result));
             return Ok(value);
         }
+    }
+
+    fn begin_round(&mut self) -> Result<()> {
+        (self.round, self.unsure, self.changed, self.doubt) =
+            (self.round + 1, Unsure::default(), false, None);
+        self.keepsakes.clear();
+        self.session.world.control().check()
+    }
+
+    /// Obtains what is wanted. While that is one call at the end of a long chain, only its own goal
+    /// can get any further, so the chain is not walked again.
+    fn obtain(&mut self) -> Result<()> {
+        while !self.wanted.is_empty() {
+            let (wanted, mut way) = (std::mem::take(&mut self.wanted), std::mem::take(&mut self.frontier));
+            let is_alone = wanted.is_one_call();
+            self.session.obtain(wanted);
+            let Some(Frame::Goal(goal)) = way.pop().filter(|_| is_alone) else { break };
+            self.begin_round()?;
+            self.stack = way;
+            _ = self.goal(goal);
+            self.stack.clear();
+            self.abort.take().map_or(Ok(()), Err)?;
+        }
+        Ok(())
+    }
+
+    /// Notes that the walk waits here for a call.
+    pub fn note_frontier(&mut self) {
+        if self.stack.len() >= DEEP && self.wanted.is_one_call() {
+            self.frontier.clone_from(&self.stack);
+        }
+    }
+
+    /// Whether the last round gave a node a value that may still change.
+    pub fn is_unsure<T>(&self, memo: &Memo<T>) -> bool {
+        memo.round == self.round && memo.unsure.any > 0
     }
 
     /// A node's value in this round, or `None` if the walk is already inside it.

@@ -131,6 +131,12 @@ impl Wanted {
     pub fn is_empty(&self) -> bool {
         self.documents.is_empty() && self.calls.is_empty()
     }
+
+    pub fn is_one_call(&self) -> bool {
+        self.documents.is_empty()
+            && self.calls.len() == 1
+            && self.calls.values().all(|(_, demands)| demands.len() == 1)
+    }
 }
 
 /// Maps items whose work is mostly waiting, on several threads.

@@ -8,10 +8,12 @@
 mod cycles;
 mod goal;
 mod graph;
+mod linear;
 mod memory;
 mod outside;
 mod program;
 mod sandbox;
+mod saturate;
 mod site;
 mod steps;
 mod view;
@@ -69,7 +71,7 @@ impl Session {
         let mut graph = Graph::new(self);
         let view = graph.add_view(Some(name.clone()), fetched, &Demand::none(), Some(call));
         let yielded = graph.solve(|graph| graph.force(view, call))?;
-        yielded.map(|yielded| yielded.items(&mut Tracks::new())).transpose()
+        yielded.map(|yielded| yielded.items(&mut Tracks::default())).transpose()
     }
 
     /// The answer to an `axml:call` in a query, or `None` if it is now queued for [`Self::wait`].
@@ -103,7 +105,7 @@ impl Session {
         });
         for (index, (key, _)) in calls.into_iter().enumerate() {
             let yielded = results.as_ref().map_err(Error::clone).and_then(|results| results[index].clone());
-            let items = yielded.and_then(|yielded| yielded.items(&mut Tracks::new()));
+            let items = yielded.and_then(|yielded| yielded.items(&mut Tracks::default()));
             lock(&self.memory.returned).entry(key).or_insert(items);
         }
     }

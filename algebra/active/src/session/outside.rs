@@ -22,7 +22,7 @@ pub fn outside_address<'a>(call: &Call<'a>) -> Option<&'a str> {
 fn as_map(arguments: &Arguments) -> Result<Map> {
     let mut map = MapBuilder::new();
     for (name, value) in arguments {
-        map.insert(Atomic::String(name.clone()), value.unpack(&mut Tracks::new())?);
+        map.insert(Atomic::String(name.clone()), value.unpack(&mut Tracks::default())?);
     }
     Ok(map.finish())
 }
@@ -33,7 +33,7 @@ impl Session {
         let pattern = Pattern::new(&invocation.demand);
         let answers = self.world.ask_outside(callee, &params)?.into_iter();
         let outcomes =
-            answers.map(|items| Parcel::pack(&items?, &pattern, &Tracks::new()).map(Outcome::Answered));
+            answers.map(|items| Parcel::pack(&items?, &pattern, &Tracks::default()).map(Outcome::Answered));
         Ok(Reply {
             script: Script { code: Default::default(), author: callee.author.clone() },
             outcomes: outcomes.collect(),

@@ -93,7 +93,7 @@ impl Program {
         };
         arguments
             .iter()
-            .map(|(written, value)| Ok((name(written), value.unpack(&mut Tracks::new())?)))
+            .map(|(written, value)| Ok((name(written), value.unpack(&mut Tracks::default())?)))
             .collect()
     }
 

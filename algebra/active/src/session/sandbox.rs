@@ -109,7 +109,7 @@ impl Sandbox {
     fn without_calls(&self, name: &Stored) -> Result<Option<Traced>> {
         let session = &self.session;
         let demand = || session.demand_on(name, &self.demands, &self.base);
-        let raw = match name.owner == session.world.here() {
+        let raw = match session.world.holds(name) {
             true => session.world.fetch(name, &Demand::whole())?.tree,
             false if self.closed => return Ok(None),
             false => session.fetch(name, &demand())?.tree,

@@ -24,12 +24,21 @@ pub(super) struct Site {
     pub memo: Memo<Yield>,
     /// The call that it made last.
     pub call: Option<usize>,
+    /// The goal of that call, unless its result may be reused.
+    goal: Option<usize>,
     /// Its request, or `None` under a false guard, once nothing can change that.
     request: Option<Option<Request>>,
     readers: HashMap<Code, Reader>,
     changes: usize,
     /// It is made although it stores its results.
     forced: bool,
+}
+
+impl Site {
+    /// Its goal, if nothing can change which that is.
+    pub fn fixed_goal(&self) -> Option<usize> {
+        self.request.as_ref().and(self.goal)
+    }
 }
 
 /// A site, and where it is.
@@ -78,7 +87,7 @@ impl Graph<'_> {
         let returned = Halt::defer(self.as_returned(&request))?;
         self.session.world.check_author(&self.author(at)?)?;
         let (parcel, author) = returned.map_err(blame)?;
-        let items = parcel.unpack(&mut Tracks::new())?;
+        let items = parcel.unpack(&mut Tracks::default())?;
         call.returns.iter().try_for_each(|returns| returns.check(&items)).map_err(blame)?;
         Ok((items, author))
     }
@@ -138,7 +147,7 @@ impl Graph<'_> {
                 .as_ref()
                 .is_none_or(|last| last.parcel.is_empty() != yielded.parcel.is_empty());
         if let Some(Err(error)) =
-            call.returns.as_ref().map(|returns| returns.check(&yielded.items(&mut Tracks::new())?))
+            call.returns.as_ref().map(|returns| returns.check(&yielded.items(&mut Tracks::default())?))
         {
             self.object(within(error, &request.callee), sure)?;
         }
@@ -150,10 +159,11 @@ impl Graph<'_> {
         let Some(valid) = call.valid else {
             let demand =
                 on_items(&at.layout.marks.sites.get(&at.id).map_or_else(Demand::whole, Pattern::demand));
-            return self.call(
-                request,
-                &call.returns.as_ref().map_or_else(|| demand.clone(), |returns| returns.checkable(&demand)),
-            );
+            let demand =
+                call.returns.as_ref().map_or_else(|| demand.clone(), |returns| returns.checkable(&demand));
+            let goal = self.goal_of(request, &demand)?;
+            self.sites[at.site].goal = Some(goal);
+            return self.goal(goal);
         };
         if let Some(known) = world.recall(request.key, valid) {
             return Ok(known);
@@ -211,7 +221,7 @@ impl Graph<'_> {
         let parcel = Parcel::pack(
             &content,
             &Pattern::new(&Demand::whole()),
-            &Tracks::from([(tree.doc.stamp(), tree.clone())]),
+            &Tracks::from_iter([(tree.doc.stamp(), tree.clone())]),
         )?;
         Ok(Yield { parcel: Arc::new(parcel), is_set: false })
     }

@@ -31,7 +31,7 @@ pub(super) struct View {
     /// `None` for the result of a call.
     document: Option<Stored>,
     pub layout: Arc<Layout>,
-    memo: Memo<Traced>,
+    pub memo: Memo<Traced>,
     /// The marks once the tests that hang on calls have been decided.
     decided: Option<Arc<Marks>>,
     /// What an expression reaches, by its address and the nodes that it starts from.

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::network::Network;
+use crate::network::{Network, show};
 
 /// A document whose root holds some content and a call.
 fn looping(content: &str, query: &str) -> Network {
@@ -114,4 +114,71 @@ fn a_finite_part_of_an_endless_document_can_be_read() {
     network.put("d", "<r><t><n>x</n><axml:call query=\"doc('d')/r/t\"/></t></r>");
     assert_eq!(network.ask("doc('d')/r/t/t/t/t/n"), "<n>x</n>");
     assert!(network.refusal("doc('d')").starts_with("axml:endless"));
+}
+
+/// The rounds of a linear cycle see only new results. A function that reads the document hides that
+/// the cycle is linear, so that it is evaluated in full.
+#[test]
+fn a_cycle_has_the_same_fixpoint_semi_naively_as_in_full() {
+    let bodies = [
+        "for $p in D/r/p, $e in doc('g')//e where $p/@b = $e/@a return <p a='{$p/@a}' b='{$e/@b}'/>",
+        "for $p in D/r/p, $e in D/r/e where $p/@b = $e/@a return <p a='{$p/@a}' b='{$e/@b}'/>",
+        "for $p in D/r/p, $q in D//p where $p/@b = $q/@a return <p a='{$p/@a}' b='{$q/@b}'/>",
+        "doc('g')//e[@a = D/r/*/@b]",
+        "let $d := D return (doc('g')//e[@a = $d//e/@b] ! <e>{@*}</e>, $d/r/p[@a > 1])",
+        "for $e in doc('g')//e where exists(D/r/p[@b = $e/@a]) return <p a='0' b='{$e/@b}'><x/></p>",
+        "D/r/p ! (<p a='{@b}' b='{@a}'/>, <e a='{@a}' b='{(@b + 1) mod 6}'/>)",
+        "for $p in D/r/p, $e in D/r/e where $p/@b = $e/@a return <e a='{$e/@b}' b='{$p/@a}'/> | <p>{$e/@*}</p>",
+        "for $p in D/r/p where $p/following-sibling::p/@a = $p/@b or true() return $p",
+        "D/r/p/string(@a), D/r/p",
+    ];
+    let mut answered = 0;
+    for seed in 0..60 {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let edges = |name: &str, count: usize, rng: &mut fastrand::Rng| -> String {
+            (0..count).map(|_| format!("<{name} a='{}' b='{}'/>", rng.u8(..6), rng.u8(..6))).collect()
+        };
+        let [semi_naive, full] = [Network::default(), Network::default()];
+        let mut log = String::new();
+        for peer in 1..=2 {
+            let call = |rng: &mut fastrand::Rng, callee: u8| {
+                format!("<axml:call service='s@p{callee}'{}/>", ["", "", " distinct='true'"][rng.usize(..3)])
+            };
+            let calls = [call(&mut rng, 3 - peer), edges("p", 2, &mut rng), call(&mut rng, peer)].concat();
+            let (doc, graph) =
+                (format!("<r>{}{calls}</r>", edges("e", 3, &mut rng)), edges("e", 7, &mut rng));
+            let body = bodies[if peer == 1 { seed as usize % bodies.len() } else { rng.usize(..7) }];
+            let hidden = format!("declare function local:all() {{ {body} }}; local:all()");
+            for (network, service) in [(&semi_naive, body), (&full, &hidden)] {
+                network
+                    .put(&format!("d@p{peer}"), &doc)
+                    .put(&format!("g@p{peer}"), &format!("<g>{graph}</g>"));
+                network.service(&format!("s@p{peer}"), &service.replace('D', "doc('d')"));
+            }
+            log += &format!("\n{doc}\n{body}");
+        }
+        for query in ["doc('d')", "doc('d@p2')/r/p[@a = '1']/string(@b)"] {
+            let answer = |network: &Network| {
+                network
+                    .evaluate(query, true)
+                    .map(|items| show(&items))
+                    .map_err(|error| error.code_text().to_string())
+            };
+            let found = answer(&semi_naive);
+            assert_eq!(found, answer(&full), "seed {seed}: {query}{log}");
+            answered += usize::from(found.is_ok());
+        }
+    }
+    assert!(answered > 80, "{answered}");
+}
+
+#[test]
+fn a_linear_cycle_reads_each_result_once() {
+    let edges: String = (0..300).map(|n| format!("<e a='{n}' b='{}'/>", n + 1)).collect();
+    // Evaluated in full, the rounds together would pass the limit on superseded results.
+    let step =
+        "for $p in doc('d')/r/p, $e in doc('g')/g/e[@a = $p/@b] return <p b='{$e/@b}'>{doc('g')/g/x}</p>";
+    let network = looping("<p b='0'/>", step);
+    network.put("g", &format!("<g>{edges}<x>{}</x></g>", "x".repeat(30_000)));
+    assert_eq!(network.ask("count(doc('d')/r/p[x != ''])"), "300");
 }
