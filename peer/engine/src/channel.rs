@@ -1,21 +1,23 @@
 //! The receiving end of a plan's channels.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use axml_active::{Reach, Source as Origin};
-use axml_functions::Batches;
 use axml_net::{PeerName, Stream};
 use axml_plan::{Mode, Node, Plan, read_once};
-use axml_syntax::Span;
+use axml_syntax::{Clause, Expr, ExprKind, Module, Span};
 use axml_tree::Name;
-use axml_xdm::{Error, Result, Sequence};
+use axml_xdm::{Error, Result, Sequence, Str, ns};
+use axml_xquery::analysis::builtin;
+use axml_xquery::{Control, Output};
 use futures::future::join_all;
 use parking_lot::Mutex;
 
 use crate::bloom;
 use crate::errors::{from_network, is_away, malformed};
 use crate::host::Evaluation;
+use crate::markup::{Markup, passed_on};
 use crate::protocol::{Frame, Pull, Refusal, Task};
 use crate::scope::Scope;
 use crate::wire::Packed;
@@ -52,7 +54,7 @@ pub struct Run {
 
 /// One sender's share of a channel.
 pub enum Feed {
-    Here(Option<Result<Sequence>>),
+    Here(Batches),
     /// The stream is gone once it has ended.
     Remote {
         scope: Scope,
@@ -61,37 +63,85 @@ pub enum Feed {
     },
 }
 
+impl Drop for Feed {
+    fn drop(&mut self) {
+        if let Self::Remote { scope, stream, .. } = self {
+            stream.take().into_iter().for_each(|unread| scope.abandon(unread));
+        }
+    }
+}
+
+/// What a feed gives at a time.
+enum Piece {
+    Items(Sequence),
+    Markup(Markup),
+}
+
+impl Feed {
+    fn piece(&mut self) -> Option<Result<Piece>> {
+        let (scope, open, span) = match self {
+            Self::Here(batches) => return Some(batches.next()?.map(Piece::Items)),
+            Self::Remote { scope, stream, span } => (scope, stream, span),
+        };
+        let mut stream = open.take()?;
+        let piece = match scope.wait(scope.read(&mut stream)).and_then(|frame| frame) {
+            Ok(Frame::Items(items)) => items.unpack().map(Piece::Items),
+            Ok(Frame::Markup(markup)) => Ok(Piece::Markup(markup)),
+            end => {
+                scope.hold(stream, true);
+                return match end {
+                    Ok(Frame::Done(_)) => None,
+                    Ok(_) => Some(Err(not_items())),
+                    Err(error) => Some(Err(span.clone().into_iter().fold(error, Error::at))),
+                };
+            }
+        };
+        *open = Some(stream);
+        Some(piece)
+    }
+
+    /// Writes all that it gives, as it comes.
+    pub fn pass_on(mut self, control: &Control, output: &mut dyn Output) -> Result<()> {
+        while let Some(piece) = self.piece() {
+            control.check()?;
+            match piece? {
+                Piece::Items(items) => {
+                    items.into_iter().try_for_each(|item| output.item(item).and(control.check()))?
+                }
+                Piece::Markup(markup) => output.markup(markup.lines()?, markup.count)?,
+            }
+        }
+        Ok(())
+    }
+}
+
+fn not_items() -> Error {
+    malformed("a channel carries something other than items")
+}
+
 impl Iterator for Feed {
     type Item = Result<Sequence>;
 
     fn next(&mut self) -> Option<Result<Sequence>> {
-        let (scope, open, span) = match self {
-            Self::Here(items) => return items.take(),
-            Self::Remote { scope, stream, span } => (scope, stream, span),
-        };
-        let mut stream = open.take()?;
-        let error = match scope.wait(scope.read(&mut stream)).and_then(|frame| frame) {
-            Ok(Frame::Items(items)) => {
-                *open = Some(stream);
-                return Some(items.unpack());
-            }
-            Ok(Frame::Done(_)) => None,
-            Ok(_) => Some(malformed("a channel carries something other than items")),
-            Err(error) => Some(span.clone().into_iter().fold(error, Error::at)),
-        };
-        scope.hold(stream, true);
-        error.map(Err)
+        Some(
+            self.piece()?
+                .and_then(|piece| if let Piece::Items(items) = piece { Ok(items) } else { Err(not_items()) }),
+        )
     }
 }
 
 /// The channels that one node receives.
-pub struct Channels(HashMap<String, Arc<Mutex<Channel>>>);
+pub enum Channels {
+    Named(HashMap<String, Arc<Mutex<Channel>>>),
+    /// These feeds, one after another, are the answer, and its output takes [markup](crate::markup).
+    PassedOn(Mutex<Vec<Feed>>),
+}
 
 /// A feed's batches, as its receiver is to see them.
-type Share = Box<dyn Iterator<Item = Result<Sequence>> + Send>;
+pub type Batches = Box<dyn Iterator<Item = Result<Sequence>> + Send>;
 
-struct Channel {
-    feeds: std::iter::Flatten<std::vec::IntoIter<Share>>,
+pub struct Channel {
+    feeds: std::iter::Flatten<std::vec::IntoIter<Batches>>,
     /// The batches so far, unless the query reads them only once.
     kept: Option<Vec<Result<Sequence>>>,
     readers: usize,
@@ -99,8 +149,9 @@ struct Channel {
 
 impl Channels {
     /// Reads a channel from its start. Batches are taken from the network only as they are needed.
-    pub fn receive(&self, name: &str) -> Result<Batches> {
-        let channel = self.0.get(name).ok_or_else(|| malformed(format!("no node sends to {name}")))?.clone();
+    pub fn receive(&self, name: &str) -> Result<axml_functions::Batches> {
+        let channel = if let Self::Named(channels) = self { channels.get(name) } else { None };
+        let channel = channel.ok_or_else(|| malformed(format!("no node sends to {name}")))?.clone();
         let mut state = channel.lock();
         state.readers += 1;
         if state.kept.is_none() && state.readers > 1 {
@@ -121,6 +172,39 @@ impl Channels {
     }
 }
 
+/// The channels whose batches a query needs only once: those that it passes on, and those that its
+/// outermost loop runs over.
+fn streamed(module: &Module) -> BTreeSet<Str> {
+    let parts = || module.roots().flat_map(Expr::walk);
+    // While a call is under way, a second evaluation looks ahead, and reads the channels too.
+    let is_call = |part: &Expr| {
+        builtin(part).is_some_and(|builtin| {
+            builtin.name.uri() == ns::AXML || builtin.name.local() == "function-lookup"
+        })
+    };
+    if parts().any(is_call) {
+        return BTreeSet::new();
+    }
+    let (mut channels, mut outermost) = (read_once(module), vec![&module.body]);
+    while let Some(expr) = outermost.pop() {
+        match &expr.kind {
+            ExprKind::Sequence(members) => outermost.extend(members),
+            ExprKind::Flwor { clauses, .. } => {
+                if let Some(Clause::For { source, .. }) = clauses.first() {
+                    outermost.push(source);
+                }
+            }
+            ExprKind::Receive(name) => {
+                let readers =
+                    parts().filter(|part| matches!(&part.kind, ExprKind::Receive(other) if other == name));
+                channels.extend((readers.count() == 1).then(|| name.clone()));
+            }
+            _ => {}
+        }
+    }
+    channels
+}
+
 impl Run {
     /// Starts every sender of a node at once, and returns when all are ready.
     pub fn connect(&self, node: &Node, evaluation: &Evaluation) -> Started<()> {
@@ -131,14 +215,13 @@ impl Run {
             false => evaluation.demands().reach(&Origin::Channel(send.channel.as_str().into())),
         });
         let pulls = senders.iter().map(|(from, _)| *from).zip(reaches).collect();
-        let feeds = self.pull_all(pulls, &node.id)?;
-        let (mut shares, mut refusals) = (HashMap::<_, Vec<Share>>::new(), Vec::new());
-        for ((_, send), feed) in senders.iter().zip(feeds) {
+        let is_plain = |(_, send): &(&Node, &axml_plan::Send)| send.copy && send.mode == Mode::Direct;
+        let is_answer = node.send.is_none() && self.scope.flags().markup && senders.iter().all(is_plain);
+        let passed = is_answer.then(|| passed_on(&evaluation.prepared.module)).flatten();
+        let (mut feeds, mut refusals) = (Vec::new(), Vec::new());
+        for ((_, send), feed) in senders.iter().zip(self.pull_all(pulls, &node.id, passed.is_some())?) {
             match feed {
-                Ok(feed) => shares.entry(send.channel.clone()).or_default().push(match send.mode {
-                    Mode::Filter => Box::new(feed.map(|batch| bloom::unpack(batch?))),
-                    _ => Box::new(feed),
-                }),
+                Ok(feed) => feeds.push((send, feed)),
                 Err(Stop::Refused(reasons)) => refusals.extend(reasons),
                 Err(failed) => return Err(failed),
             }
@@ -146,37 +229,62 @@ impl Run {
         if !refusals.is_empty() {
             return Err(Stop::Refused(refusals));
         }
+        if let Some(names) = passed {
+            let place = |send: &axml_plan::Send| names.iter().position(|name| **name == send.channel);
+            feeds.sort_by_key(|(send, _)| place(send));
+            let feeds = feeds.into_iter().filter_map(|(send, feed)| place(send).and(Some(feed)));
+            _ = evaluation.channels.set(Channels::PassedOn(Mutex::new(feeds.collect())));
+            return Ok(());
+        }
+        let mut shares = HashMap::<_, Vec<Batches>>::new();
+        for (send, feed) in feeds {
+            shares.entry(send.channel.clone()).or_default().push(match send.mode {
+                Mode::Filter => Box::new(feed.map(|batch| bloom::unpack(batch?))),
+                _ => Box::new(feed),
+            });
+        }
         let streamed =
-            if shares.is_empty() { Default::default() } else { read_once(&evaluation.prepared.module) };
-        let channel = |(name, feeds): (String, Vec<Share>)| {
+            if shares.is_empty() { Default::default() } else { streamed(&evaluation.prepared.module) };
+        let channel = |(name, feeds): (String, Vec<Batches>)| {
             let kept = (!streamed.contains(name.as_str())).then(Vec::new);
             (name, Arc::new(Mutex::new(Channel { feeds: feeds.into_iter().flatten(), kept, readers: 0 })))
         };
-        _ = evaluation.channels.set(Channels(shares.into_iter().map(channel).collect()));
+        _ = evaluation.channels.set(Channels::Named(shares.into_iter().map(channel).collect()));
         Ok(())
     }
 
     /// The result of each node. Other peers are set to work before this one starts on its own nodes.
-    pub fn pull_all(&self, pulls: Vec<(&Node, Reach)>, receiver: &str) -> Result<Vec<Started<Feed>>> {
+    pub fn pull_all(
+        &self,
+        pulls: Vec<(&Node, Reach)>,
+        receiver: &str,
+        markup: bool,
+    ) -> Result<Vec<Started<Feed>>> {
         let nodes: Vec<_> = pulls.iter().map(|(node, _)| *node).collect();
         let request = async |(node, reach): (&Node, Reach)| match node.peer == **self.scope.me() {
             true => None,
-            false => Some(self.request(node, receiver, reach).await),
+            false => Some(self.request(node, receiver, reach, markup).await),
         };
         let streams = self.scope.wait(join_all(pulls.into_iter().map(request)))?;
         let own =
-            |(node, stream): (&&Node, &Option<_>)| stream.is_none().then(|| self.result(node, receiver));
+            |(node, stream): (&&Node, &Option<_>)| stream.is_none().then(|| self.batches(node, receiver));
         let own: Vec<_> = nodes.iter().zip(&streams).map(own).collect();
         let ready = async |((node, stream), own): ((&&Node, Option<Result<Stream>>), Option<Started<_>>)| {
             match stream {
                 Some(stream) => self.ready(node, stream).await,
-                None => Ok(Feed::Here(own.transpose()?)),
+                None => own.expect("a node with no stream has run here").map(Feed::Here),
             }
         };
         self.scope.wait(join_all(nodes.iter().zip(streams).zip(own).map(ready)))
     }
 
-    async fn request(&self, node: &Node, receiver: &str, reach: Reach) -> Result<Stream> {
+    async fn request(&self, node: &Node, receiver: &str, reach: Reach, markup: bool) -> Result<Stream> {
+        let task = Task::Pull(Pull { markup, ..self.pull(node, receiver, reach)? });
+        self.scope.open(&PeerName::new(&node.peer).map_err(from_network)?, task).await
+    }
+
+    /// All that a node's peer needs to run it.
+    pub fn pull(&self, node: &Node, receiver: &str, reach: Reach) -> Result<Pull> {
         let plan = self.plan.upstream(node);
         let is_used =
             |(name, _): &&(Name, Sequence)| plan.nodes.iter().any(|node| node.query.contains(name.local()));
@@ -186,15 +294,15 @@ impl Run {
             .filter(is_used)
             .map(|(name, value)| Ok((name.clone(), Packed::whole(value)?)));
         let variables = variables.collect::<Result<_>>()?;
-        let pull = Pull {
+        Ok(Pull {
             plan,
             attempt: self.attempt,
             node: node.id.clone(),
             receiver: receiver.into(),
             reach,
+            markup: false,
             variables,
-        };
-        self.scope.open(&PeerName::new(&node.peer).map_err(from_network)?, Task::Pull(pull)).await
+        })
     }
 
     async fn ready(&self, node: &Node, stream: Result<Stream>) -> Started<Feed> {

@@ -9,7 +9,7 @@ use axml_documents::{FullName, Space};
 use axml_functions::{Batches, Call, Host, Need, Target};
 use axml_plan::Source;
 use axml_tree::{Builder, Document, Name, Node};
-use axml_xdm::{Error, Moment, Result, Sequence, Str};
+use axml_xdm::{Collection, Error, Moment, Result, Sequence, Str};
 use axml_xquery::{Inputs, Output};
 use parking_lot::Mutex;
 
@@ -36,6 +36,8 @@ pub struct Evaluation {
     pub held: Vec<Source>,
     /// Another node may follow any axis from the result.
     pub navigated: bool,
+    /// What it reads may be stored, so other peers' calls name their [authors](crate::authors).
+    pub copies: bool,
     /// The stored document that is the context item.
     pub context: Option<FullName>,
     pub channels: OnceLock<Channels>,
@@ -43,12 +45,15 @@ pub struct Evaluation {
     demands: OnceLock<Demands>,
     gate: Gate,
     documents: Mutex<HashMap<FullName, Opened>>,
+    /// The indexed collections that it has read, by pattern.
+    collections: Mutex<HashMap<String, Option<Arc<Collection>>>>,
 }
 
 impl Evaluation {
     pub fn new(scope: &Scope, prepared: Arc<Prepared>, variables: &[(Name, Sequence)]) -> Self {
         Self {
             scope: scope.clone(),
+            copies: prepared.module.updating,
             prepared,
             variables: variables.to_vec(),
             held: Vec::new(),
@@ -58,6 +63,7 @@ impl Evaluation {
             demands: OnceLock::new(),
             gate: Gate::new(scope, Posts::ByQuery),
             documents: Mutex::default(),
+            collections: Mutex::default(),
         }
     }
 
@@ -75,7 +81,12 @@ impl Evaluation {
     }
 
     pub fn run(self: &Arc<Self>, output: &mut dyn Output) -> Result<()> {
-        self.prepared.query()?.run(self.inputs()?, output)
+        match self.channels.get() {
+            Some(Channels::PassedOn(feeds)) => {
+                feeds.lock().drain(..).try_for_each(|feed| feed.pass_on(self.scope.control(), output))
+            }
+            _ => self.prepared.query()?.run(self.inputs()?, output),
+        }
     }
 
     /// Asks for every named source that is not ready here at once. Errors wait until it is read.
@@ -118,15 +129,21 @@ impl Evaluation {
     fn ready(&self, name: &FullName) -> Option<Result<Document>> {
         let is_here = name.owner == *self.scope.me() || self.held.iter().any(|source| covers(source, name));
         let stored = is_here.then(|| self.scope.stored(name))?;
-        Some(stored).filter(|stored| self.scope.flags().raw || !stored.as_ref().is_ok_and(has_calls))
+        let is_unready = |stored: &Document| {
+            !self.scope.flags().raw && has_calls(stored)
+                || self.copies && self.scope.lacks_authors(name, stored)
+        };
+        Some(stored).filter(|stored| !stored.as_ref().is_ok_and(is_unready))
+    }
+
+    fn fetch(&self, name: &FullName) -> Result<Document> {
+        let document = calls::document(&self.scope, name, &self.demand(name))?;
+        if self.copies { self.scope.attributed(document) } else { Ok(document) }
     }
 
     fn open(&self, name: &FullName) -> Result<Option<Document>> {
         let opened = self.documents.lock().entry(name.clone()).or_default().clone();
-        let open = || match self
-            .ready(name)
-            .unwrap_or_else(|| calls::document(&self.scope, name, &self.demand(name)))
-        {
+        let open = || match self.ready(name).unwrap_or_else(|| self.fetch(name)) {
             Err(error) if is_away(&error) && self.scope.flags().partial => {
                 self.scope.note(|stats| _ = stats.missing.insert(name.to_string()));
                 Ok(None)
@@ -149,6 +166,13 @@ impl Evaluation {
         Ok(empty.clone()?.into_root())
     }
 
+    fn stored_collection(&self, glob: &str, base: Option<&str>) -> Option<Arc<Collection>> {
+        let pattern = self.scope.pattern(glob, base);
+        let known = self.collections.lock().get(&pattern.to_string()).cloned();
+        let found = known.unwrap_or_else(|| self.scope.stored_collection(&pattern, &self.held));
+        self.collections.lock().entry(pattern.to_string()).or_insert(found).clone()
+    }
+
     fn members(&self, glob: Option<&str>, base: Option<&str>) -> Result<Vec<FullName>> {
         let glob = glob.ok_or_else(|| {
             Error::new("FODC0002", "a peer has no default collection")
@@ -166,13 +190,16 @@ impl Host for Evaluation {
         if let Some(version) = crate::earlier::split(uri) {
             let home = self.scope.home(base).unwrap_or_else(|| self.scope.me().clone());
             let opened = self.documents.lock().entry(FullName::new(uri, &home)).or_default().clone();
-            let open = || crate::earlier::document(&self.scope, version, base).map(Some);
+            let open = || crate::earlier::document(&self.scope, version, base, self.copies).map(Some);
             return opened.get_or_init(open).clone()?.map(Document::into_root).ok_or_else(|| malformed(uri));
         }
         self.root(&self.scope.resolve(Space::Document, uri, base)?)
     }
 
     fn collection(&self, glob: Option<&str>, base: Option<&str>) -> Result<Sequence> {
+        if let Some(collection) = glob.and_then(|glob| self.stored_collection(glob, base)) {
+            return Ok(collection.roots().clone());
+        }
         let names = self.members(glob, base)?;
         let ready: Vec<_> = names.iter().map(|name| self.ready(name)).collect();
         let slow: Vec<_> =
@@ -190,6 +217,10 @@ impl Host for Evaluation {
         let documents =
             names.iter().zip(ready).filter_map(|(name, ready)| ready.or_else(|| self.open(name).transpose()));
         documents.map(|document| document.map(Document::into_root)).collect()
+    }
+
+    fn indexed(&self, items: &Sequence) -> Option<Arc<Collection>> {
+        self.collections.lock().values().flatten().find(|collection| collection.is(items)).cloned()
     }
 
     fn uri_collection(&self, glob: Option<&str>, base: Option<&str>) -> Result<Vec<Str>> {

@@ -5,31 +5,31 @@ use std::time::{Duration, Instant};
 
 use axml_active::Reach;
 use axml_plan::{INEXACT, Measured, Mode, Node};
-use axml_tree::Sink;
-use axml_xdm::{Atomic, Error, Item, MAX_HELD_ITEMS, Result, Sequence, recurse};
+use axml_tree::{Kind, Sink};
+use axml_xdm::{Error, Item, Result, recurse};
 use axml_xquery::Output;
 use parking_lot::Mutex;
 
-use crate::bloom;
-use crate::channel::{Run, Started, Stop};
+use crate::channel::{Batches, Run, Started, Stop};
 use crate::errors::{has_code, malformed};
 use crate::host::Evaluation;
+use crate::markup::Lines;
 use crate::prepare::Text;
-use crate::protocol::{Frame, Refusal};
+use crate::protocol::{Frame, Refusal, plain};
 use crate::serve::Answer;
+use crate::shares::{Divider, Share, check_count};
 use crate::spool::Spool;
 use crate::wire::{Batch, Packed};
 
-const BATCH_BYTES: usize = 60 * 1024;
 /// Items that are slow to come do not wait longer than this for the rest of their batch.
 const BATCH_DELAY: Duration = Duration::from_millis(50);
 
 /// The result of a node that has several receivers, once the first of them has asked for it.
-pub type Kept = Arc<Mutex<Option<Result<Sequence>>>>;
+pub type Kept = Arc<Mutex<Option<Result<Vec<Arc<Share>>>>>>;
 
 impl Run {
     /// Checks that a node can run here, and starts its senders.
-    fn start(&self, node: &Node) -> Started<Arc<Evaluation>> {
+    pub fn start(&self, node: &Node) -> Started<Arc<Evaluation>> {
         if self.scope.would_miss(&node.reads) {
             return Err(Refusal::Restricted.into());
         }
@@ -48,53 +48,62 @@ impl Run {
     }
 
     /// A node's whole result. An error in it is the query's, if the channel is ever read.
-    fn evaluate(&self, node: &Node) -> Started<Result<Sequence>> {
-        let mut collector = Collector { items: Vec::new(), limit: node.limit.unwrap_or(u64::MAX) };
-        let outcome = self.start(node)?.run(&mut collector);
-        Ok(judge(node, collector.items.len() as u64, outcome)?.map(|()| collector.items.into()))
+    fn evaluate(&self, node: &Node) -> Started<Result<Vec<Arc<Share>>>> {
+        let mut divider = Divider::new(self.scope.engine(), node);
+        let outcome = self.start(node)?.run(&mut divider);
+        Ok(judge(node, divider.items, outcome)?.and_then(|()| divider.finish()))
     }
 
     /// One receiver's share of a node's result. However many receivers there are, it is evaluated once.
-    fn share(&self, node: &Node, receiver: &str) -> Started<Result<Sequence>> {
+    fn share(&self, node: &Node, receiver: &str) -> Started<Result<Arc<Share>>> {
         let Some(send) = node.send.as_ref().filter(|send| send.mode != Mode::Direct) else {
-            return self.evaluate(node);
+            return Ok(self.evaluate(node)?.map(|mut shares| shares.remove(0)));
         };
         let kept =
             self.scope.session().kept.lock().entry((self.attempt, node.id.clone())).or_default().clone();
         let mut kept = kept.lock();
-        let items = match &*kept {
-            Some(items) => items.clone(),
-            None if send.mode == Mode::Filter => {
-                kept.insert(self.evaluate(node)?.and_then(|keys| bloom::pack(&keys))).clone()
-            }
-            None => kept.insert(self.evaluate(node)?).clone(),
+        let shares = match &*kept {
+            Some(shares) => shares,
+            None => kept.insert(self.evaluate(node)?),
         };
-        drop(kept);
-        let index = send.to.iter().position(|to| to == receiver);
-        let is_theirs = |hash: u64| index == Some((hash % send.to.len().max(1) as u64) as usize);
-        Ok(items.and_then(|items| match send.mode {
-            Mode::Partition => Ok(items.into_iter().filter(|item| is_theirs(partition(item))).collect()),
-            Mode::Shuffle => shuffled(items, is_theirs),
-            _ => Ok(items),
-        }))
+        let index = send.to.iter().position(|to| to == receiver).unwrap_or_default();
+        Ok(shares.as_ref().map(|shares| shares[index % shares.len()].clone()).map_err(Error::clone))
     }
 
-    /// [`Self::share`] for a receiver on this peer.
-    pub fn result(&self, node: &Node, receiver: &str) -> Started<Result<Sequence>> {
+    /// [`Self::share`] for a receiver on this peer, in batches.
+    pub fn batches(&self, node: &Node, receiver: &str) -> Started<Batches> {
         let started = Instant::now();
-        let items = recurse(|| self.share(node, receiver))?;
-        self.measure(node, items.as_ref().map_or(0, |items| items.len() as u64), 0, started);
-        Ok(items)
+        let share = recurse(|| self.share(node, receiver))?;
+        self.measure(node, share.as_ref().map_or(0, |share| share.count()), 0, started);
+        Ok(match share {
+            Ok(share) => Box::new(share.read()),
+            Err(error) => Box::new(std::iter::once(Err(error))),
+        })
     }
 
     /// Answers a pull, up to but not including its last frame.
-    pub fn send(&self, node: &Node, receiver: &str, reach: &Reach, answer: &mut Answer) -> Started<()> {
+    pub fn send(
+        &self,
+        node: &Node,
+        receiver: &str,
+        (reach, markup): (&Reach, bool),
+        answer: &mut Answer,
+    ) -> Started<()> {
         let started = Instant::now();
         let send = node.send.as_ref().ok_or_else(|| malformed("a node that sends nothing is pulled"))?;
         let reach = (!send.copy).then_some(reach);
-        let (batch, nodes) = Default::default();
-        let mut sender =
-            Sender { answer, reach, batch, nodes, items: 0, limit: u64::MAX, flushed: started, spool: None };
+        let ((batch, nodes), lines) = (Default::default(), (markup && send.copy).then(Lines::default));
+        let mut sender = Sender {
+            answer,
+            reach,
+            lines,
+            batch,
+            nodes,
+            items: 0,
+            limit: u64::MAX,
+            flushed: started,
+            spool: None,
+        };
         let outcome = if send.mode == Mode::Direct && !node.tentative && node.limit.is_none() {
             let evaluation = self.start(node)?;
             sender.answer.send(&Frame::Ready)?;
@@ -102,19 +111,21 @@ impl Run {
         } else if send.mode == Mode::Direct && send.copy {
             // The plan may yet be refused, so nothing goes out until the node has finished.
             let (evaluation, engine) = (self.start(node)?, self.scope.engine());
-            sender.spool = Some(Spool::new(engine.0.tuning.spill_bytes, engine.network().dir()));
+            sender.spool = Some(Spool::new(&engine.0.disk, engine.0.tuning.spill_bytes));
             sender.limit = node.limit.unwrap_or(u64::MAX);
             let outcome = evaluation.run(&mut sender);
             let outcome = judge(node, sender.items, outcome)?;
             sender.answer.feed(&Frame::Ready)?;
-            if let Some(spool) = sender.spool.take() {
-                spool.replay(|message| sender.answer.feed_encoded(message))?;
-            }
+            sender.spool.take().map_or(Ok(()), |spool| sender.replay(&spool))?;
             outcome
         } else {
-            let items = self.share(node, receiver)?;
+            let share = self.share(node, receiver)?;
             sender.answer.feed(&Frame::Ready)?;
-            items.and_then(|items| items.into_iter().try_for_each(|item| sender.item(item)))
+            share.and_then(|share| {
+                sender.items = share.packed;
+                sender.replay(&share.batches)?;
+                share.items.iter().try_for_each(|item| sender.item(item.into_owned()))
+            })
         };
         // The items before an error are still the query's, and may be all that it reads.
         let finished = sender.finish();
@@ -149,74 +160,13 @@ fn judge(node: &Node, items: u64, outcome: Result<()>) -> Started<Result<()>> {
     }
 }
 
-fn check_count(items: u64, limit: u64) -> Result<()> {
-    match items > limit {
-        true => Err(Error::new("XPDY0130", "a node of the plan has too many items to hold").fatal()),
-        false => Ok(()),
-    }
-}
-
-/// Equal grouping keys hash alike on every peer, whatever their types and however the peer was built.
-fn hash(values: &[Atomic]) -> u64 {
-    let mut hasher = flate2::Crc::new();
-    for value in values {
-        match (value.as_str(), value.as_f64().filter(|number| !number.is_nan())) {
-            (Some(text), _) => hasher.update(text.as_bytes()),
-            (_, Some(number)) => hasher.update(&(number as f32 + 0.0).to_le_bytes()),
-            _ => {}
-        }
-    }
-    u64::from(hasher.sum()).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32
-}
-
-fn values(key: &Sequence) -> Vec<Atomic> {
-    let mut values = Vec::new();
-    _ = key.atomize_with(|value| {
-        values.push(value.clone());
-        Ok(())
-    });
-    values
-}
-
-fn partition(item: &Item) -> u64 {
-    hash(&values(&match item {
-        Item::Array(row) => row.get(0).cloned().unwrap_or_default(),
-        item => item.clone().into(),
-    }))
-}
-
-/// The items of the rows that have a key of the receiver's.
-fn shuffled(rows: Sequence, is_theirs: impl Fn(u64) -> bool) -> Result<Sequence> {
-    let mut share = Vec::new();
-    for row in rows {
-        let members = if let Item::Array(row) = &row { row.get(0).zip(row.get(1)) } else { None };
-        let Some((keys, items)) = members else {
-            return Err(Error::axml("invalid-plan", "a shuffle takes arrays of two members: [keys, items]"));
-        };
-        if values(keys).chunks(1).any(|key| is_theirs(hash(key))) {
-            share.extend(items.clone());
-        }
-    }
-    Ok(share.into())
-}
-
-struct Collector {
-    items: Vec<Item>,
-    limit: u64,
-}
-
-impl Output for Collector {
-    fn item(&mut self, item: Item) -> Result<()> {
-        self.items.push(item);
-        check_count(self.items.len() as u64, self.limit.min(MAX_HELD_ITEMS as u64))
-    }
-}
-
 /// Writes a result into a stream, in batches. It blocks while the receiver is behind.
 struct Sender<'a> {
     answer: &'a mut Answer,
     /// Set if nodes keep their identity. They then wait, with all after them, to be projected together.
     reach: Option<&'a Reach>,
+    /// Takes elements as text, if the receiver does, until some other item comes.
+    lines: Option<Lines>,
     batch: Batch,
     nodes: Vec<Item>,
     items: u64,
@@ -233,21 +183,39 @@ impl Sender<'_> {
         let is_late = self.spool.is_none()
             && (self.items < 64 || self.items.is_multiple_of(64))
             && self.flushed.elapsed() > BATCH_DELAY;
-        if self.batch.bytes() >= BATCH_BYTES || is_late && !self.batch.is_empty() {
-            let frame = Frame::Items(std::mem::take(&mut self.batch).finish()?);
-            match &mut self.spool {
-                Some(spool) => spool.push(&self.answer.encode(&frame)?)?,
-                None => self.answer.send(&frame)?,
-            }
-            self.flushed = Instant::now();
+        if is_late || self.lines.as_ref().map_or_else(|| self.batch.is_full(), Lines::is_full) {
+            self.flush()
+        } else {
+            Ok(())
         }
+    }
+
+    /// The items that wait, other than nodes that keep their identity.
+    fn frame(&mut self) -> Result<Option<Frame>> {
+        match &mut self.lines {
+            Some(lines) => Ok(lines.take()?.map(Frame::Markup)),
+            None if self.batch.is_empty() => Ok(None),
+            None => Ok(Some(Frame::Items(std::mem::take(&mut self.batch).finish()?))),
+        }
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        match (self.frame()?, &mut self.spool) {
+            (None, _) => return Ok(()),
+            (Some(frame), Some(spool)) => spool.push(plain(&frame)?)?,
+            (Some(frame), None) => self.answer.send(&frame)?,
+        }
+        self.flushed = Instant::now();
         Ok(())
     }
 
+    fn replay(&mut self, spool: &Spool) -> Result<()> {
+        spool.messages().try_for_each(|message| self.answer.feed_plain(&message?))
+    }
+
     fn finish(&mut self) -> Result<()> {
-        let batch = std::mem::take(&mut self.batch);
-        if !batch.is_empty() {
-            self.answer.feed(&Frame::Items(batch.finish()?))?;
+        if let Some(frame) = self.frame()? {
+            self.answer.feed(&frame)?;
         }
         match self.reach.filter(|_| !self.nodes.is_empty()) {
             Some(reach) => {
@@ -260,6 +228,14 @@ impl Sender<'_> {
 
 impl Output for Sender<'_> {
     fn item(&mut self, item: Item) -> Result<()> {
+        if let Some(lines) = &mut self.lines {
+            if let Some(element) = item.as_node().filter(|node| node.kind() == Kind::Element) {
+                lines.xml.copy(&element.doc, element.id);
+                return self.end_element();
+            }
+            self.flush()?;
+            self.lines = None;
+        }
         if self.reach.is_none() || self.nodes.is_empty() && item.as_atomic().is_some() {
             self.batch.push(item)?;
         } else {
@@ -269,18 +245,21 @@ impl Output for Sender<'_> {
     }
 
     fn begin_element(&mut self) -> Result<bool> {
-        if self.reach.is_none() {
+        if self.reach.is_none() && self.lines.is_none() {
             self.batch.begin_element();
         }
         Ok(self.reach.is_none())
     }
 
     fn sink(&mut self) -> &mut dyn Sink {
-        self.batch.sink()
+        match &mut self.lines {
+            Some(lines) => &mut lines.xml,
+            None => self.batch.sink(),
+        }
     }
 
     fn end_element(&mut self) -> Result<()> {
-        self.batch.end_element();
+        self.lines.as_mut().map_or_else(|| self.batch.end_element(), Lines::end_element);
         self.added()
     }
 }

@@ -14,6 +14,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::errors::malformed;
 
+const BATCH_BYTES: usize = 60 * 1024;
+
 /// A sequence, ready to be encoded.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Packed {
@@ -256,9 +258,10 @@ impl Batch {
         self.tokens.tokens.is_empty()
     }
 
-    /// Roughly its encoded size.
-    pub fn bytes(&self) -> usize {
+    /// Whether it is large enough to go.
+    pub fn is_full(&self) -> bool {
         self.tokens.bytes + self.tokens.tokens.len() + self.forest.bytes.load(Ordering::Relaxed)
+            >= BATCH_BYTES
     }
 
     pub fn finish(mut self) -> Result<Packed> {

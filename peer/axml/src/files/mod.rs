@@ -10,12 +10,13 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 pub use args::ReadArgs;
+use axml_engine::Disk;
 use axml_formats::ReadError;
 use axml_functions::output::{Output, Style, Writer};
 use axml_syntax::{Module, Options};
 use axml_tree::{Document, Kind, Name, Node, Test};
 use axml_xdm::{Atomic, Error, Result};
-use axml_xquery::{Inputs, Query, check};
+use axml_xquery::{Control, Inputs, Query, check};
 pub use hint::namespace_probe;
 use host::Files;
 
@@ -191,7 +192,7 @@ impl<W: Write> Session<'_, W> {
             host: self.files.clone(),
             context: root.cloned().map(Into::into),
             variables,
-            ..Inputs::default()
+            control: Control::default().with_scratch(Arc::new(Disk::new(&std::env::temp_dir(), None))),
         }
     }
 

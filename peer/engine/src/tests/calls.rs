@@ -89,3 +89,36 @@ fn a_query_is_composed_with_the_service_that_it_calls() {
             .contains("content model")
     );
 }
+
+#[test]
+fn looking_ahead_for_calls_leaves_a_streamed_channel_to_the_query() {
+    let cluster = Cluster::new(3);
+    cluster.put(2, "a", "<r><x/></r>");
+    cluster.service(3, "one", "1");
+    let query = "let $n := axml:call('one@p3') return (doc('a@p2')//x, $n, $n)";
+    assert_eq!(cluster.answer(1, query), "<x/> 1 1");
+}
+
+#[test]
+fn the_nearest_current_copies_answer_for_a_service() {
+    for holder in [1, 3] {
+        let cluster = Cluster::tuned(3, super::REMOTE);
+        cluster.put(2, "stock/items", "<r><n>1</n></r>");
+        cluster.service(2, "stock/total", "sum(doc('stock/items')//n)");
+        cluster.service(2, "stock/named", "sum(doc('stock/' || 'items')//n)");
+        cluster.replicate(holder, "stock/*@p2");
+        let ask = |service: &str| {
+            let request = Request::new(format!("axml:call('stock/{service}@p2', map {{}})"));
+            cluster.ask(1, &request).map(|(answer, stats)| (answer, stats.peers.contains("p2"))).unwrap()
+        };
+        super::eventually(|| ask("total") == ("1".into(), false));
+        assert_eq!(ask("named"), ("1".into(), true));
+        for number in 2..6 {
+            cluster.put(2, "stock/items", &format!("<r><n>{number}</n></r>"));
+            assert_eq!(ask("total").0, number.to_string());
+            cluster.service(2, "stock/total", &format!("{number} - sum(doc('stock/items')//n)"));
+            assert_eq!(ask("total").0, "0");
+            cluster.service(2, "stock/total", "sum(doc('stock/items')//n)");
+        }
+    }
+}

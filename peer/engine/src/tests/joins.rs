@@ -20,6 +20,18 @@ const JOINS: &[&str] = &[
     "sum(for $x in X, $y in Y where $x/@k = $y/@k return $y/@n div 7)",
     "avg(for $x in X return count(Y[@k = $x/@k]))",
     "for $x in X, $y in Y where $x/@k = $y/v and $x/@n > 7 return $x/@n || $y/@n",
+    "max(for $x in X, $y in Y where $x/@k = $y/@k return $x/@n * $y/@n)",
+    "min(for $x in X, $y in Y where $x/@k = $y/@k return 0 * ($x/@n - $y/@n))",
+    "exists(for $x in X, $y in Y where string($x/@k) = string($y/@k) and $x/@n = $y/@n return 1)",
+    "count(for $x in X, $y in Y where number($x/@n) = xs:integer($y/@n) return 1)",
+    "count(for $x in X, $y in Y where $x/@n = xs:integer($y/@n) return 1)",
+    "count(for $x in X, $y in Y, $z in doc('y@p3')//e[@n = 1] where $x/@k = $y/@k and $z/@k = $y/v return 1)",
+    "for $x in X return <x>{count(Y[@k = $x/@k]), Y[@k = $x/@k]/v}</x>",
+    "for $x in X let $all := Y[v = $x/@k] where $all return ($all, $x/@n/string())",
+    "for $x in X, $y in Y where $x/@k = $y/@k group by $n := $y/@n return ($n, count($x), sum($y/@n), max($x/@n))",
+    "for $x in X, $y in Y where $x/@k = $y/v group by $n := $x/@n return ($n, count($y/v), count($x/v))",
+    "for $x in X, $y in Y where $x/@k = $y/@k group by $n := $x/@n return ($n, count($x/..), $y[1]/v)",
+    "for $x in X, $y in Y let $n := $y/@n div 3 where $x/@k = $y/@k group by $k := $x/@n return sum($n)",
 ];
 
 /// Records with no key or one in `@k`, and with up to two in `v`.
@@ -53,6 +65,28 @@ pub fn compare(seed: u64) -> BTreeSet<&'static str> {
         fired.extend(cluster.rules(4, &query));
     }
     fired
+}
+
+#[test]
+fn aggregates_groups_and_ordered_results_of_a_large_join_are_shuffled() {
+    let cluster = Cluster::new(4);
+    let records = |count: usize, from: usize| {
+        let record = |n| format!("<e k='k{}' n='{}'><v>{n}</v></e>", (n * 7 + from) % 40, n % 9);
+        format!("<r>{}</r>", (0..count).map(record).collect::<String>())
+    };
+    for owner in 1..=3 {
+        cluster.put(owner, "x", &records(40, owner));
+        cluster.put(owner, "y", &records(80, 2 * owner));
+    }
+    for join in [
+        "max(for $x in X, $y in Y where $x/@k = $y/@k return $x/v + $y/v)",
+        "for $x in X return <x>{$x/v, (Y[@k = $x/@k])[last()]/v}</x>",
+        "for $x in X, $y in Y where $x/@k = $y/@k group by $n := $y/@n return ($n, count($x), sum($y/v), min($x/v))",
+    ] {
+        let query = over_collections(join);
+        agrees(&cluster, 4, &query);
+        assert!(cluster.rules(4, &query).contains(&"shuffle-join"), "{join}: {:?}", cluster.rules(4, &query));
+    }
 }
 
 #[test]

@@ -1,19 +1,19 @@
 //! Plans as documents.
 
-use axml_functions::output::Style;
+use axml_functions::output::{Style, Writer};
 use axml_xdm::Result;
 
 use super::{Cluster, written};
 use crate::{Control, Format, Request};
 
-fn run(cluster: &Cluster, plan: &str) -> Result<String> {
+pub fn run(cluster: &Cluster, plan: &str) -> Result<String> {
     let (answer, _) =
         written(Style::Plain, |output| cluster.at(1).run(&Request::new(plan), output, Control::default()))?;
     Ok(answer.replace('\n', " "))
 }
 
 /// A plan of nodes given as (id, peer, query, the attributes of its send).
-fn plan(nodes: &[(&str, &str, &str, &str)]) -> String {
+pub fn plan(nodes: &[(&str, &str, &str, &str)]) -> String {
     let node = |(id, peer, query, send): &(&str, &str, &str, &str)| {
         let send = if send.is_empty() { String::new() } else { format!("<send {send}/>") };
         format!("<node id='{id}' peer='{peer}'><query><![CDATA[{query}]]></query>{send}</node>")
@@ -54,6 +54,52 @@ fn channels_partition_broadcast_and_gather() {
     };
     assert_eq!(run(&cluster, &spread("partition")).unwrap(), "20 false");
     assert_eq!(run(&cluster, &spread("broadcast")).unwrap(), "40 true");
+}
+
+#[test]
+fn many_rows_are_shuffled_through_disk_to_peers_that_hold_no_data() {
+    let cluster = Cluster::new(4);
+    let (map, send) = ("(1 to 3000) ! [. mod 100, <n>{.}</n>]", "channel='in' mode='partition'");
+    let reduce = "for $row in axml:receive('in') group by $k := $row?1 return [$k, sum($row?2)]";
+    let answer =
+        "(for $row in axml:receive('out') order by $row?1 return $row?2)[position() = (1, 2, 100, 101)]";
+    let nodes = [
+        ("m1", "p1", map, send),
+        ("m2", "p2", map, send),
+        ("r1", "p1", reduce, "channel='out'"),
+        ("r2", "p3", reduce, "channel='out'"),
+        ("r3", "p4", reduce, "channel='out'"),
+        ("answer", "p1", answer, ""),
+    ];
+    let plan = plan(&nodes).replace("<send ", "<send copy='true' ");
+    assert_eq!(run(&cluster, &plan).unwrap(), "93000 87060 92940");
+}
+
+#[test]
+fn elements_that_travel_as_text_are_written_as_their_owner_writes_them() {
+    let cluster = Cluster::new(3);
+    let records: String =
+        (0..4000).map(|n| format!("<p:e n='{n}' q='&quot;&#9;'>é&lt;\n<!--c--><x/></p:e>")).collect();
+    [2, 3].into_iter().for_each(|owner| {
+        cluster.put(owner, "a", &format!("<r xmlns:p='urn:p' xmlns='urn:d'>{records}</r>"))
+    });
+    for query in [
+        "doc('a@p2')/*/*",
+        "collection('a@*')/*/*[@n < 3] ! <o>{.}</o>",
+        "doc('a@p2')/*/*[@n < 3] ! (., @n, text(), 1, .)",
+        "doc('a@p2')/*/*[@n < 3] ! <o>{1 idiv (2 - @n)}</o>",
+        "declare option output:indent 'yes'; doc('a@p2')/*/*[1]/*/<o><i/></o>",
+    ] {
+        let query =
+            format!("declare namespace output = 'http://www.w3.org/2010/xslt-xquery-serialization'; {query}");
+        let [here, there] = [2, 1].map(|asker| {
+            let mut writer = Writer::new(Vec::new(), Style::Xml);
+            let outcome = cluster.at(asker).query(&Request::new(&query), &mut writer, Control::default());
+            let (count, text) = (writer.count(), String::from_utf8(writer.get_mut().clone()).unwrap());
+            (count, outcome.map(|_| writer.finish().unwrap()).map_err(|error| (error.code().clone(), text)))
+        });
+        assert!(here == there && here.0 > 0, "{query}");
+    }
 }
 
 #[test]
