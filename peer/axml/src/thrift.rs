@@ -24,26 +24,31 @@ static RESTING: AtomicBool = AtomicBool::new(false);
 /// Called by the allocator, so it must not allocate.
 #[cold]
 pub fn note_large(size: usize) {
-    if ASKED.fetch_add(size, Relaxed).saturating_add(size) >= AT_WORK && RESTING.swap(false, Relaxed) {
+    if ASKED.fetch_add(size, Relaxed).saturating_add(size) >= AT_WORK {
+        take_huge_pages();
+    }
+}
+
+/// A process that was started without them stays so.
+pub fn forgo_huge_pages() {
+    if allocator::huge_pages_allowed() {
+        allocator::allow_huge_pages(false);
+        RESTING.store(true, Relaxed);
+    }
+}
+
+pub fn take_huge_pages() {
+    if RESTING.swap(false, Relaxed) {
         allocator::allow_huge_pages(true);
     }
 }
 
 pub fn start() -> io::Result<()> {
-    // Whoever started the process without huge pages wants none.
-    let has_choice = allocator::huge_pages_allowed();
-    let rest = move || {
-        if has_choice && !RESTING.load(Relaxed) {
-            allocator::allow_huge_pages(false);
-            RESTING.store(true, Relaxed);
-        }
-    };
-    rest();
-    let tidy = move || {
+    let tidy = || {
         loop {
             thread::sleep(PERIOD);
             if ASKED.swap(0, Relaxed) < AT_WORK {
-                rest();
+                forgo_huge_pages();
                 allocator::release_free_memory();
             }
         }

@@ -10,6 +10,7 @@ mod export;
 mod harvest;
 mod help;
 mod history;
+mod limits;
 mod live;
 mod logging;
 mod members;
@@ -144,9 +145,14 @@ pub fn main() -> ExitCode {
 }
 
 fn run() -> Outcome {
+    // The first allocations would otherwise tie up huge pages for as long as a peer runs.
+    crate::thrift::forgo_huge_pages();
     let matches = defaults::apply(help::with_examples(Cli::command()))?.get_matches();
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     crate::memory::watch()?;
+    if !matches!(cli.command, Command::Serve(_)) {
+        crate::thrift::take_huge_pages();
+    }
     cli.command.run(&cli.target)
 }
 
