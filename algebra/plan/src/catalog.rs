@@ -3,7 +3,12 @@
 use std::fmt;
 use std::time::Duration;
 
+use axml_active::Reach;
+use axml_tree::Name;
+use axml_xdm::Atomic;
 use serde::{Deserialize, Serialize};
+
+use crate::{Plan, Statistics, Versions};
 
 /// One document, or those of one owner that match a glob.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -19,12 +24,37 @@ impl fmt::Display for Source {
     }
 }
 
-/// A query whose answer is a few counts.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+/// Asks for [`Statistics`].
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Probe {
+    /// Its last node gives an array: some items, and then the values of each of their keys.
+    pub plan: Plan,
+    /// What would travel with each of the items.
+    pub reach: Reach,
+}
+
+/// Whether planning waits for statistics that are not at hand.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Urgency {
+    Now,
+    /// They may be fetched for a later query.
+    Later,
+}
+
+/// A plan gives the right answer only if this peer has these versions of the source.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Assumption {
     pub peer: String,
-    pub query: String,
-    pub reads: Vec<Source>,
+    pub source: Source,
+    pub versions: Versions,
+}
+
+/// What has been measured of the way to a peer.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Link {
+    pub round_trip: Duration,
+    /// In bytes a second.
+    pub bandwidth: Option<f64>,
 }
 
 /// Names, places and statistics. Answers stay the same while one plan is made.
@@ -46,8 +76,22 @@ pub trait Catalog {
     fn overlap(&self, a: &Source, b: &Source) -> bool;
 
     /// The answer to each probe, or `None` where there is none. Old answers will do.
-    fn measure(&self, probes: &[Probe]) -> Vec<Option<Vec<u64>>>;
+    fn measure(&self, probes: &[Probe], _: Urgency) -> Vec<Option<Statistics>> {
+        vec![None; probes.len()]
+    }
 
-    /// The measured delay to a peer and back.
-    fn round_trip(&self, peer: &str) -> Duration;
+    /// The versions of an empty collection, if the source is thought to be one.
+    fn vacant(&self, _: &Source) -> Option<Versions> {
+        None
+    }
+
+    /// The value given for an external variable, if it is one atomic value.
+    fn variable(&self, _: &Name) -> Option<Atomic> {
+        None
+    }
+
+    /// The way from the asking peer to another.
+    fn link(&self, _peer: &str) -> Link {
+        Link::default()
+    }
 }

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use axml_active::{Source as Carrier, analyse};
+use axml_active::Source as Carrier;
 use axml_syntax::Expr;
 
 use crate::Source;
@@ -21,8 +21,7 @@ pub(crate) fn clashes(planner: &mut Planner, body: &Expr) -> BTreeSet<Source> {
         queries.filter(|query| received(query).any(|channel| keeps_identity(channel))).cloned().collect();
     let mut clashes = BTreeSet::new();
     for query in queries {
-        planner.module.body = query;
-        for (a, b) in analyse(&planner.module).meetings {
+        for (a, b) in planner.demands(query).meetings {
             if !matches!((&a, &b), (Carrier::Channel(_), _) | (_, Carrier::Channel(_))) {
                 continue;
             }

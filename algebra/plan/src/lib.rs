@@ -7,8 +7,19 @@
 //!   the documents behind it are fetched as projections.
 //! - A node's result depends only on the plan and on each owner's commit, so it can be run again.
 //! - Nothing here touches the network: what is known of it comes through [`Catalog`].
+//!
+//! ```
+//! let read = |text| axml_xquery::check(text, &Default::default());
+//!
+//! let query = read("for $s in doc('songs@p2')//song return $s/title")?;
+//! assert!(axml_plan::alike(&query, &read("for $x in doc('songs@p2')//song return $x/title")?));
+//! assert!(!axml_plan::alike(&query, &read("for $s in doc('songs@p2')//song return $s/year")?));
+//! # Ok::<(), axml_xdm::Error>(())
+//! ```
 
 mod catalog;
+mod columns;
+mod cost;
 mod export;
 mod identity;
 mod inline;
@@ -19,18 +30,24 @@ mod planner;
 mod reads;
 mod rules;
 mod same;
+mod skeleton;
 mod split;
+mod statistics;
 mod template;
+mod unroll;
 mod usage;
 
-pub use catalog::{Catalog, Probe, Source};
-pub use export::{Explanation, Fetch, Format, Measured, import, is_plan, logical_of};
+pub use catalog::{Assumption, Catalog, Link, Probe, Source, Urgency};
+pub use export::{
+    Explanation, Fetch, Format, Input, Measured, assumptions_of, import, import_endless, is_plan, logical_of,
+};
 pub use normalise::bind_context;
 pub use plan::{MAX_NODES, Mode, Node, Plan, Send};
 pub use planner::{Optimised, Strategy, Tuning, optimise};
 pub use rules::RULES;
-pub use rules::local_join::{BUCKETS, bucket};
-pub use same::{Verdict, alike, same};
+pub use same::{Parsed, Side, Verdict, same};
+pub use statistics::{BUCKETS, Statistics, Values, Versions, bucket};
+pub use unroll::with_names_spelt;
 pub use usage::{channels_of, read_once};
 
 /// The code of the error by which a partial sum says that it would round differently.

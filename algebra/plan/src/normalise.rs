@@ -4,21 +4,26 @@
 //! nodes or literals are replaced by their values. Predicates that look outside their document
 //! leave their step, so that the path before them stands alone.
 
+use std::cell::Cell;
 use std::collections::BTreeSet;
 
-use axml_syntax::{Axis, Clause, Expr, ExprKind, Focus, GlobalId, Module};
+use axml_syntax::{Axis, Clause, Expr, ExprKind, Focus, GlobalId, MAX_DEPTH, Module};
 use axml_xdm::recurse;
 use axml_xquery::analysis::{Purities, Purity, is_positional};
 use axml_xquery::substitute;
 
+use crate::columns::groups;
 use crate::inline::inline_functions;
 use crate::reads::{Reads, is_closed, read, source_call};
 use crate::template::sequence;
+use crate::unroll::name_documents;
 use crate::usage::{Usage, each_use};
 use crate::{Catalog, Source};
 
 /// A variable is not replaced by its value if that would add more expression nodes than this.
 const MAX_GROWTH: usize = 2000;
+/// At most so many variables are replaced by anything but a literal.
+const MAX_INLINED: usize = 64;
 
 /// Makes `doc(name)` the query's initial context item, in its text.
 pub fn bind_context(module: &mut Module, name: &str) {
@@ -77,6 +82,7 @@ pub(crate) fn normalise(module: &mut Module, catalog: &dyn Catalog) -> BTreeSet<
             replace_global(&mut body, GlobalId(index as u32), value);
         }
     }
+    name_documents(&mut body, module);
     resolve(&mut body, module.settings.statics.base_uri.as_deref(), catalog, &mut known);
     for global in &mut module.globals {
         let base = global.settings.statics.base_uri.as_deref();
@@ -98,7 +104,9 @@ pub(crate) fn normalise(module: &mut Module, catalog: &dyn Catalog) -> BTreeSet<
         return known;
     }
     inline_functions(&mut body, module, &known);
-    let inliner = Inliner { module, purities: Purities::of_functions(module), known: &known };
+    let inliner =
+        Inliner { module, purities: Purities::of_functions(module), known: &known, inlined: Cell::new(0) };
+    drop_unused_lets(&mut body, &inliner.purities);
     for (index, global) in module.globals.iter().enumerate().rev() {
         let own = std::sync::Arc::ptr_eq(&global.settings, &module.settings);
         let id = GlobalId(index as u32);
@@ -135,10 +143,15 @@ fn replace_global(expr: &mut Expr, id: GlobalId, value: &Expr) {
     }
 }
 
+fn depth(expr: &Expr) -> usize {
+    1 + expr.children().into_iter().map(|child| recurse(|| depth(child))).max().unwrap_or(0)
+}
+
 struct Inliner<'a> {
     module: &'a Module,
     purities: Purities,
     known: &'a BTreeSet<Source>,
+    inlined: Cell<usize>,
 }
 
 impl Inliner<'_> {
@@ -153,15 +166,20 @@ impl Inliner<'_> {
         if matches!(value.kind, ExprKind::Literal(_)) {
             return true;
         }
+        if self.inlined.get() >= MAX_INLINED || depth(scope) + depth(value) > MAX_DEPTH {
+            return false;
+        }
         let reads = Reads::of(value, self.module, self.known);
         let mut uses = Vec::new();
         each_use(scope, Usage::ANSWER, &mut |part, usage| uses.extend(is_use(part).then_some(usage.once)));
         let caught = scope.walk().any(|part| matches!(part.kind, ExprKind::Try { .. }));
         let movable = !reads.sources.is_empty() && !reads.pinned && !reads.functions && !caught;
-        movable
+        let is_worth_it = movable
             && is_closed(value)
             && (self.purities.is_reusable(value) || uses == [true] && self.purities.of(value) < Purity::Acts)
-            && uses.len().saturating_sub(1) * value.walk().count() < MAX_GROWTH
+            && uses.len().saturating_sub(1) * value.walk().count() < MAX_GROWTH;
+        self.inlined.set(self.inlined.get() + usize::from(is_worth_it));
+        is_worth_it
     }
 
     fn inline_lets(&self, expr: &mut Expr) {
@@ -175,7 +193,7 @@ impl Inliner<'_> {
             };
             let id = var.id;
             let is_use = |part: &Expr| matches!(part.kind, ExprKind::Var(used) if used == id);
-            let grouped = clauses.iter().any(|clause| matches!(clause, Clause::GroupBy { .. }));
+            let grouped = clauses.iter().any(|clause| groups(clause, id));
             let starts = at > 0
                 || matches!(
                     clauses.get(1),

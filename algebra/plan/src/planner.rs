@@ -1,27 +1,32 @@
 //! The driver: walks a query from the top, and lets the rules cut it into nodes.
 
-use std::collections::{BTreeSet, HashMap};
+use std::cell::Cell;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Duration;
 
+use axml_active::{Demands, analyse};
 use axml_syntax::{Expr, ExprKind, Module, print_expr};
-use axml_xdm::{Str, recurse};
+use axml_xdm::{Collation, Str, recurse};
 use axml_xquery::analysis::{Purities, Purity, yields};
 
 use crate::normalise::{drop_unused_lets, normalise};
 use crate::reads::{Reads, is_closed};
-use crate::rules::{PASSES, Rule, local_join, replica, share};
+use crate::rules::{PASSES, Rule, local_join, replica, share, skip_peer};
 use crate::split::Part;
 use crate::template::{rename_bindings, sequence};
 use crate::usage::{Usage, received};
-use crate::{Catalog, MAX_NODES, Mode, Node, Plan, Send, Source, identity};
+use crate::{Assumption, Catalog, MAX_NODES, Mode, Node, Plan, Send, Source, identity};
+
+/// Once so many expression nodes have been looked at, what is still uncut is fetched as projections.
+const MAX_WORK: usize = 3_000_000;
 
 /// The thresholds of the cost model.
 #[derive(Clone, Copy, Debug)]
 pub struct Tuning {
-    /// A further round trip must spare at least this many items from travelling,
+    /// A further node must spare at least this many bytes from travelling.
     pub min_saving: f64,
-    /// and this many more for each second that it takes.
-    pub saving_per_second: f64,
+    /// So much of a round trip counts as free, so that among near peers the fewest bytes win.
+    pub short_delay: Duration,
     /// A node that gives more items than this, and ten times its estimate, was misjudged.
     pub min_limit: u64,
     /// A peer with more groups than this has them shuffled.
@@ -36,13 +41,15 @@ pub struct Tuning {
     pub nearer: u32,
     /// A result that is held back goes to disk once it has this many bytes.
     pub spill_bytes: usize,
+    /// So does a sort, a grouping or a join with this many. Without it, the limit on memory decides.
+    pub operator_bytes: Option<usize>,
 }
 
 impl Default for Tuning {
     fn default() -> Self {
         Self {
-            min_saving: 32.0,
-            saving_per_second: 2000.0,
+            min_saving: 1500.0,
+            short_delay: Duration::from_millis(4),
             min_limit: 1000,
             shuffle_groups: 50_000,
             shuffle_items: 100_000.0,
@@ -50,6 +57,7 @@ impl Default for Tuning {
             far: Duration::from_millis(10),
             nearer: 8,
             spill_bytes: 16 << 20,
+            operator_bytes: None,
         }
     }
 }
@@ -65,6 +73,10 @@ pub struct Strategy {
     pub shuffle: bool,
     /// The statistics have just been taken again, and are not to be doubted.
     pub remeasured: bool,
+    /// An estimate was far off, so what each semi-join leaves is counted instead.
+    pub skewed: bool,
+    /// An assumption could not be confirmed: make none.
+    pub wary: bool,
 }
 
 /// A placed plan, and how it came about.
@@ -77,6 +89,8 @@ pub struct Optimised {
     pub logical: Expr,
     /// The rules that fired, in the order of [`RULES`](crate::RULES).
     pub rules: Vec<&'static str>,
+    /// What the peers must confirm before the answer is given.
+    pub assumptions: Vec<Assumption>,
 }
 
 /// A node in the making.
@@ -108,13 +122,20 @@ pub(crate) struct Planner<'a> {
     pub known: BTreeSet<Source>,
     /// Sources whose nodes must all come from one projection.
     pub kept_whole: BTreeSet<Source>,
+    /// The channels of copies that any node may read.
+    pub portable: BTreeSet<Str>,
+    /// For each marker of a local join, each peer's share of the inner side.
+    pub shares: Vec<BTreeMap<String, Expr>>,
+    pub assumptions: BTreeSet<Assumption>,
     fired: BTreeSet<&'static str>,
+    work: Cell<usize>,
 }
 
 /// Places a query on the peers that hold its documents.
 pub fn optimise(mut module: Module, catalog: &dyn Catalog, tuning: Tuning, strategy: Strategy) -> Optimised {
     let known = normalise(&mut module, catalog);
-    let logical = module.body.take();
+    // It stays in the module too, where printing finds the namespaces of enclosing tags.
+    let logical = module.body.clone();
     let mut planner = Planner {
         purities: Purities::of_functions(&module),
         module,
@@ -126,24 +147,42 @@ pub fn optimise(mut module: Module, catalog: &dyn Catalog, tuning: Tuning, strat
         tentative: false,
         known,
         kept_whole: BTreeSet::new(),
+        portable: BTreeSet::new(),
+        shares: Vec::new(),
+        assumptions: BTreeSet::new(),
         fired: BTreeSet::new(),
+        work: Cell::new(0),
     };
+    let sites: BTreeSet<_> =
+        planner.reads(&logical).sources.iter().map(|source| catalog.site(source)).collect();
+    let assumes = sites.len() > 1 && !strategy.wary;
+    let mut joins_locally = assumes;
     loop {
         let mut body = logical.clone();
         let mut checks = Vec::new();
-        local_join::split_joins(&mut planner, &mut body, &mut checks);
+        if assumes {
+            skip_peer::drop_vacant(&mut planner, &mut body);
+            skip_peer::drop_ruled_out(&mut planner, &mut body, &mut checks);
+        }
+        if joins_locally {
+            local_join::mark_joins(&mut planner, &mut body);
+        }
         planner.place(&mut body, Usage::ANSWER);
-        let checks = checks.into_iter().map(|(peer, check)| planner.send(&peer, check, true));
-        let mut body = sequence(checks.chain([body]).collect(), &logical.span);
+        let mut body = sequence(checks.into_iter().chain([body]).collect(), &logical.span);
         drop_unused_lets(&mut body, &planner.purities);
         planner.drop_unread(&body);
+        if planner.drafts.iter().map(|draft| &draft.expr).chain([&body]).any(local_join::has_marker) {
+            joins_locally = false;
+            planner.start_again();
+            continue;
+        }
         let clashes = identity::clashes(&mut planner, &body);
         if clashes.is_empty() && planner.drafts.len() < MAX_NODES {
             return planner.finish(body, logical);
         }
         let known_before = clashes.is_subset(&planner.kept_whole);
         planner.kept_whole.extend(clashes);
-        (planner.drafts, planner.fired, planner.tentative) = Default::default();
+        planner.start_again();
         if known_before {
             return planner.finish(logical.clone(), logical);
         }
@@ -152,7 +191,40 @@ pub fn optimise(mut module: Module, catalog: &dyn Catalog, tuning: Tuning, strat
 
 impl Planner<'_> {
     pub fn reads(&self, expr: &Expr) -> Reads {
-        Reads::of(expr, &self.module, &self.known)
+        let reads = Reads::with_channels(expr, &self.module, &self.known, &self.portable);
+        self.work.set(self.work.get() + reads.size);
+        reads
+    }
+
+    /// What `query` would reach of its sources and channels, as the body of the module.
+    pub fn demands(&mut self, query: Expr) -> Demands {
+        let body = std::mem::replace(&mut self.module.body, query);
+        let demands = analyse(&self.module);
+        self.module.body = body;
+        demands
+    }
+
+    pub fn compares_by_code_point(&self) -> bool {
+        self.module.settings.statics.default_collation == Collation::Codepoint
+    }
+
+    /// Whether any peer can evaluate a copy of `expr` to the same effect.
+    pub fn is_portable(&self, expr: &Expr) -> bool {
+        let reads = self.reads(expr);
+        reads.is_self_contained() && !reads.functions && self.purities.is_reusable(expr)
+    }
+
+    /// Makes nodes only to measure them, and then takes them back.
+    pub fn on_trial<T>(&mut self, trial: impl FnOnce(&mut Self) -> T) -> T {
+        let before = (self.drafts.clone(), self.fired.clone());
+        let outcome = trial(self);
+        (self.drafts, self.fired) = before;
+        outcome
+    }
+
+    fn start_again(&mut self) {
+        (self.drafts, self.fired, self.tentative) = Default::default();
+        (self.portable, self.shares, self.assumptions) = Default::default();
     }
 
     pub fn fire(&mut self, rule: &Rule) {
@@ -161,7 +233,8 @@ impl Planner<'_> {
 
     /// Moves as much of `expr` as pays to other peers, leaving receives in its place.
     pub fn place(&mut self, expr: &mut Expr, usage: Usage) {
-        if !self.reads(expr).sources.iter().any(|source| self.is_elsewhere(&self.catalog.site(source))) {
+        let is_remote = |source: &Source| self.is_elsewhere(&self.catalog.site(source));
+        if self.work.get() > MAX_WORK || !self.reads(expr).sources.iter().any(is_remote) {
             return;
         }
         if is_closed(expr)
@@ -225,6 +298,19 @@ impl Planner<'_> {
         Expr::new(ExprKind::Receive(share::add(self, draft)), span)
     }
 
+    /// Places a closed expression of atomic values, and gives one that any peer can read in its stead.
+    pub fn for_all(&mut self, mut values: Expr) -> Expr {
+        self.place(&mut values, Usage::ANSWER);
+        let is_plain = |draft: &Draft| draft.copy && draft.mode.is_none();
+        let channels: BTreeSet<_> = received(&values).cloned().collect();
+        let mut senders = self.drafts.iter().filter(|draft| channels.contains(&draft.channel));
+        if !senders.all(is_plain) || !self.reads(&values).sources.is_empty() {
+            values = self.send(&self.at.clone(), values, true);
+        }
+        self.portable.extend(received(&values).cloned());
+        values
+    }
+
     /// The nodes that a receive reads.
     pub fn senders<'s>(&'s mut self, receive: &'s Expr) -> impl Iterator<Item = &'s mut Draft> {
         self.drafts
@@ -243,10 +329,10 @@ impl Planner<'_> {
         self.drafts.retain(|draft| read.contains(&draft.channel));
     }
 
-    fn finish(mut self, mut body: Expr, logical: Expr) -> Optimised {
-        replica::note(&mut self, &logical);
+    /// The drafts as nodes, in a plan whose last node `q0` evaluates `body`.
+    pub fn senders_to(&self, body: &Expr) -> Vec<Node> {
         let id = |index: usize| format!("q{}", (index + 1) % (self.drafts.len() + 1));
-        let readers = self.drafts.iter().map(|draft| &draft.expr).chain([&body]);
+        let readers = self.drafts.iter().map(|draft| &draft.expr).chain([body]);
         let readers: Vec<BTreeSet<_>> = readers.map(|expr| received(expr).collect()).collect();
         let alone = self.drafts.len() == 1 && matches!(body.kind, ExprKind::Receive(_));
         let mut nodes = Vec::new();
@@ -267,12 +353,25 @@ impl Planner<'_> {
                 span: Some(draft.expr.span.clone()),
             });
         }
+        nodes
+    }
+
+    /// The node `q0` of a probe.
+    pub fn last_node(&self, peer: &str, expr: &Expr) -> Node {
+        let (query, reads) = (print_expr(&self.module, expr), self.held_at(peer, expr));
+        Node { id: "q0".into(), peer: peer.into(), query, reads, tentative: true, ..Node::default() }
+    }
+
+    fn finish(mut self, mut body: Expr, logical: Expr) -> Optimised {
+        replica::note(&mut self, &logical);
+        let mut nodes = self.senders_to(&body);
         nodes.push(Node { id: "q0".into(), peer: self.at.clone(), ..Node::default() });
         let rules =
             crate::RULES.iter().map(|rule| rule.name).filter(|name| self.fired.contains(name)).collect();
         rename_bindings(&mut body, &mut self.module, &mut HashMap::new());
         self.module.body = body;
-        Optimised { plan: Plan { nodes }, root: self.module, logical, rules }
+        let assumptions = self.assumptions.into_iter().collect();
+        Optimised { plan: Plan { nodes }, root: self.module, logical, rules, assumptions }
     }
 
     /// The sources of `expr` that `peer` is expected to hold.

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use axml_syntax::{Callee, Expr, ExprKind, Module};
+use axml_xdm::Str;
 use axml_xquery::analysis::{builtin, standard_call};
 
 use crate::Source;
@@ -16,6 +17,8 @@ pub(crate) struct Reads {
     pub pinned: bool,
     /// It makes function items, which cannot travel.
     pub functions: bool,
+    /// The number of expression nodes that were looked at.
+    pub size: usize,
 }
 
 /// The literal argument of `doc` or `collection`, and whether it is the latter.
@@ -40,6 +43,16 @@ pub(crate) fn is_closed(expr: &Expr) -> bool {
 impl Reads {
     /// `known` are the sources whose names have been resolved.
     pub fn of(expr: &Expr, module: &Module, known: &BTreeSet<Source>) -> Self {
+        Self::with_channels(expr, module, known, &BTreeSet::new())
+    }
+
+    /// Any peer may read the `portable` channels.
+    pub fn with_channels(
+        expr: &Expr,
+        module: &Module,
+        known: &BTreeSet<Source>,
+        portable: &BTreeSet<Str>,
+    ) -> Self {
         let mut reads = Self::default();
         let (mut functions, mut globals) = (BTreeSet::new(), BTreeSet::new());
         let mut pending = vec![expr];
@@ -57,6 +70,7 @@ impl Reads {
                             value.is_some_and(|value| value.uses_focus() || holds_new_nodes(value));
                         pending.extend(value);
                     }
+                    ExprKind::Receive(channel) => reads.pinned |= !portable.contains(channel),
                     _ => {}
                 }
                 reads.note(part, known);
@@ -66,6 +80,7 @@ impl Reads {
     }
 
     fn note(&mut self, part: &Expr, known: &BTreeSet<Source>) {
+        self.size += 1;
         if let Some((uri, glob)) = source_call(part) {
             let named = uri.rsplit_once('@').map(|(name, owner)| Source {
                 owner: owner.into(),
@@ -82,7 +97,7 @@ impl Reads {
             self.functions |= name == "random-number-generator";
         }
         match part.kind {
-            ExprKind::Receive(_) | ExprKind::Update(_) => self.pinned = true,
+            ExprKind::Update(_) => self.pinned = true,
             ExprKind::Lambda(_) | ExprKind::FunctionRef(..) | ExprKind::Partial(..) => self.functions = true,
             _ => {}
         }

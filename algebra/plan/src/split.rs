@@ -1,11 +1,11 @@
 //! Cuts an expression over several peers' documents into parts that each read one peer's.
 
 use axml_syntax::{BinaryOp, Clause, Expr, ExprKind};
-use axml_xdm::recurse;
+use axml_xdm::{Comparison, recurse};
 use axml_xquery::analysis::{Purity, Yields, is_positional, yields};
 
 use crate::planner::Planner;
-use crate::template::{sequence, with_first};
+use crate::template::{flwor, sequence};
 
 /// One stretch of an expression's result.
 #[derive(Clone, Debug)]
@@ -27,7 +27,43 @@ pub(crate) fn treats_each_alone(clause: &Clause) -> bool {
     matches!(clause, Clause::For { .. } | Clause::Let { .. } | Clause::Where(_))
 }
 
+/// The conditions that must all hold for `test` to be true.
+pub(crate) fn conjuncts(test: &Expr) -> Vec<&Expr> {
+    match &test.kind {
+        ExprKind::Binary(BinaryOp::And, a, b) => recurse(|| [conjuncts(a), conjuncts(b)].concat()),
+        _ => vec![test],
+    }
+}
+
+/// The two sides of an equality.
+pub(crate) fn equated(test: &Expr) -> Option<[&Expr; 2]> {
+    match &test.kind {
+        ExprKind::Binary(BinaryOp::General(Comparison::Eq) | BinaryOp::Value(Comparison::Eq), a, b) => {
+            Some([a, b])
+        }
+        _ => None,
+    }
+}
+
+/// The two sides of each equality that must hold for `test` to be true, both ways round.
+pub(crate) fn equalities(test: &Expr) -> Vec<(&Expr, &Expr)> {
+    conjuncts(test).into_iter().filter_map(equated).flat_map(|[a, b]| [(a, b), (b, a)]).collect()
+}
+
 impl Planner<'_> {
+    /// How many of the first clauses make a loop that can be evaluated apart, in parts that `fit`.
+    pub fn leading_clauses(&self, clauses: &[Clause], fit: impl Fn(&[Part]) -> bool) -> usize {
+        let stands_apart = |length: &usize| {
+            let head = flwor(clauses[..*length].to_vec(), Expr::empty(0..0));
+            let is_placed = |part: &Part| part.site.is_some() || self.reads(&part.expr).sources.is_empty();
+            self.purities.of(&head) < Purity::Acts
+                && !self.reads(&head).functions
+                && self.split(&head).is_some_and(|parts| parts.iter().all(is_placed) && fit(&parts))
+        };
+        let first_loop = clauses.iter().position(|clause| matches!(clause, Clause::For { .. }));
+        first_loop.and_then(|at| (at + 1..=clauses.len()).take_while(stands_apart).last()).unwrap_or(0)
+    }
+
     /// Parts whose results, one after another, are the result of the closed expression `expr`.
     pub fn split(&self, expr: &Expr) -> Option<Vec<Part>> {
         let reads = self.reads(expr);
@@ -63,6 +99,22 @@ impl Planner<'_> {
                 }
                 return Some(parts);
             }
+            ExprKind::Binary(op @ (BinaryOp::Intersect | BinaryOp::Except), a, b) => {
+                let (mut parts, others) = (by_owner(self.split(a)?)?, by_owner(self.split(b)?)?);
+                for part in &mut parts {
+                    let other = others.iter().find(|other| other.owner == part.owner);
+                    if other.is_some_and(|other| other.site != part.site) {
+                        return None;
+                    }
+                    let other =
+                        other.map_or_else(|| Expr::empty(expr.span.clone()), |other| other.expr.clone());
+                    part.expr = Expr::new(
+                        ExprKind::Binary(*op, part.expr.take().into(), other.into()),
+                        expr.span.clone(),
+                    );
+                }
+                return Some(parts);
+            }
             ExprKind::Filter(base, test) if stays_in(test) && !is_positional(test) => self.split(base)?,
             ExprKind::Map(base, each) if stays_in(each) && !each.uses_position() => self.split(base)?,
             ExprKind::Path(base, step) if stays_in(step) && !step.uses_position() => match yields(step) {
@@ -75,11 +127,8 @@ impl Planner<'_> {
             _ => return None,
         };
         let pure = self.purities.of(expr) == Purity::Pure;
-        let rebuilt = |part: Part| Part {
-            expr: with_first(expr, part.expr),
-            owner: part.owner.filter(|_| pure),
-            ..part
-        };
+        let rebuilt =
+            |part: Part| Part { expr: self.over(expr, &part), owner: part.owner.filter(|_| pure), ..part };
         Some(parts.into_iter().map(rebuilt).collect())
     }
 

@@ -98,7 +98,7 @@ pub(crate) fn rename_bindings(expr: &mut Expr, module: &mut Module, names: &mut 
 }
 
 /// The variables that this node itself binds or reads.
-fn variables(expr: &mut Expr) -> Vec<&mut VarId> {
+pub(crate) fn variables(expr: &mut Expr) -> Vec<&mut VarId> {
     match &mut expr.kind {
         ExprKind::Var(id) => vec![id],
         ExprKind::Quantified { var, .. } => vec![&mut var.id],

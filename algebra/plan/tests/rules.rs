@@ -3,16 +3,22 @@
 //! A query is a line that starts with `> `, after an optional `! STRATEGY` line. Documents whose
 //! names start with `big` have 10,000 items, with `many` 50,000, with `huge` 500,000, and the
 //! others 10. `copy@p1` is read from `p3`.
-//! Collections whose names start with `keyed` are equally partitioned.
+//! Collections whose names start with `keyed` have keys that start with their peer's name, and
+//! those with `sparse` have nothing on `p1`.
 //! `BLESS=1 cargo test -p axml-plan` writes the present plans into the file.
 
-use std::collections::BTreeSet;
-use std::time::Duration;
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
 
-use axml_plan::{Catalog, Probe, RULES, Source, Strategy, Tuning, optimise};
+use axml_plan::{
+    Catalog, Probe, RULES, Source, Statistics, Strategy, Tuning, Urgency, Values, Versions, optimise,
+};
 use axml_syntax::display;
+use axml_xdm::Atomic;
 
-struct Imagined;
+/// With the keys that it has made up, by their prefix and number.
+#[derive(Default)]
+struct Imagined(RefCell<BTreeMap<(String, u64), Values>>);
 
 impl Catalog for Imagined {
     fn me(&self) -> &str {
@@ -39,24 +45,29 @@ impl Catalog for Imagined {
         a == b
     }
 
-    fn measure(&self, probes: &[Probe]) -> Vec<Option<Vec<u64>>> {
-        let size = |probe: &Probe| match &probe.query {
-            query if query.contains("\"huge") => 500_000,
-            query if query.contains("\"many") => 50_000,
-            query if query.contains("\"big") => 10_000,
-            _ => 10,
+    fn measure(&self, probes: &[Probe], _: Urgency) -> Vec<Option<Statistics>> {
+        let statistics = |probe: &Probe| {
+            let node = probe.plan.nodes.last()?;
+            let sizes = [("tail(", 0), ("\"huge", 500_000), ("\"many", 50_000), ("\"big", 10_000), ("", 10)];
+            let (_, items) = sizes.into_iter().find(|(name, _)| node.query.contains(name))?;
+            let prefix = if node.query.contains("\"keyed") { &node.peer } else { "" };
+            let key = |n| Atomic::untyped(format!("{prefix}{n}").as_str());
+            let is_fact = node.query.starts_with("[(), ");
+            let keys = (!is_fact || node.query.contains("\"keyed")).then(|| {
+                self.0
+                    .borrow_mut()
+                    .entry((prefix.into(), items))
+                    .or_insert_with(|| (0..items).map(key).collect())
+                    .clone()
+            })?;
+            let keys = vec![keys; if is_fact { 1 } else { 4 }];
+            Some(Statistics { items, bytes: 50 * items, keys, ..Statistics::default() })
         };
-        let counts =
-            |probe: &Probe| match probe.query.contains("\"keyed") && probe.query.contains("codepoints") {
-                true => vec![u64::from(probe.peer == "p1")],
-                false if probe.query.contains("tail(") => vec![0],
-                false => vec![size(probe); 4],
-            };
-        probes.iter().map(|probe| Some(counts(probe))).collect()
+        probes.iter().map(statistics).collect()
     }
 
-    fn round_trip(&self, _: &str) -> Duration {
-        Duration::ZERO
+    fn vacant(&self, source: &Source) -> Option<Versions> {
+        (source.name.starts_with("sparse") && source.owner == "p1").then(Versions::default)
     }
 }
 
@@ -65,6 +76,7 @@ fn each_rule_gives_the_plan_that_is_written_down() {
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/rules.txt");
     let script = std::fs::read_to_string(path).unwrap();
     let (mut lines, mut fired, mut strategy) = (Vec::new(), BTreeSet::new(), Strategy::default());
+    let catalog = Imagined::default();
     for line in script.lines().filter(|line| !line.starts_with("  ")) {
         lines.push(line.to_owned());
         strategy.shuffle |= line == "! shuffle";
@@ -72,7 +84,7 @@ fn each_rule_gives_the_plan_that_is_written_down() {
         strategy.careful |= line == "! careful";
         let Some(query) = line.strip_prefix("> ") else { continue };
         let module = axml_xquery::check(query, &Default::default()).unwrap();
-        let placed = optimise(module, &Imagined, Tuning::default(), std::mem::take(&mut strategy));
+        let placed = optimise(module, &catalog, Tuning::default(), std::mem::take(&mut strategy));
         for node in &placed.plan.nodes {
             let text = node.query.split_whitespace().collect::<Vec<_>>().join(" ");
             lines.push(match &node.send {

@@ -3,40 +3,44 @@
 use std::cell::RefCell;
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
-use std::time::{Duration, Instant};
 
-use axml_active::Reach;
 use axml_documents::{FullName, Pattern, Space, split_name};
 use axml_net::PeerName;
-use axml_plan::{Catalog, Mode, Node, Plan, Probe, Send, Source};
+use axml_plan::{Catalog, Link, Probe, Source, Statistics, Urgency, Versions};
 use axml_tree::Name;
-use axml_xdm::Sequence;
+use axml_xdm::Atomic;
 
-use crate::cache::fingerprint;
-use crate::channel::Run;
+use crate::commit::Inquiry;
 use crate::scope::Scope;
-
-/// How long a count is used before it is taken again.
-const COUNTS_LAST: Duration = Duration::from_secs(60);
-
-/// The answer to a probe, and when it was given.
-pub type Counts = (Instant, Vec<u64>);
+use crate::statistics::{Surveyor, VACANT};
 
 pub struct Network<'a> {
-    pub scope: &'a Scope,
-    pub variables: &'a Arc<[(Name, Sequence)]>,
+    scope: &'a Scope,
+    surveyor: &'a Surveyor,
     /// Sources that their peer has refused to evaluate over.
-    pub unheld: &'a BTreeSet<Source>,
-    /// Counts taken before this are not used.
-    pub doubted: Option<Instant>,
+    unheld: &'a BTreeSet<Source>,
     /// Every source resolved so far, with its site once that is chosen.
-    pub sites: RefCell<BTreeMap<Source, Option<Option<String>>>>,
+    sites: RefCell<BTreeMap<Source, Option<Option<String>>>>,
     /// The peer, if any, whose copies stand in for each owner that is up.
-    pub copies: RefCell<BTreeMap<PeerName, Option<PeerName>>>,
+    copies: RefCell<BTreeMap<PeerName, Option<PeerName>>>,
 }
 
-impl Network<'_> {
+impl<'a> Network<'a> {
+    pub fn new(surveyor: &'a Surveyor, unheld: &'a BTreeSet<Source>) -> Self {
+        Self {
+            scope: &surveyor.scope,
+            surveyor,
+            unheld,
+            sites: Default::default(),
+            copies: Default::default(),
+        }
+    }
+
+    /// Whether some source that was resolved covers a restricted document.
+    pub fn has_restricted(&self) -> bool {
+        self.sites.borrow().keys().any(|source| self.scope.is_restricted(source))
+    }
+
     /// The sources that the asking peer reads from its own store.
     pub fn held_here(&self) -> Vec<Source> {
         let sources: Vec<_> = self.sites.borrow().keys().cloned().collect();
@@ -67,32 +71,8 @@ impl Network<'_> {
     fn holder_of_copies(&self, owner: &PeerName) -> Option<PeerName> {
         let sources: Vec<_> =
             self.sites.borrow().keys().filter(|source| source.owner == **owner).cloned().collect();
-        let find = || self.scope.nearest_copies(owner, &sources);
+        let find = || self.scope.nearest_copies(owner, Inquiry::Versions(sources));
         self.copies.borrow_mut().entry(owner.clone()).or_insert_with(find).clone()
-    }
-
-    fn probe(&self, probes: &[&Probe]) -> Vec<Option<Vec<u64>>> {
-        let node = |(index, probe): (usize, &&Probe)| Node {
-            id: format!("probe{index}"),
-            peer: probe.peer.clone(),
-            query: probe.query.clone(),
-            send: Some(Send { channel: "counts".into(), mode: Mode::Direct, to: Vec::new(), copy: true }),
-            reads: probe.reads.clone(),
-            tentative: true,
-            ..Node::default()
-        };
-        let plan = Arc::new(Plan { nodes: probes.iter().enumerate().map(node).collect() });
-        let run = Run { scope: self.scope.clone(), plan, attempt: 0, variables: self.variables.clone() };
-        let feeds = run.pull_all(run.plan.nodes.iter().map(|node| (node, Reach::default())).collect(), "");
-        let counts = feeds.into_iter().flatten().map(|feed| {
-            let batches = feed.ok()?.collect::<Result<Vec<_>, _>>().ok()?;
-            batches
-                .into_iter()
-                .flatten()
-                .map(|count| u64::try_from(count.as_atomic()?.as_i64()?).ok())
-                .collect()
-        });
-        counts.collect()
     }
 }
 
@@ -154,28 +134,26 @@ impl Catalog for Network<'_> {
             }
     }
 
-    fn measure(&self, probes: &[Probe]) -> Vec<Option<Vec<u64>>> {
-        let cache = &self.scope.engine().0.counts;
-        let is_recent = |(taken, _): &Counts| {
-            taken.elapsed() < COUNTS_LAST && self.doubted.is_none_or(|since| *taken >= since)
-        };
-        let known =
-            |probe: &Probe| cache.get(&fingerprint(probe)).filter(is_recent).map(|(_, counts)| counts);
-        let unknown: Vec<_> = probes.iter().filter(|probe| known(probe).is_none()).collect();
-        if !unknown.is_empty() {
-            for (probe, counts) in unknown.iter().zip(self.probe(&unknown)) {
-                counts
-                    .into_iter()
-                    .for_each(|counts| cache.insert(fingerprint(probe), (Instant::now(), counts)));
-            }
-        }
-        probes.iter().map(known).collect()
+    fn measure(&self, probes: &[Probe], urgency: Urgency) -> Vec<Option<Statistics>> {
+        self.surveyor.measure(probes, urgency)
     }
 
-    fn round_trip(&self, peer: &str) -> Duration {
-        PeerName::new(peer)
-            .ok()
-            .and_then(|peer| self.scope.engine().network().round_trip(&peer))
-            .unwrap_or_default()
+    fn vacant(&self, source: &Source) -> Option<Versions> {
+        self.surveyor.seems_vacant(source).then_some(VACANT)
+    }
+
+    fn variable(&self, name: &Name) -> Option<Atomic> {
+        let (_, value) = self.surveyor.variables.iter().find(|(given, _)| given == name)?;
+        value.iter().next().filter(|_| value.len() == 1)?.as_atomic().cloned()
+    }
+
+    fn link(&self, peer: &str) -> Link {
+        let (network, Ok(peer)) = (self.scope.engine().network(), PeerName::new(peer)) else {
+            return Link::default();
+        };
+        Link {
+            round_trip: network.round_trip(&peer).unwrap_or_default(),
+            bandwidth: network.bandwidth(&peer),
+        }
     }
 }

@@ -13,7 +13,8 @@ use axml_xquery::{Control, Output};
 use parking_lot::Mutex;
 
 use crate::cache::Cache;
-use crate::catalog::Counts;
+use crate::governor::{Governor, QueryLimits};
+use crate::planned::Purpose;
 use crate::prepare::{Prepared, Text};
 use crate::protocol::QueryId;
 use crate::request::Flags;
@@ -31,13 +32,16 @@ pub(crate) struct Shared {
     documents: Documents,
     network: Network,
     pub tuning: Tuning,
+    pub disk: Arc<crate::Disk>,
+    pub governor: Arc<Governor>,
     pub artifacts: crate::artifacts::Artifacts,
     pub results: calls::Results,
+    pub collections: crate::collections::Collections,
     pub sources: crate::outside::Sources,
     pub live: crate::live::Live,
     pub sessions: Mutex<HashMap<QueryId, Weak<Session>>>,
     pub prepared: Cache<Text, Arc<Prepared>>,
-    pub counts: Cache<u64, Counts>,
+    pub statistics: crate::statistics::Known,
     /// By query text, so that a query does not start again with a plan that was refused.
     pub strategies: Cache<u64, Strategy>,
 }
@@ -50,21 +54,25 @@ impl Engine {
 
     /// [`Self::start`] with other thresholds for the optimiser.
     pub fn tuned(documents: Documents, network: Network, tuning: Tuning) -> Self {
-        let (prepared, counts, strategies) = (Cache::new(128), Cache::new(512), Cache::new(128));
+        let (prepared, strategies) = (Cache::new(128), Cache::new(128));
         let sessions = Mutex::default();
         let engine = Self(Arc::new(Shared {
             documents,
+            disk: Arc::new(crate::Disk::new(network.dir(), tuning.operator_bytes)),
             results: Default::default(),
+            collections: Default::default(),
             artifacts: Default::default(),
             sources: crate::outside::Sources::new(&network),
             live: Default::default(),
             network,
             tuning,
+            governor: Arc::default(),
             sessions,
             prepared,
-            counts,
+            statistics: Default::default(),
             strategies,
         }));
+        engine.network().runtime().spawn(engine.0.governor.clone().run());
         serve::listen(engine.clone());
         crate::errands::listen(engine.clone());
         crate::artifacts::start(&engine);
@@ -80,6 +88,17 @@ impl Engine {
         &self.0.network
     }
 
+    /// Sets what queries may use from now on.
+    pub fn limit(&self, limits: QueryLimits) {
+        self.0.governor.set_limits(limits);
+    }
+
+    /// Fails the queries that hold most memory, until they hold `wanted` bytes between them, and spares
+    /// those that hold under `least`. It is false if all were spared. See [`QueryLimits::allocated`].
+    pub fn shed(&self, wanted: u64, least: u64) -> bool {
+        self.0.governor.shed(wanted, least)
+    }
+
     /// The number of queries that involve another peer and are still held here.
     pub fn shared_queries(&self) -> usize {
         self.0.sessions.lock().len()
@@ -87,8 +106,9 @@ impl Engine {
 
     /// Hands each item of the answer to `output`. An error's span points into `request.query`.
     pub fn query(&self, request: &Request, output: &mut dyn Output, control: Control) -> Result<Stats> {
-        let (scope, _finish) = Scope::begin(self, request.flags(), control);
-        planned::plan(&scope, request, true)?.root.run(output)?;
+        let (scope, _finish) =
+            Scope::begin(self, Flags { markup: output.takes_xml(), ..request.flags() }, control);
+        planned::plan(&scope, request, Purpose::Answer)?.root.run(output)?;
         Ok(scope.stats())
     }
 

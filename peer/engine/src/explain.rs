@@ -5,18 +5,19 @@ use std::time::Instant;
 
 use axml_active::Source as Origin;
 use axml_documents::Space;
-use axml_plan::{Explanation, Fetch, Node, Plan, import};
+use axml_plan::{Explanation, Fetch, Node, Plan, assumptions_of, import};
 use axml_syntax::{display, print};
 use axml_xdm::{Error, Item, Result};
 use axml_xquery::{Control, Output};
 
 use crate::channel::{Run, Stop};
 use crate::host::Evaluation;
-use crate::planned::{Planned, plan};
+use crate::planned::{Planned, Purpose, plan};
 use crate::prepare::Text;
 use crate::protocol::Refusal;
 use crate::request::Flags;
 use crate::scope::Scope;
+use crate::statistics::Standing;
 use crate::{Engine, Request, Stats};
 
 impl Engine {
@@ -24,7 +25,8 @@ impl Engine {
     pub fn explain(&self, request: &Request, analyze: bool, control: Control) -> Result<Explanation> {
         let started = Instant::now();
         let (scope, _finish) = Scope::begin(self, Flags { analyze, ..request.flags() }, control);
-        let Planned { run, root, logical, rules } = plan(&scope, request, analyze)?;
+        let purpose = if analyze { Purpose::Analysis } else { Purpose::Display };
+        let Planned { run, root, logical, rules, assumptions } = plan(&scope, request, purpose)?;
         if analyze {
             let mut count = Count(0);
             root.run(&mut count)?;
@@ -51,6 +53,7 @@ impl Engine {
             logical,
             plan,
             rules,
+            assumptions,
             fetches,
             operators: root.prepared.query()?.explain(),
             measured,
@@ -76,7 +79,22 @@ impl Engine {
         let mut root = Evaluation::new(&scope, prepare(&node.query)?, &run.variables);
         root.context =
             request.context.as_ref().map(|name| scope.resolve(Space::Document, name, None)).transpose()?;
-        match run.connect(node, &root) {
+        let (standing, started) =
+            scope.confirming(&assumptions_of(&request.query)?, || run.connect(node, &root))?;
+        match standing {
+            Standing::Confirmed => {}
+            Standing::Outdated(source) => {
+                let message = format!("the plan assumes versions of {source} that are no longer current");
+                return Err(Error::axml("invalid-plan", message)
+                    .with_hint("`axml explain` makes one for the present data"));
+            }
+            Standing::Unconfirmed(peer) => {
+                return Err(
+                    Error::axml("away", format!("{peer} did not confirm what the plan assumes")).fatal()
+                );
+            }
+        }
+        match started {
             Ok(()) => Arc::new(root).run(output).map_err(Error::without_span)?,
             Err(Stop::Failed(error)) => return Err(error.without_span()),
             Err(Stop::Refused(refusals))

@@ -192,7 +192,8 @@ impl Scope {
         let usable = |listed: &&Listed| {
             snapshot.readable(listed).is_ok_and(|held| may_have_calls || !held.has_calls())
         };
-        Self::listed(&snapshot, source).is_some_and(|documents| documents.iter().all(usable))
+        self.gathered(source).is_some()
+            || Self::listed(&snapshot, source).is_some_and(|documents| documents.iter().all(usable))
     }
 
     /// The peer to ask about a document or service: its owner, or, once that is known to be away,

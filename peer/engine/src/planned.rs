@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use axml_documents::Space;
 use axml_net::PeerName;
-use axml_plan::{Node, Optimised, Plan, Source, Strategy, bind_context, optimise};
+use axml_plan::{Assumption, Node, Optimised, Plan, Source, Strategy, bind_context, optimise};
 use axml_syntax::{Expr, Module};
 use axml_xdm::Result;
 
@@ -18,6 +18,7 @@ use crate::host::Evaluation;
 use crate::prepare::{Prepared, Text};
 use crate::protocol::Refusal;
 use crate::scope::Scope;
+use crate::statistics::{Standing, Surveyor};
 
 /// After so many plans, the query is evaluated over projections.
 const MAX_ATTEMPTS: u32 = 8;
@@ -29,6 +30,16 @@ pub struct Planned {
     /// The query after normalisation, if it was optimised.
     pub logical: Option<Expr>,
     pub rules: Vec<&'static str>,
+    pub assumptions: Vec<Assumption>,
+}
+
+/// Why a plan is made. Only an answer is in too much of a hurry to wait for every statistic.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    Answer,
+    Analysis,
+    /// It is not started.
+    Display,
 }
 
 impl Request {
@@ -43,20 +54,20 @@ impl Request {
     }
 }
 
-/// With `start`, every sender of the plan is running when this returns.
-pub fn plan(scope: &Scope, request: &Request, start: bool) -> Result<Planned> {
+/// Unless it is only for display, every sender of the plan is running when this returns.
+pub fn plan(scope: &Scope, request: &Request, purpose: Purpose) -> Result<Planned> {
     let prepared = scope.prepare(request.text()?)?;
     let variables: Arc<[_]> = request.variables_for(&[&prepared.module])?.into();
     let context =
         request.context.as_ref().map(|name| scope.resolve(Space::Document, name, None)).transpose()?;
     let is_local = context.as_ref().is_none_or(|name| name.owner == *scope.me())
         && !prepared.imports
-        && prepared.names.iter().all(|(uri, glob)| scope.is_own(uri, *glob));
+        && prepared.names.iter().chain(prepared.spelt_names()).all(|(uri, glob)| scope.is_own(uri, *glob));
     let run = Run { scope: scope.clone(), plan: Arc::default(), attempt: 1, variables };
     if request.optimize && !is_local && !prepared.module.updating {
         let mut module = prepared.module.clone();
         context.iter().for_each(|name| bind_context(&mut module, &name.to_string()));
-        if let Some(planned) = optimised(&run, &request.query, &module, start)? {
+        if let Some(planned) = optimised(&run, &request.query, &module, purpose)? {
             return Ok(planned);
         }
     }
@@ -69,37 +80,49 @@ pub fn plan(scope: &Scope, request: &Request, start: bool) -> Result<Planned> {
         root: Arc::new(root),
         logical: None,
         rules: Vec::new(),
+        assumptions: Vec::new(),
     })
 }
 
-fn optimised(run: &Run, text: &str, module: &Module, start: bool) -> Result<Option<Planned>> {
+fn optimised(run: &Run, text: &str, module: &Module, purpose: Purpose) -> Result<Option<Planned>> {
     let (scope, engine) = (&run.scope, run.scope.engine());
     let mut lessons = Lessons {
         strategy: engine.0.strategies.get(&fingerprint(text)).unwrap_or_default(),
         ..Lessons::default()
     };
     for attempt in 1..=MAX_ATTEMPTS {
-        let (unheld, doubted) = (&lessons.unheld, lessons.doubted);
-        let catalog = Network {
-            scope,
-            variables: &run.variables,
-            unheld,
-            doubted,
-            sites: Default::default(),
-            copies: Default::default(),
-        };
-        let Optimised { plan, root, logical, rules } =
+        let (variables, patient) = (run.variables.clone(), purpose != Purpose::Answer);
+        let surveyor = Surveyor { scope: scope.clone(), variables, doubted: lessons.doubted, patient };
+        let catalog = Network::new(&surveyor, &lessons.unheld);
+        let Optimised { plan, root, logical, rules, assumptions } =
             optimise(module.clone(), &catalog, engine.0.tuning, lessons.strategy);
-        if catalog.sites.borrow().keys().any(|source| scope.is_restricted(source)) {
+        if catalog.has_restricted() {
             return Ok(None);
         }
         let mut root = Evaluation::new(scope, Prepared::new(root, false), &run.variables);
         root.held = catalog.held_here();
         let run = Run { plan: Arc::new(plan), attempt, ..run.clone() };
-        match if start { run.connect(run.plan.root()?, &root) } else { Ok(()) } {
+        let (standing, started) = match purpose {
+            Purpose::Display => (Standing::Confirmed, Ok(())),
+            _ => scope.confirming(&assumptions, || run.connect(run.plan.root()?, &root))?,
+        };
+        if standing != Standing::Confirmed {
+            tracing::debug!(?standing, "planning again");
+            scope.session().report.lock().measured.clear();
+            lessons.strategy.wary = lessons.doubted.is_some() || matches!(standing, Standing::Unconfirmed(_));
+            lessons.doubted = Some(Instant::now());
+            continue;
+        }
+        match started {
             Ok(()) => {
                 scope.note(|stats| stats.peers.extend(run.plan.nodes.iter().map(|node| node.peer.clone())));
-                return Ok(Some(Planned { run, root: Arc::new(root), logical: Some(logical), rules }));
+                return Ok(Some(Planned {
+                    run,
+                    root: Arc::new(root),
+                    logical: Some(logical),
+                    rules,
+                    assumptions,
+                }));
             }
             Err(Stop::Failed(error)) => return Err(error),
             Err(Stop::Refused(refusals))
@@ -112,11 +135,11 @@ fn optimised(run: &Run, text: &str, module: &Module, start: bool) -> Result<Opti
                 scope.session().report.lock().measured.clear();
                 scope.session().names.lock().clear();
                 refusals.into_iter().for_each(|refusal| lessons.learn(scope, refusal));
-                let Strategy { ordered_sums, shuffle, .. } = lessons.strategy;
-                engine
-                    .0
-                    .strategies
-                    .insert(fingerprint(text), Strategy { ordered_sums, shuffle, ..Strategy::default() });
+                let Strategy { ordered_sums, shuffle, skewed, .. } = lessons.strategy;
+                engine.0.strategies.insert(
+                    fingerprint(text),
+                    Strategy { ordered_sums, shuffle, skewed, ..Strategy::default() },
+                );
             }
         }
     }
@@ -151,7 +174,10 @@ impl Lessons {
             Refusal::Failed | Refusal::Restricted => self.strategy.careful = true,
             Refusal::Inexact => self.strategy.ordered_sums = true,
             Refusal::ManyGroups => self.strategy.shuffle = true,
-            Refusal::Misjudged => (self.strategy.remeasured, self.doubted) = (true, Some(Instant::now())),
+            Refusal::Misjudged => {
+                (self.strategy.remeasured, self.strategy.skewed) = (true, true);
+                self.doubted = Some(Instant::now());
+            }
         }
     }
 }

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use axml_documents::Space;
 use axml_net::PeerName;
-use axml_syntax::{Module, Options, Resolver, Source};
+use axml_syntax::{Expr, Module, Options, Resolver, Source};
 use axml_tree::Name;
 use axml_xdm::{Result, Str};
 use axml_xquery::analysis::standard_call;
@@ -47,16 +47,26 @@ pub struct Prepared {
     /// It uses library modules, which may change.
     pub imports: bool,
     compiled: OnceLock<Result<Query>>,
+    spelt: OnceLock<Vec<(Str, bool)>>,
+}
+
+fn names<'a>(tops: impl Iterator<Item = &'a Expr>) -> Vec<(Str, bool)> {
+    let name = |call| match standard_call(call)? {
+        (name @ ("doc" | "collection"), [uri]) => Some((uri.as_string()?.into(), name == "collection")),
+        _ => None,
+    };
+    tops.flat_map(Expr::walk).filter_map(name).collect()
 }
 
 impl Prepared {
     pub fn new(module: Module, imports: bool) -> Arc<Self> {
-        let parts = || module.roots().flat_map(|top| top.walk());
-        let names = parts().filter_map(standard_call).filter_map(|call| match call {
-            (name @ ("doc" | "collection"), [uri]) => Some((uri.as_string()?.into(), name == "collection")),
-            _ => None,
-        });
-        Arc::new(Self { names: names.collect(), module, imports, compiled: OnceLock::new() })
+        let (compiled, spelt) = Default::default();
+        Arc::new(Self { names: names(module.roots()), module, imports, compiled, spelt })
+    }
+
+    /// The names that the body has once those that it makes from constants are worked out.
+    pub fn spelt_names(&self) -> &[(Str, bool)] {
+        self.spelt.get_or_init(|| names(axml_plan::with_names_spelt(&self.module).iter()))
     }
 
     pub fn query(&self) -> Result<&Query> {
@@ -76,7 +86,7 @@ impl Scope {
         let (module, imports) = self.check(&text.query, options)?;
         let prepared = Prepared::new(module, imports);
         if !imports && text.query.len() <= MAX_CACHED_TEXT {
-            cache.insert(text, prepared.clone());
+            cache.offer(text, &prepared);
         }
         Ok(prepared)
     }
@@ -84,6 +94,12 @@ impl Scope {
     /// Checks stored text, in which bare names are `home`'s.
     pub fn parse_with(&self, text: &str, home: &PeerName, options: Options) -> Result<Module> {
         Ok(self.check(text, Options { base_uri: Some(base_of(home, "")), ..options })?.0)
+    }
+
+    /// Checks stored text that imports nothing, without asking another peer.
+    pub fn prepare_alone(&self, text: &str, home: &PeerName) -> Option<Arc<Prepared>> {
+        let options = Options { base_uri: Some(base_of(home, "")), ..Options::default() };
+        check(text, &options).ok().map(|module| Prepared::new(module, false))
     }
 
     /// The module, and whether it imports any.

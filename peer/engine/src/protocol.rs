@@ -20,10 +20,14 @@ use serde::{Deserialize, Serialize};
 use crate::calls;
 use crate::commit::{Finding, Inquiry};
 use crate::errors::{Fault, malformed};
+use crate::markup::Markup;
 use crate::request::{Flags, Stats};
 use crate::wire::Packed;
 
 pub const PROTOCOL: &str = "plan/1";
+
+/// Sent after the envelope, it ends the work and keeps the query's commit.
+pub const STOP: &[u8] = b"stop";
 
 /// Names a query throughout the network.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -55,6 +59,8 @@ pub enum Task {
     Pull(Pull),
     Call(calls::Ask),
     Inquire(Inquiry),
+    /// Asks for the statistics of a node's result, and is answered like an inquiry.
+    Measure(Pull),
 }
 
 /// Asks for the result of one node.
@@ -68,10 +74,12 @@ pub struct Pull {
     pub receiver: String,
     /// What the receiver can reach from the nodes that it is sent.
     pub reach: Reach,
+    /// The receiver takes elements as text.
+    pub markup: bool,
     pub variables: Vec<(Name, Packed)>,
 }
 
-/// A pull is answered by `Refused`, or by `Ready`, any `Items`, and `Done` or `Failed`.
+/// A pull is answered by `Refused`, or by `Ready`, any `Items` or `Markup`, and `Done` or `Failed`.
 /// A call is answered by `Reply` and `Done`, or by `Failed`; an inquiry by `Found` and `Done`.
 #[derive(Serialize, Deserialize)]
 pub enum Frame {
@@ -82,6 +90,7 @@ pub enum Frame {
     Done(Report),
     Failed(Fault),
     Found(Finding),
+    Markup(Markup),
 }
 
 /// Why a plan cannot run as it is.
@@ -126,13 +135,26 @@ const NEAR: Duration = Duration::from_millis(2);
 
 /// Encodes a message for a stream that has carried `sent` bytes, on a link with this round trip.
 pub fn encode(message: &impl Serialize, sent: u64, round_trip: Option<Duration>) -> Result<Vec<u8>> {
-    let plain = postcard::to_extend(message, vec![PLAIN]).map_err(malformed)?;
+    let plain = plain(message)?;
+    Ok(compressed(&plain, sent, round_trip)?.unwrap_or(plain))
+}
+
+/// Encodes a message with no compression.
+pub fn plain(message: &impl Serialize) -> Result<Vec<u8>> {
+    let size = postcard::experimental::serialized_size(message).map_err(malformed)?;
+    let mut plain = Vec::with_capacity(1 + size);
+    plain.push(PLAIN);
+    postcard::to_io(message, plain).map_err(malformed)
+}
+
+/// A [`plain`] message compressed, if that pays.
+pub fn compressed(plain: &[u8], sent: u64, round_trip: Option<Duration>) -> Result<Option<Vec<u8>>> {
     let is_far = round_trip.is_some_and(|delay| delay > NEAR);
     if plain.len() < SHORT || !is_far && (sent > BULK || plain.len() as u64 > 4 * BULK) {
-        return Ok(plain);
+        return Ok(None);
     }
     let mut encoder = DeflateEncoder::new(vec![DEFLATED], Compression::new(2));
-    encoder.write_all(&plain[1..]).and_then(|()| encoder.finish()).map_err(malformed)
+    encoder.write_all(&plain[1..]).and_then(|()| encoder.finish()).map(Some).map_err(malformed)
 }
 
 pub fn decode<T: DeserializeOwned>(frame: &[u8]) -> Result<T> {

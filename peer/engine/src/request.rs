@@ -68,6 +68,7 @@ impl Request {
             optimize: self.optimize,
             speculate: self.speculate,
             analyze: false,
+            markup: false,
         }
     }
 
@@ -146,6 +147,9 @@ pub struct Flags {
     pub speculate: bool,
     /// Each node reports what it did.
     pub analyze: bool,
+    /// The asking peer's output takes elements as text.
+    #[serde(skip)]
+    pub markup: bool,
 }
 
 /// What a query cost, and how far its answer can be trusted.

@@ -14,7 +14,8 @@ use axml_xquery::Control;
 use parking_lot::Mutex;
 
 use crate::errors::{from_network, malformed};
-use crate::protocol::{Credentials, Envelope, Frame, PROTOCOL, QueryId, Report, Task, decode, encode};
+use crate::governor::{Account, Governed};
+use crate::protocol::{Credentials, Envelope, Frame, PROTOCOL, QueryId, Report, STOP, Task, decode, encode};
 use crate::request::{Flags, Stats};
 use crate::send::Kept;
 use crate::{Engine, calls};
@@ -46,6 +47,7 @@ pub struct Session {
     /// Apart for each kind of viewer, so that none finds what another was given.
     calls: [calls::State; 3],
     listed: AtomicBool,
+    account: Arc<Account>,
 }
 
 impl Drop for Session {
@@ -78,12 +80,15 @@ struct Work {
 }
 
 /// Ends a scope's work on every peer when dropped.
-pub struct Finish(Scope);
+pub struct Finish {
+    scope: Scope,
+    _governed: Arc<Governed>,
+}
 
 impl Drop for Finish {
     fn drop(&mut self) {
-        self.0.0.finished.store(true, Ordering::Relaxed);
-        self.0.0.held.lock().clear();
+        self.scope.0.finished.store(true, Ordering::Relaxed);
+        self.scope.0.held.lock().clear();
     }
 }
 
@@ -109,7 +114,9 @@ impl Scope {
             });
         let Credentials { is_own, is_privileged } = envelope.credentials;
         // The result of a pull may go on to other peers.
-        let is_direct = is_own && caller == envelope.query.asker && !matches!(envelope.task, Task::Pull(_));
+        let is_direct = is_own
+            && caller == envelope.query.asker
+            && !matches!(envelope.task, Task::Pull(_) | Task::Measure(_));
         let viewer = if is_direct { Viewer::Member(caller.clone()) } else { Viewer::Anyone };
         Self::within(session, caller, (viewer, is_privileged), Control::default())
     }
@@ -119,6 +126,13 @@ impl Scope {
         let session =
             Self::new_session(engine, QueryId { asker: member.clone(), number: fastrand::u64(..) }, flags);
         Self::within(Arc::new(session), member.clone(), (Viewer::Member(member.clone()), false), control)
+    }
+
+    /// The scope of work for `caller` whose result may go to any member.
+    pub fn for_anyone(engine: &Engine, caller: &PeerName, flags: Flags, control: Control) -> (Self, Finish) {
+        let session =
+            Self::new_session(engine, QueryId { asker: caller.clone(), number: fastrand::u64(..) }, flags);
+        Self::within(Arc::new(session), caller.clone(), (Viewer::Anyone, false), control)
     }
 
     /// The same work with this peer's sight, for a service that it wrote.
@@ -159,6 +173,7 @@ impl Scope {
             outside: Default::default(),
             calls: Default::default(),
             listed: AtomicBool::new(false),
+            account: Arc::default(),
         }
     }
 
@@ -168,6 +183,8 @@ impl Scope {
         (viewer, is_privileged): (Viewer, bool),
         control: Control,
     ) -> (Self, Finish) {
+        let _governed = session.engine.0.governor.govern(&control, &session.account);
+        let control = control.with_scratch(session.engine.0.disk.clone());
         let scope = Self(Arc::new(Work {
             session,
             caller,
@@ -178,7 +195,7 @@ impl Scope {
             finished: false.into(),
             held: Mutex::default(),
         }));
-        (scope.clone(), Finish(scope))
+        (scope.clone(), Finish { scope, _governed })
     }
 
     pub fn session(&self) -> &Session {
@@ -348,6 +365,18 @@ impl Scope {
             is_pull || !held.iter().any(|(was_pull, other)| !was_pull && other.peer() == stream.peer());
         if needed && !self.0.finished.load(Ordering::Relaxed) {
             held.push((is_pull, stream));
+        }
+    }
+
+    /// Stops the work behind a stream that has not ended. Closing it would also let its peer drop the
+    /// query's commit, which other nodes may have yet to read.
+    pub fn abandon(&self, mut stream: Stream) {
+        if !self.is_stopped() {
+            let scope = self.clone();
+            self.engine().network().runtime().spawn(async move {
+                _ = stream.sender.send(STOP).await;
+                scope.hold(stream, true);
+            });
         }
     }
 

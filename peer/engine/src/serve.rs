@@ -8,8 +8,9 @@ use axml_net::{PeerName, Sender, Stream};
 use axml_xdm::{Error, Result};
 
 use crate::channel::{Run, Started, Stop};
+use crate::commit::Finding;
 use crate::errors::{from_network, malformed};
-use crate::protocol::{Envelope, Frame, PROTOCOL, Pull, Task, decode, encode};
+use crate::protocol::{Envelope, Frame, PROTOCOL, Pull, Task, compressed, decode, plain};
 use crate::scope::Scope;
 use crate::{Engine, calls};
 
@@ -57,6 +58,8 @@ async fn attend(engine: Engine, stream: Stream) {
         });
     };
     if thread().spawn(work).is_ok() {
+        _ = receiver.recv_idle().await;
+        scope.control().cancel();
         receiver.closed().await;
     }
     scope.control().cancel();
@@ -73,10 +76,11 @@ pub struct Answer {
 impl Answer {
     fn perform(&mut self, task: Task) -> Started<()> {
         let scope = self.scope.clone();
-        let Pull { plan, attempt, node, receiver, reach, variables } = match task {
+        let is_probe = matches!(task, Task::Measure(_));
+        let Pull { plan, attempt, node, receiver, reach, markup, variables } = match task {
             Task::Call(ask) => return Ok(self.feed(&Frame::Reply(calls::answer(&scope, ask)?))?),
             Task::Inquire(inquiry) => return Ok(self.feed(&Frame::Found(scope.find_out(inquiry)))?),
-            Task::Pull(pull) => pull,
+            Task::Pull(pull) | Task::Measure(pull) => pull,
         };
         plan.check_shape()?;
         let variables =
@@ -88,23 +92,22 @@ impl Answer {
             .iter()
             .find(|found| found.id == node)
             .ok_or_else(|| malformed("a node is missing"))?;
-        run.send(node, &receiver, &reach, self)
-    }
-
-    /// A frame as it is to travel. It counts as sent.
-    pub fn encode(&mut self, frame: &Frame) -> Result<Vec<u8>> {
-        let message = encode(frame, self.bytes(), self.scope.engine().network().round_trip(&self.caller))?;
-        self.sent += message.len() as u64;
-        Ok(message)
+        if is_probe {
+            return Ok(self.feed(&Frame::Found(Finding::Statistics(run.statistics(node, &reach))))?);
+        }
+        run.send(node, &receiver, (&reach, markup), self)
     }
 
     /// Queues a frame, to go out with the next one that is sent.
     pub fn feed(&mut self, frame: &Frame) -> Result<()> {
-        let message = self.encode(frame)?;
-        self.feed_encoded(&message)
+        self.feed_plain(&plain(frame)?)
     }
 
-    pub fn feed_encoded(&mut self, message: &[u8]) -> Result<()> {
+    /// [`Self::feed`] for a frame that is encoded, and not yet compressed.
+    pub fn feed_plain(&mut self, plain: &[u8]) -> Result<()> {
+        let shorter = compressed(plain, self.sent, self.scope.engine().network().round_trip(&self.caller))?;
+        let message = shorter.as_deref().unwrap_or(plain);
+        self.sent += message.len() as u64;
         self.scope.wait(self.sender.feed(message))?.map_err(from_network)
     }
 

@@ -1,16 +1,19 @@
 //! Plans as documents: text for reading, XML and JSON for editing and running, Graphviz for drawing.
 
+mod assumed;
 mod graphviz;
+mod input;
 mod text;
 mod written;
 mod xml;
 
 use std::str::FromStr;
 
+pub use input::Input;
 use serde::{Deserialize, Serialize};
-pub use written::{import, is_plan, logical_of};
+pub use written::{assumptions_of, import, import_endless, is_plan, logical_of};
 
-use crate::Plan;
+use crate::{Assumption, Plan};
 
 /// A form in which a plan can be shown.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -75,6 +78,7 @@ pub struct Explanation {
     pub plan: Plan,
     /// The rules that fired.
     pub rules: Vec<&'static str>,
+    pub assumptions: Vec<Assumption>,
     pub fetches: Vec<Fetch>,
     /// The operators that the asking peer's evaluator chose.
     pub operators: String,

@@ -31,6 +31,11 @@ pub(super) fn render(explanation: &Explanation) -> String {
             lines.push(format!("    send    {} to {}{mode}", send.channel, send.to.join(", ")));
         }
     }
+    if !explanation.assumptions.is_empty() {
+        let sources: Vec<_> =
+            explanation.assumptions.iter().map(|assumed| assumed.source.to_string()).collect();
+        lines.push(format!("assumes no change to: {}", sources.join(", ")));
+    }
     let rules = if explanation.rules.is_empty() { "none".into() } else { explanation.rules.join(", ") };
     lines.push(format!("rules: {rules}"));
     lines.push(format!("round trips along channels: {}", explanation.plan.round_trips()));

@@ -6,9 +6,10 @@ use axml_syntax::Module;
 use axml_xdm::Result;
 use serde::{Deserialize, Serialize};
 
-use super::{Explanation, Measured, xml};
+use super::assumed::Assumed;
+use super::{Explanation, Input, Measured, xml};
 use crate::plan::invalid;
-use crate::{MAX_NODES, Mode, Node, Plan, Send, channels_of};
+use crate::{Assumption, MAX_NODES, Mode, Node, Plan, Send, channels_of};
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -17,6 +18,8 @@ pub(super) struct Written {
     pub logical: String,
     #[serde(default)]
     pub rules: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub assume: Vec<Assumed>,
     pub nodes: Vec<WrittenNode>,
 }
 
@@ -29,6 +32,8 @@ pub(super) struct WrittenNode {
     /// For the reader: the query decides what is received.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub receive: BTreeSet<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub inputs: Vec<Input>,
     pub query: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub send: Option<WrittenSend>,
@@ -58,6 +63,7 @@ impl Written {
                 .inputs(&node.id)
                 .filter_map(|input| Some(input.send.as_ref()?.channel.clone()))
                 .collect(),
+            inputs: Vec::new(),
             query: node.query.clone(),
             send: node.send.as_ref().map(|send| WrittenSend {
                 channel: send.channel.clone(),
@@ -68,7 +74,13 @@ impl Written {
             measured: explanation.total(&node.id),
         };
         let rules = explanation.rules.iter().map(|rule| rule.to_string()).collect();
-        Self { logical: explanation.logical.clone(), rules, nodes: plan.nodes.iter().map(node).collect() }
+        let assume = explanation.assumptions.iter().map(Assumed::of).collect();
+        Self {
+            logical: explanation.logical.clone(),
+            rules,
+            assume,
+            nodes: plan.nodes.iter().map(node).collect(),
+        }
     }
 }
 
@@ -89,6 +101,11 @@ pub fn logical_of(text: &str) -> Option<String> {
     read(text).ok().map(|written| written.logical).filter(|logical| !logical.is_empty())
 }
 
+/// What must be confirmed before a plan is run.
+pub fn assumptions_of(text: &str) -> Result<Vec<Assumption>> {
+    read(text)?.assume.into_iter().map(Assumed::read).collect()
+}
+
 /// Reads a plan in XML or JSON, to be run by the peer `me`. `check` parses one node's query.
 pub fn import(
     text: &str,
@@ -96,7 +113,23 @@ pub fn import(
     members: &[String],
     check: impl Fn(&str) -> Result<Module>,
 ) -> Result<Plan> {
-    let Written { nodes, .. } = read(text)?;
+    let (plan, inputs) = import_endless(text, me, members, check)?;
+    let Some(Input { channel, .. }) = inputs.iter().flatten().next() else { return Ok(plan) };
+    Err(invalid(format!("the plan reads the input channel {channel}, which never ends"))
+        .with_hint("give it to `axml watch` or `axml subscribe`"))
+}
+
+/// As [`import`], for a plan that stays open. It comes with the input channels of each node.
+pub fn import_endless(
+    text: &str,
+    me: &str,
+    members: &[String],
+    check: impl Fn(&str) -> Result<Module>,
+) -> Result<(Plan, Vec<Vec<Input>>)> {
+    let Written { nodes, assume, .. } = read(text)?;
+    if !assume.is_empty() && nodes.iter().any(|node| !node.inputs.is_empty()) {
+        return Err(invalid("a plan that never ends cannot assume versions"));
+    }
     if nodes.len() > MAX_NODES {
         return Err(invalid(format!("the plan has more than {MAX_NODES} nodes")));
     }
@@ -114,7 +147,17 @@ pub fn import(
         let id = &node.id;
         let is_sent =
             |channel: &str| nodes.iter().flat_map(|node| &node.send).any(|send| send.channel == channel);
-        if let Some(channel) = reads.iter().find(|channel| !is_sent(channel)) {
+        let inputs = |channel: &str| node.inputs.iter().filter(|input| input.channel == channel).count();
+        for Input { channel, .. } in &node.inputs {
+            if is_sent(channel) || inputs(channel) > 1 {
+                return Err(invalid(format!(
+                    "the input {channel} of node {id} has the name of another channel"
+                )));
+            } else if !reads.contains(channel.as_str()) {
+                return Err(invalid(format!("node {id} never receives its input {channel}")));
+            }
+        }
+        if let Some(channel) = reads.iter().find(|channel| !is_sent(channel) && inputs(channel) == 0) {
             return Err(invalid(format!("node {id} receives {channel}, to which no node sends")));
         }
         let peer = node.peer.clone().unwrap_or_else(|| me.into());
@@ -139,7 +182,7 @@ pub fn import(
     }
     plan.check_shape()?;
     plan.root()?;
-    Ok(plan)
+    Ok((plan, nodes.into_iter().map(|node| node.inputs).collect()))
 }
 
 fn wire(id: &str, send: &WrittenSend, to: Vec<String>) -> Result<Send> {

@@ -1,8 +1,10 @@
 //! The XML form of a plan.
 
-use axml_tree::{Builder, Document, ELEMENTS, Name, NodeId, Sink};
+use axml_tree::{ANY, Builder, Document, ELEMENTS, Name, NodeId, Sink};
 use axml_xdm::{Result, ns};
 
+use super::Input;
+use super::assumed::Assumed;
 use super::written::{Written, WrittenNode, WrittenSend};
 use crate::plan::invalid;
 
@@ -21,6 +23,17 @@ pub(super) fn render(plan: &Written) -> String {
     if plan.nodes.len() > 1 {
         open(out, "\n  ", "logical", &[]);
         out.text(&plan.logical);
+        out.end_element();
+    }
+    for Assumed { peer, doc, collection, versions } in &plan.assume {
+        let (peer, versions) = (Some(peer.clone()), Some(versions.clone()));
+        let attributes = [
+            ("peer", peer),
+            ("doc", doc.clone()),
+            ("collection", collection.clone()),
+            ("versions", versions),
+        ];
+        open(out, "\n  ", "assume", &attributes);
         out.end_element();
     }
     for node in &plan.nodes {
@@ -70,9 +83,20 @@ pub(super) fn read(text: &str) -> Result<Written> {
     let doc = axml_formats::parse_xml(text, false, &options).map_err(|error| invalid(error.to_string()))?;
     let mut written = Written::default();
     for (_, plan) in elements(&doc, doc.root(), &["plan"])? {
-        for (name, part) in elements(&doc, plan, &["node", "logical"])? {
+        for (name, part) in elements(&doc, plan, &["node", "logical", "assume"])? {
             match name {
                 "node" => written.nodes.push(read_node(&doc, part)?),
+                "assume" => {
+                    let attribute = |name| doc.attribute(part, "", name).map(str::to_owned);
+                    let [peer, versions] =
+                        ["peer", "versions"].map(|name| attribute(name).unwrap_or_default());
+                    written.assume.push(Assumed {
+                        peer,
+                        doc: attribute("doc"),
+                        collection: attribute("collection"),
+                        versions,
+                    });
+                }
                 _ => written.logical = doc.string_value(part).into(),
             }
         }
@@ -83,7 +107,7 @@ pub(super) fn read(text: &str) -> Result<Written> {
 fn read_node(doc: &Document, element: NodeId) -> Result<WrittenNode> {
     let attribute = |element, name| doc.attribute(element, "", name).map(str::to_owned);
     let id = attribute(element, "id").ok_or_else(|| invalid("an axml:node has no id"))?;
-    let parts = elements(doc, element, &["receive", "query", "send"])?;
+    let parts = elements(doc, element, &["input", "receive", "query", "send"])?;
     let all =
         |wanted| parts.iter().filter(|(name, _)| *name == wanted).map(|(_, part)| *part).collect::<Vec<_>>();
     let ([query], sends @ ([] | [_])) = (&all("query")[..], &all("send")[..]) else {
@@ -106,11 +130,31 @@ fn read_node(doc: &Document, element: NodeId) -> Result<WrittenNode> {
     let send = sends.first().map(send).transpose().map_err(|error: axml_xdm::Error| error)?;
     Ok(WrittenNode {
         peer: attribute(element, "peer"),
+        inputs: all("input").into_iter().map(|input| read_input(doc, input, &id)).collect::<Result<_>>()?,
         query: doc.string_value(*query).into(),
         send,
         id,
         ..WrittenNode::default()
     })
+}
+
+fn read_input(doc: &Document, element: NodeId, node: &str) -> Result<Input> {
+    let mut input = Input { channel: String::new(), keep: None, within: None, tumbling: false };
+    for attribute in doc.attributes(element, &ANY) {
+        let (name, value) = (doc.local_name(attribute), doc.value(attribute));
+        let unfit = |cause| invalid(format!("an input of node {node} has {name}={value:?}, {cause}"));
+        match name {
+            "channel" => input.channel = value.into(),
+            "keep" => input.keep = Some(value.parse().map_err(|_| unfit("which is no whole number"))?),
+            "within" => input.within = Some(value.into()),
+            "tumbling" => input.tumbling = value.parse().map_err(|_| unfit("which is not true or false"))?,
+            _ => return Err(unfit("but takes only channel, keep, within and tumbling")),
+        }
+    }
+    match input.channel.is_empty() {
+        true => Err(invalid(format!("an input of node {node} has no channel"))),
+        false => Ok(input),
+    }
 }
 
 /// The child elements, each of which must have one of these local names in the `axml` namespace.

@@ -13,9 +13,10 @@ use super::origin::{Fit, Origin};
 use super::{Edge, End, Joins, Key, Range, placeholder};
 use crate::planner::Planner;
 use crate::reads::is_closed;
+use crate::rules::local_join::has_marker;
 use crate::rules::push_subquery::is_half_a_step;
-use crate::split::Part;
-use crate::template::variable;
+use crate::split::{Part, equated, treats_each_alone};
+use crate::template::{sequence, variable};
 use crate::usage::Usage;
 
 pub(super) struct Finder<'a, 'b> {
@@ -27,13 +28,14 @@ pub(super) struct Finder<'a, 'b> {
 impl Joins {
     /// The join graph of a closed expression, and the expression with placeholders for its ranges.
     pub fn find(planner: &mut Planner, expr: &Expr) -> Option<(Self, Expr)> {
-        if planner.strategy.careful {
+        if planner.strategy.careful || has_marker(expr) {
             return None;
         }
         let mut finder = Finder { planner, joins: Self::default(), origins: HashMap::new() };
         let mut rest = expr.clone();
         finder.enter(&mut rest, None, &[]);
-        finder.joins.ranges.iter().any(|range| range.remote).then_some((finder.joins, rest))
+        let joins = Self { unmeasured: Some(rest.clone()), ..finder.joins };
+        joins.ranges.iter().any(|range| range.remote).then_some((joins, rest))
     }
 }
 
@@ -43,6 +45,24 @@ impl Finder<'_, '_> {
         // A closed expression is a join graph of its own.
         if !is_closed(expr) {
             recurse(|| self.enter(expr, focus, open));
+        }
+    }
+
+    /// Visits items that are looped over or compared. If they are the matches of a join, that becomes
+    /// part of this graph, so that its reductions can be passed on.
+    fn operand(&mut self, expr: &mut Expr, focus: Option<&Origin>, open: &[usize]) {
+        if !is_closed(expr) || self.planner.split(expr).is_some() {
+            return self.items(expr, focus, open);
+        }
+        match &mut expr.kind {
+            ExprKind::Path(base, step) if self.planner.reads(step).sources.is_empty() => {
+                recurse(|| self.operand(base, None, &[]))
+            }
+            ExprKind::Filter(_, test) if !is_positional(test) => recurse(|| self.enter(expr, None, &[])),
+            ExprKind::Flwor { clauses, .. } if clauses.iter().all(treats_each_alone) => {
+                recurse(|| self.enter(expr, None, &[]))
+            }
+            _ => {}
         }
     }
 
@@ -137,7 +157,7 @@ impl Finder<'_, '_> {
         if matches!(expr.kind, ExprKind::Filter(..)) {
             return recurse(|| self.filtered(expr, focus, open));
         }
-        self.items(expr, focus, open);
+        self.operand(expr, focus, open);
         None
     }
 
@@ -182,7 +202,10 @@ impl Finder<'_, '_> {
             filtered: false,
             conditions,
             keys,
+            row: None,
             items: None,
+            width: 0.0,
+            portions: Vec::new(),
         });
         Some(range)
     }
@@ -243,13 +266,19 @@ impl Finder<'_, '_> {
                             self.joins.ranges[range].values_only = true;
                             open.push(range);
                         }
-                        None => self.items(side, focus, &[]),
+                        None => self.operand(side, focus, &[]),
                     }
                     self.origin(side, focus)
                 });
                 if let [Some(left), Some(right)] = sides {
                     self.equate(left, right, &open);
                 }
+            }
+            ExprKind::Binary(BinaryOp::Or, ..) => {
+                if let Some([left, right]) = self.either(test, focus) {
+                    self.equate(left, right, open);
+                }
+                self.items(test, focus, &[]);
             }
             ExprKind::Quantified { every, var, source, test } => {
                 let open = if *every { &[] } else { open };
@@ -265,6 +294,27 @@ impl Finder<'_, '_> {
         }
     }
 
+    /// For equalities between the same two ranges, of which one must hold: all the keys of each range.
+    fn either(&mut self, test: &Expr, focus: Option<&Origin>) -> Option<[Origin; 2]> {
+        let ExprKind::Binary(BinaryOp::Or, a, b) = &test.kind else {
+            let [left, right] = equated(test)?.map(|side| self.origin(side, focus));
+            let mut sides = [left?, right?];
+            sides.sort_by_key(|side| side.range);
+            return Some(sides);
+        };
+        let (first, second) = recurse(|| self.either(a, focus).zip(self.either(b, focus)))?;
+        let both = |(a, b): (Origin, Origin)| {
+            let text = |key: &Expr| axml_syntax::print_expr(&self.planner.module, key);
+            let expr = if text(&a.expr) == text(&b.expr) {
+                a.expr
+            } else {
+                sequence(vec![a.expr, b.expr], &test.span)
+            };
+            (a.range == b.range).then_some(Origin { range: a.range, expr, fit: Fit::SomeOf })
+        };
+        first.into_iter().zip(second).map(both).collect::<Option<Vec<_>>>()?.try_into().ok()
+    }
+
     fn equate(&mut self, left: Origin, right: Origin, open: &[usize]) {
         if left.range == right.range {
             return;
@@ -272,7 +322,7 @@ impl Finder<'_, '_> {
         let span = left.expr.span.clone();
         let [left, right] = [left, right].map(|origin| {
             let keys = &mut self.joins.ranges[origin.range].keys;
-            keys.push(Key { expr: origin.expr, distinct: None });
+            keys.push(Key { expr: origin.expr, distinct: None, values: Default::default() });
             End { range: origin.range, key: keys.len() - 1 }
         });
         for (source, target) in [(left, right), (right, left)] {

@@ -2,17 +2,23 @@
 
 mod find;
 mod origin;
+mod shuffle;
 
-use axml_syntax::{Clause, Expr, ExprKind, Span, VarId, print_expr};
+use axml_active::Source as Carrier;
+use axml_syntax::{Clause, Expr, ExprKind, Span, VarId};
 use axml_xdm::recurse;
-use axml_xquery::analysis::{Yields, yields};
+use axml_xquery::analysis::{Yields, is_positional, yields};
+pub(crate) use origin::{reads_focus_itself, with_focus};
+pub(crate) use shuffle::{Numbering, Outcome, Shuffle};
 
-use crate::Probe;
+use crate::Values;
+use crate::cost::Question;
 use crate::planner::Planner;
-use crate::split::Part;
-use crate::template::{flwor, for_clause, sequence};
+use crate::split::{Part, treats_each_alone};
+use crate::template::{array, flwor, for_clause, let_clause, sequence, variable};
 
 /// A closed sequence whose items are looked at one by one.
+#[derive(Clone)]
 pub(crate) struct Range {
     /// Stands for one item, in conditions and keys.
     pub var: VarId,
@@ -27,18 +33,27 @@ pub(crate) struct Range {
     /// Items that fail one of these add nothing to the result.
     pub conditions: Vec<Expr>,
     pub keys: Vec<Key>,
+    /// What travels in place of each item.
+    pub row: Option<Expr>,
     /// How many items pass the conditions.
     pub items: Option<f64>,
+    /// The bytes that travel for each.
+    pub width: f64,
+    /// The share of them that each part has.
+    portions: Vec<f64>,
 }
 
 /// Gives at least the values that one item of a range brings to an equality.
+#[derive(Clone)]
 pub(crate) struct Key {
     pub expr: Expr,
     distinct: Option<f64>,
+    /// As measured, before any reduction.
+    values: Values,
 }
 
 /// One key of one range.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct End {
     pub range: usize,
     pub key: usize,
@@ -52,11 +67,12 @@ pub(crate) struct Edge {
     pub span: Span,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Joins {
     pub ranges: Vec<Range>,
     pub edges: Vec<Edge>,
-    measured: bool,
+    /// The query around the ranges, until they have been measured.
+    unmeasured: Option<Expr>,
 }
 
 /// What stands in the query for a range that has been taken out. No channel has such a name.
@@ -106,20 +122,31 @@ impl Range {
         estimates.flatten().for_each(|estimate| *estimate *= share);
     }
 
-    /// The range as the join now reads it.
-    fn placed(&self, planner: &mut Planner) -> Expr {
-        if !self.remote {
-            return self.expr.clone();
-        }
-        let shares = self.parts.iter().map(|part| {
-            let items =
-                if self.values_only { self.values(part, &self.item()) } else { self.each(part, self.item()) };
+    /// The share of the items that a part had when they were measured.
+    pub fn portion(&self, part: usize) -> f64 {
+        self.portions.get(part).copied().unwrap_or(1.0)
+    }
+
+    /// The bytes that travel if the range does.
+    pub fn bytes(&self) -> Option<f64> {
+        Some(self.items? * self.width)
+    }
+
+    /// Makes a node for each part, and gives their receives. With `everywhere`, parts that are here get one too.
+    pub fn sent(&self, planner: &mut Planner, everywhere: bool) -> Expr {
+        // What was moved runs in a node even here, where its failure can be told apart.
+        let is_apart = everywhere || !self.conditions.is_empty() || self.row.is_some();
+        let shares = self.parts.iter().enumerate().map(|(index, part)| {
+            let items = match &self.row {
+                Some(row) => self.each(part, row.clone()),
+                None if self.values_only => self.values(part, &self.item()),
+                None => self.each(part, self.item()),
+            };
             let share = match &part.site {
-                // A moved condition runs in a node even here, where its failure can be told apart.
-                Some(site) if !self.conditions.is_empty() => planner.send(site, items, false),
+                Some(site) if is_apart => planner.send(site, items, self.row.is_some()),
                 site => planner.at_site(site, items, false),
             };
-            planner.expect(&share, self.items);
+            planner.expect(&share, self.items.map(|items| items * self.portion(index)));
             share
         });
         sequence(shares.collect(), &self.expr.span)
@@ -143,47 +170,78 @@ impl Joins {
         self.ranges[target.range].remote && self.ranges[source.range].parts.iter().all(has_site)
     }
 
-    /// Asks the peers how many items and distinct keys each range has.
-    pub fn measure(&mut self, planner: &mut Planner) {
-        if std::mem::replace(&mut self.measured, true) {
-            return;
+    pub fn values(&self, end: &End) -> &Values {
+        &self.ranges[end.range].keys[end.key].values
+    }
+
+    /// The peers of all the ranges.
+    pub fn sites(&self) -> impl Iterator<Item = &str> {
+        self.ranges.iter().flat_map(|range| &range.parts).filter_map(|part| part.site.as_deref())
+    }
+
+    /// Whether each item of the first range adds its own items to the result of `rest`, whatever others
+    /// there are, and `rest` reads nothing but ranges.
+    pub fn loops_over_first(&self, planner: &Planner, mut rest: &Expr) -> bool {
+        if !planner.reads(rest).sources.is_empty() {
+            return false;
         }
-        let mut probes = Vec::new();
-        for range in &self.ranges {
+        loop {
+            rest = match &rest.kind {
+                ExprKind::Filter(base, test) if !is_positional(test) => base,
+                ExprKind::Flwor { clauses, .. } => match &clauses[..] {
+                    [Clause::For { at: None, allowing_empty: false, source, .. }, later @ ..]
+                        if later.iter().all(treats_each_alone) =>
+                    {
+                        source
+                    }
+                    _ => return false,
+                },
+                _ => return range_of(rest) == Some(0),
+            };
+        }
+    }
+
+    /// Asks the peers for the number and size of each range's items, and for the values of its keys.
+    pub fn measure(&mut self, planner: &mut Planner) {
+        let Some(rest) = self.unmeasured.take() else { return };
+        let (demands, mut questions) = (planner.demands(rest), Vec::new());
+        for (index, range) in self.ranges.iter().enumerate() {
+            let (span, reach) =
+                (&range.expr.span, demands.reach(&Carrier::Channel(format!("#{index}").into())));
             for part in &range.parts {
-                let span = &range.expr.span;
-                let call = |name, argument| Expr::call(name, vec![argument], span.clone());
-                let (items_id, items) = crate::template::variable(&mut planner.module, "items", span);
-                let distinct = |key: &Key| {
-                    call(
-                        "distinct-values",
-                        flwor(vec![for_clause(range.var, items.clone())], key.expr.clone()),
-                    )
-                };
-                let counts = [items.clone()]
-                    .into_iter()
-                    .chain(range.keys.iter().map(distinct))
-                    .map(|all| call("count", all));
-                let bind = crate::template::let_clause(items_id, range.each(part, range.item()));
-                let query = flwor(vec![bind], sequence(counts.collect(), span));
+                let (id, items) = variable(&mut planner.module, "items", span);
+                let values = |key: &Key| flwor(vec![for_clause(range.var, items.clone())], key.expr.clone());
+                let columns = [items.clone()].into_iter().chain(range.keys.iter().map(values)).collect();
+                let columns =
+                    flwor(vec![let_clause(id, range.each(part, range.item()))], array(columns, span));
                 let peer = part.site.clone().unwrap_or_else(|| planner.catalog.me().to_owned());
-                let reads = planner.reads(&query).sources.into_iter().collect();
-                probes.push(Probe { peer, query: print_expr(&planner.module, &query), reads });
+                questions.push(Question { peer, columns, reach: reach.clone() });
             }
         }
-        let mut answers = planner.catalog.measure(&probes).into_iter();
+        let mut answers = planner.measure(questions).into_iter();
         for range in &mut self.ranges {
             let parts: Vec<_> = answers.by_ref().take(range.parts.len()).collect();
-            let total =
-                |column: usize| parts.iter().map(|counts| Some(*counts.as_ref()?.get(column)? as f64)).sum();
-            range.items = total(0);
-            range.keys.iter_mut().zip(1..).for_each(|(key, column)| key.distinct = total(column));
+            let Some(parts) = parts.into_iter().collect::<Option<Vec<_>>>() else { continue };
+            let items: f64 = parts.iter().map(|part| part.items as f64).sum();
+            (range.items, range.width) =
+                (Some(items), parts.iter().map(|part| part.bytes as f64).sum::<f64>() / items.max(1.0));
+            range.portions = parts.iter().map(|part| part.items as f64 / items.max(1.0)).collect();
+            for (column, key) in range.keys.iter_mut().enumerate() {
+                key.values = Values::union(parts.iter().filter_map(|part| part.keys.get(column)));
+                key.distinct = Some(key.values.distinct());
+            }
+            if let (true, [key, ..]) = (range.values_only, &range.keys[..]) {
+                range.width = key.values.width() * key.values.distinct() / items.max(1.0);
+            }
         }
     }
 
     /// Replaces each placeholder by its range, as placed.
     pub fn put_back(&self, planner: &mut Planner, expr: &mut Expr) {
-        Self::replace(expr, &mut |range| self.ranges[range].placed(planner));
+        let placed =
+            |range: &Range| if range.remote { range.sent(planner, false) } else { range.expr.clone() };
+        let ranges: Vec<_> = self.ranges.iter().map(placed).collect();
+        Self::replace(expr, &mut |range| ranges[range].clone());
     }
 
     /// Replaces each placeholder by what `with` gives for its range.

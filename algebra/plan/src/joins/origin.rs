@@ -57,7 +57,7 @@ impl Finder<'_, '_> {
 
     /// The origin of an expression that depends only on one range's item, or on one item drawn from it.
     pub fn function_of_item(&mut self, expr: &Expr, focus: Option<&Origin>) -> Option<Origin> {
-        if !self.is_portable(expr) || expr.uses_position() {
+        if !self.planner.is_portable(expr) || expr.uses_position() {
             return None;
         }
         let mut result = expr.clone();
@@ -112,22 +112,16 @@ impl Finder<'_, '_> {
             },
         }
     }
-
-    /// Whether another peer can evaluate a copy of `expr` to the same effect.
-    fn is_portable(&self, expr: &Expr) -> bool {
-        let reads = self.planner.reads(expr);
-        reads.is_self_contained() && !reads.functions && self.planner.purities.is_reusable(expr)
-    }
 }
 
 /// `item ! expr`, written so that the evaluator still sees the paths and comparisons in it.
-fn with_focus(item: Expr, mut expr: Expr) -> Expr {
+pub(crate) fn with_focus(item: Expr, mut expr: Expr) -> Expr {
     let span = expr.span.clone();
     match &expr.kind {
         _ if !expr.uses_focus() => expr,
         ExprKind::ContextItem => item,
         ExprKind::Step { .. } => Expr::new(ExprKind::Path(item.into(), expr.into()), span),
-        ExprKind::Path(..) | ExprKind::Binary(..) => {
+        _ if !reads_focus_itself(&expr) && expr.binds().is_empty() => {
             expr.each_child_mut(&mut |child, focus| {
                 if focus == axml_syntax::Focus::Same {
                     *child = recurse(|| with_focus(item.clone(), child.take()));
@@ -137,4 +131,11 @@ fn with_focus(item: Expr, mut expr: Expr) -> Expr {
         }
         _ => Expr::new(ExprKind::Map(item.into(), expr.into()), span),
     }
+}
+
+/// Whether the focus is read by this node, and not only by those inside it.
+pub(crate) fn reads_focus_itself(expr: &Expr) -> bool {
+    let mut own = expr.clone();
+    own.each_child_mut(&mut |child, _| drop(child.take()));
+    own.uses_focus()
 }

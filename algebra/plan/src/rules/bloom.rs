@@ -7,7 +7,6 @@
 //! Sound because the join still tests every item that passes, and if keys compare by code point.
 
 use axml_syntax::{BinaryOp, Expr, ExprKind};
-use axml_xdm::Collation;
 use axml_xquery::analysis::Yields;
 
 use super::Rule;
@@ -17,6 +16,7 @@ use crate::template::fill;
 
 pub const RULE: Rule = Rule { name: "bloom", summary: "ship a Bloom filter in place of many keys" };
 
+pub(super) const BYTES_A_KEY: f64 = 1.5;
 /// With more items than this for each key, those that pass wrongly cost about what the keys would.
 const MAX_ITEMS_PER_KEY: f64 = 40.0;
 
@@ -24,7 +24,7 @@ pub(super) fn pays(planner: &Planner, joins: &Joins, edge: &Edge, keys: f64) -> 
     let items = joins.ranges[edge.target.range].items;
     keys >= planner.tuning.bloom_keys
         && items.is_some_and(|items| items <= keys * MAX_ITEMS_PER_KEY)
-        && planner.module.settings.statics.default_collation == Collation::default()
+        && planner.compares_by_code_point()
         && [&edge.source, &edge.target]
             .iter()
             .all(|end| matches!(joins.yields(end), Yields::Nodes | Yields::Words))

@@ -5,14 +5,16 @@
 //!                                 p2: distinct-values(B/@k) -> c1      p1: count(A[not(@k = receive(c1))]) -> c2
 //! ```
 //!
-//! It pays if the result is an aggregate, or is that side filtered by the others. Sound if the
+//! It pays if the result is an aggregate, a few groups or the first few items, or is that side filtered by the others. Sound if the
 //! result is only copied, since nodes from a third peer would pass through two projections.
 
-use axml_syntax::{Expr, ExprKind};
+use axml_syntax::{Clause, Expr, ExprKind};
 use axml_xquery::analysis::{standard_call, yields};
 
+use super::early_stop::limit;
 use super::{Rule, semi_join};
-use crate::joins::Joins;
+use crate::columns::Need;
+use crate::joins::{Joins, Range};
 use crate::planner::Planner;
 use crate::usage::Usage;
 
@@ -24,14 +26,15 @@ pub fn apply(planner: &mut Planner, expr: &Expr, usage: Usage) -> Option<Expr> {
     if planner.at != planner.catalog.me() || !placeable || !copied || !planner.can_send(expr, usage) {
         return None;
     }
-    let (join, aggregated) = core(expr);
+    let mut moved = expr.clone();
+    let Core { join, aggregated, .. } = Core::of(&mut moved, usage);
     let (mut joins, _) = Joins::find(planner, join)?;
     if joins.ranges.len() < 2 || !aggregated && !joins.ranges[0].filtered {
         return None;
     }
     joins.measure(planner);
-    semi_join::choose(planner, &mut joins);
-    let sizes = joins.ranges.iter().map(|range| range.items).collect::<Option<Vec<_>>>()?;
+    let steps = semi_join::choose(planner, &mut joins);
+    let sizes = joins.ranges.iter().map(Range::bytes).collect::<Option<Vec<_>>>()?;
     let largest =
         if aggregated { (0..sizes.len()).max_by(|a, b| sizes[*a].total_cmp(&sizes[*b]))? } else { 0 };
     let [part] = &joins.ranges[largest].parts[..] else { return None };
@@ -40,33 +43,44 @@ pub fn apply(planner: &mut Planner, expr: &Expr, usage: Usage) -> Option<Expr> {
     let others = joins.ranges.iter().zip(&sizes).enumerate().filter(|(index, _)| *index != largest);
     let price: f64 =
         others.filter(|(_, (range, _))| !aggregated || !range.remote).map(|(_, (_, size))| size).sum();
-    if sizes[largest] - price <= planner.tuning.min_saving {
+    if !planner.pays(sizes[largest] - price, usize::from(steps.is_empty()), joins.sites()) {
         return None;
     }
     let asker = std::mem::replace(&mut planner.at, site.clone());
-    let mut moved = expr.clone();
     planner.place(&mut moved, Usage::ANSWER);
     planner.at = asker;
     Some(planner.send(&site, moved, true))
 }
 
-/// The join inside `expr`, and whether its result is aggregated.
-fn core(mut expr: &Expr) -> (&Expr, bool) {
-    let mut aggregated = matches!(expr.kind, ExprKind::Quantified { .. });
-    loop {
-        expr = match (&expr.kind, standard_call(expr)) {
-            (ExprKind::Path(base, _) | ExprKind::Map(base, _), _) => base,
-            (
-                _,
-                Some((
-                    "count" | "sum" | "avg" | "min" | "max" | "exists" | "empty" | "distinct-values",
-                    [items],
-                )),
-            ) => {
+/// The join inside an expression, under the steps, limits and aggregates that take its result.
+pub(super) struct Core<'a> {
+    pub join: &'a mut Expr,
+    /// Much less comes out than goes in.
+    pub aggregated: bool,
+    pub need: Need,
+}
+
+impl<'a> Core<'a> {
+    pub fn of(mut expr: &'a mut Expr, usage: Usage) -> Self {
+        const AGGREGATES: [&str; 8] =
+            ["count", "sum", "avg", "min", "max", "exists", "empty", "distinct-values"];
+        let (mut aggregated, mut need) = (false, Need::of(usage));
+        loop {
+            let aggregates = matches!(standard_call(expr), Some((name, [_])) if AGGREGATES.contains(&name));
+            if aggregates || limit(expr).is_some() {
                 aggregated = true;
-                items
+            } else if !matches!(expr.kind, ExprKind::Path(..) | ExprKind::Map(..)) {
+                break;
             }
-            _ => return (expr, aggregated),
+            need = need.of_children(expr)[0];
+            expr = expr.children_mut().swap_remove(0);
+        }
+        aggregated |= match &expr.kind {
+            ExprKind::Flwor { clauses, .. } => {
+                clauses.iter().any(|clause| matches!(clause, Clause::GroupBy { .. }))
+            }
+            other => matches!(other, ExprKind::Quantified { .. }),
         };
+        Self { join: expr, aggregated, need }
     }
 }

@@ -44,6 +44,33 @@ pub(super) fn partial(call: &Expr, ordered_sums: bool) -> Option<(Partial, &Expr
     Some((Partial { start, merge, finish }, argument))
 }
 
+/// As [`partial`], if the pieces give the same value in any order. Those that find they may not refuse,
+/// as a sum does: of equal values that can be told apart, `min` and `max` give the first.
+pub(super) fn in_any_order(call: &Expr, ordered_sums: bool) -> Option<(Partial, &Expr)> {
+    macro_rules! extreme {
+        ($function:literal) => {
+            concat!(
+                "let $best := ",
+                $function,
+                "($_0) return
+                if (empty($best) or $best instance of xs:string or $best instance of xs:integer
+                    or $best instance of xs:double and string($best) ne '-0')
+                then [$best] else error(QName('urn:axml:1', 'axml:inexact'))"
+            )
+        };
+    }
+    let (pieces, argument) = partial(call, ordered_sums)?;
+    let start = match standard_call(call)?.0 {
+        "count" | "exists" | "empty" => pieces.start,
+        _ if ordered_sums => return None,
+        "sum" | "avg" => pieces.start,
+        "min" => extreme!("min"),
+        "max" => extreme!("max"),
+        _ => return None,
+    };
+    Some((Partial { start, ..pieces }, argument))
+}
+
 /// Whether the call's pieces may refuse to be added.
 pub(super) fn is_sum(call: &Expr) -> bool {
     matches!(standard_call(call), Some(("sum" | "avg", [_])))

@@ -11,17 +11,22 @@
 
 use axml_syntax::Expr;
 
-use super::{Rule, semi_join};
+use super::{Rule, join_order, push_map, semi_join};
+use crate::columns::Need;
 use crate::joins::Joins;
 use crate::planner::Planner;
 use crate::usage::Usage;
 
 pub const RULE: Rule = Rule { name: "push-selection", summary: "filter each side of a join at its source" };
 
-pub fn apply(planner: &mut Planner, expr: &Expr, _: Usage) -> Option<Expr> {
+pub fn apply(planner: &mut Planner, expr: &Expr, usage: Usage) -> Option<Expr> {
     let (mut joins, mut rest) = Joins::find(planner, expr)?;
     let steps = semi_join::choose(planner, &mut joins);
+    let reordered = join_order::apply(planner, &mut rest);
+    let mapped = push_map::apply(planner, &mut joins, &mut rest, Need::of(usage));
     if steps.is_empty()
+        && !reordered
+        && !mapped
         && joins.ranges.iter().all(|range| !range.remote || range.conditions.is_empty() && !range.values_only)
     {
         return None;

@@ -8,8 +8,7 @@
 //! Every member reduces, whether it holds data or not. Each row carries its position, by which
 //! the asking peer restores the order of first occurrence. Sound if keys compare by code point.
 
-use axml_syntax::{Clause, Expr, ExprKind, GroupKey};
-use axml_xdm::Collation;
+use axml_syntax::{Clause, Expr, ExprKind, GroupKey, Span};
 
 use super::Rule;
 use super::partial_group::Merge;
@@ -23,13 +22,17 @@ pub const RULE: Rule =
 const MAX_REDUCERS: usize = 8;
 
 /// The peers that share the work, whether they hold data or not.
-pub(super) fn reducers(planner: &Planner) -> Vec<String> {
+pub(crate) fn reducers(planner: &Planner) -> Vec<String> {
     planner.catalog.members().into_iter().take(MAX_REDUCERS).collect()
 }
 
+/// What the places of a part's items are counted from, so that they follow those of earlier parts.
+pub(crate) fn first_place(part: usize, span: &Span) -> Expr {
+    integer((part as u64) << 40, span)
+}
+
 pub(super) fn fits(planner: &Planner, keys: &[GroupKey]) -> bool {
-    let by_code_point = planner.module.settings.statics.default_collation == Collation::default();
-    by_code_point && keys.iter().all(|key| key.collation.is_none())
+    planner.compares_by_code_point() && keys.iter().all(|key| key.collation.is_none())
 }
 
 /// Gives one row for each group that can pass the conditions at the head of `after`.
@@ -44,7 +47,7 @@ pub(super) fn apply(
     let span = shares[0].1.span.clone();
     let channel: axml_xdm::Str = format!("c{}", planner.drafts.len() + 1).into();
     for (index, (site, rows)) in shares.into_iter().enumerate() {
-        let numbered = fill(&mut planner.module, NUMBERED, &[&rows, &integer((index as u64) << 40, &span)]);
+        let numbered = fill(&mut planner.module, NUMBERED, &[&rows, &first_place(index, &span)]);
         let site = site.unwrap_or_else(|| planner.at.clone());
         let receive = planner.send(&site, numbered, true);
         for node in planner.senders(&receive) {
@@ -56,17 +59,12 @@ pub(super) fn apply(
     let is_filter =
         |clause: &&Clause| matches!(clause, Clause::Where(test) if planner.reads(test).is_self_contained());
     clauses.extend(after.iter().take_while(is_filter).cloned());
-    let position = merge.columns.len() + 2;
     let mut row = vec![merge.key_array(&span)];
     row.extend(merge.columns.iter().map(|column| Expr::new(ExprKind::Var(column.merged), span.clone())));
-    row.push(Expr::call("min", vec![member(&group, position)], span.clone()));
+    row.push(Expr::call("min", vec![member(&group, merge.place())], span.clone()));
     let reduce = flwor(clauses, array(row, &span));
 
     let reducers = reducers(planner).into_iter();
     let reduced = sequence(reducers.map(|peer| planner.send(&peer, reduce.clone(), true)).collect(), &span);
-    fill(
-        &mut planner.module,
-        "for $row in $_0 order by $row($_1) return $row",
-        &[&reduced, &integer(position as u64, &span)],
-    )
+    merge.by_place(planner, &reduced)
 }

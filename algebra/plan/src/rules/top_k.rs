@@ -22,10 +22,21 @@ pub const RULE: Rule = Rule { name: "top-k", summary: "sort at each peer, and sh
 
 pub fn apply(planner: &mut Planner, expr: &Expr, usage: Usage) -> Option<Expr> {
     let Some((sorted, most)) = limit(expr) else { return counted(planner, expr) };
+    let usage = usage.of_children(expr)[0];
+    let merged = planner.is_portable(&most).then(|| merge_sorted(planner, sorted, Some(&most), usage))??;
+    Some(with_first(expr, merged))
+}
+
+/// Has each peer send its results with their sort keys, or only the first of them, and sorts those.
+pub(super) fn merge_sorted(
+    planner: &mut Planner,
+    sorted: &Expr,
+    most: Option<&Expr>,
+    usage: Usage,
+) -> Option<Expr> {
     let ExprKind::Flwor { clauses, ret } = &sorted.kind else { return None };
     let [tuples @ .., Clause::OrderBy(keys)] = &clauses[..] else { return None };
     let parts = planner.split_tuples(tuples).filter(|parts| parts.len() > 1)?;
-    let usage = usage.of_children(expr)[0];
     let copied = usage.copied || yields(ret).is_atomic();
     let is_item = |clause: &Clause| matches!((clause, &ret.kind), (Clause::For { var, allowing_empty: false, .. }, ExprKind::Var(id)) if var.id == *id);
     let mut rest = keys.iter().map(|key| &key.key).chain([&**ret]);
@@ -36,7 +47,7 @@ pub fn apply(planner: &mut Planner, expr: &Expr, usage: Usage) -> Option<Expr> {
         return None;
     }
 
-    let span = &expr.span;
+    let span = &sorted.span;
     let mut clauses = tuples.to_vec();
     let mut bind = |planner: &mut Planner, name: &str, value: Expr| {
         let (id, read) = variable(&mut planner.module, name, span);
@@ -54,13 +65,15 @@ pub fn apply(planner: &mut Planner, expr: &Expr, usage: Usage) -> Option<Expr> {
                 .collect(),
         )
     };
-    clauses.extend([Clause::Where(Expr::call("exists", vec![result.clone()], span.clone())), order_by(&row)]);
+    clauses.push(Clause::Where(Expr::call("exists", vec![result.clone()], span.clone())));
+    clauses.extend(most.map(|_| order_by(&row)));
     row.extend(copied.then(|| result.clone()));
 
     let mut gather = |ret: Expr, copied: bool| {
         let whole = flwor(clauses.clone(), ret);
         let shares = parts.iter().map(|part| {
-            let best = first_items(planner, &with_first(&whole, part.expr.clone()), most);
+            let all = planner.over(&whole, part);
+            let best = most.map(|most| first_items(planner, &all, most)).unwrap_or(all);
             planner.at_site(&part.site, best, copied)
         });
         sequence(shares.collect(), span)
@@ -79,7 +92,7 @@ pub fn apply(planner: &mut Planner, expr: &Expr, usage: Usage) -> Option<Expr> {
         }
         _ => member(&row, keys.len() + 1),
     };
-    Some(with_first(expr, flwor(vec![each_row, order_by(&values)], ret)))
+    Some(flwor(vec![each_row, order_by(&values)], ret))
 }
 
 /// Rewrites `for $x in S order by K count $n where $n <= k` as a loop over the first k of the sorted `S`.
@@ -96,7 +109,8 @@ fn counted(planner: &mut Planner, expr: &Expr) -> Option<Expr> {
     planner.split_tuples(&clauses[..at]).filter(|parts| parts.len() > 1 && !loops)?;
     let item = Expr::new(ExprKind::Var(var.id), expr.span.clone());
     let sorted = flwor(clauses[..=at].to_vec(), item);
-    let best = first_items(planner, &sorted, most);
+    let most = Some(most).filter(|most| matches!(most.kind, ExprKind::Literal(_)))?;
+    let best = fill(&mut planner.module, "$_0[position() <= $_1]", &[&sorted, &most]);
     let best = apply(planner, &best, Usage { once: false, copied: false })?;
     let lets = between.iter().filter(|clause| matches!(clause, Clause::Let { .. }));
     let rest = lets.chain(&clauses[at + 1..]).cloned();

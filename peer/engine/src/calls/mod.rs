@@ -1,5 +1,6 @@
 //! Documents that are remote or hold calls: [`axml_active`] over this peer's store and network.
 
+mod copies;
 mod results;
 mod world;
 
@@ -33,6 +34,10 @@ pub struct State {
     pub listings: Mutex<HashMap<String, Vec<FullName>>>,
     /// The trees that [`document`] has given, by stamp.
     given: Mutex<HashMap<u64, Traced>>,
+    /// The peer, if any, whose current copies answer for each document or service of another.
+    stand_ins: Mutex<HashMap<(Space, FullName), Option<PeerName>>>,
+    /// The copies here that an asker has found to be current.
+    copies: Mutex<std::collections::BTreeSet<axml_plan::Source>>,
     /// The restricted documents that have been read.
     pub restricted: Mutex<HashSet<FullName>>,
     /// The owners of what is restricted and has been used by stored text.
@@ -46,8 +51,14 @@ pub struct State {
 /// A request that its peer answers from what it stores, without waiting for any other.
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Ask {
-    Project { name: FullName, demand: Demand, raw: bool },
+    Project {
+        name: FullName,
+        demand: Demand,
+        raw: bool,
+    },
     Invoke(Invocation),
+    /// The same, of a peer whose copies of the service and of its documents are current.
+    InvokeCopy(FullName, Invocation),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -78,6 +89,11 @@ pub fn answer(scope: &Scope, ask: Ask) -> Result<Reply> {
                 scope.entry(Space::Document, &name)?.is_restricted(),
             ))
         }
+        Ask::InvokeCopy(service, invocation) => {
+            let sources = scope.sources_of(&service).unwrap_or_default();
+            scope.calls().copies.lock().extend(sources);
+            answer(scope, Ask::Invoke(invocation))
+        }
         Ask::Invoke(invocation) => {
             // A service that this peer wrote runs with this peer's rights, which is what makes it a view.
             let is_own = |name: &Stored| {
@@ -101,9 +117,14 @@ pub fn document(scope: &Scope, name: &FullName, demand: &Demand) -> Result<Docum
         true => world::fetch(scope, name, demand, true)?.tree,
         false => session(scope).expand(&world::stored(name), demand)?,
     };
+    Ok(give(scope, tree))
+}
+
+/// Hands a tree to the query, and keeps it for [`traced`].
+pub fn give(scope: &Scope, tree: Traced) -> Document {
     let document = tree.doc.clone();
     scope.calls().given.lock().insert(document.stamp(), tree);
-    Ok(document)
+    document
 }
 
 /// Where the nodes of a tree that [`document`] gave are stored.

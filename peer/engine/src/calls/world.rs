@@ -33,7 +33,8 @@ fn full_name(name: &Stored) -> Result<FullName> {
 
 /// A document as stored, from its owner or else from a replica.
 pub fn fetch(scope: &Scope, name: &FullName, demand: &Demand, raw: bool) -> Result<Fetched> {
-    if name.owner == *scope.me() {
+    let stand_in = (!scope.reads_copy(name)).then(|| scope.stand_in(Space::Document, name));
+    if name.owner == *scope.me() || stand_in.as_ref().is_none_or(|peer| peer.as_ref() == Some(scope.me())) {
         let tree = Traced::new(scope.stored(name)?);
         let entry = scope.entry(Space::Document, name)?;
         if entry.has_calls() {
@@ -41,11 +42,9 @@ pub fn fetch(scope: &Scope, name: &FullName, demand: &Demand, raw: bool) -> Resu
         }
         return Ok(Fetched { tree, author: entry.author.as_str().into() });
     }
-    match scope.ask_holder(
-        Space::Document,
-        name,
-        Ask::Project { name: name.clone(), demand: demand.clone(), raw },
-    )? {
+    let ask = Ask::Project { name: name.clone(), demand: demand.clone(), raw };
+    let nearby = stand_in.flatten().and_then(|peer| scope.ask(&peer, ask.clone()).ok());
+    match nearby.map_or_else(|| scope.ask_holder(Space::Document, name, ask), Ok)? {
         Reply::Projection(fetched, is_restricted) => {
             scope.note_restricted(name, is_restricted);
             if axml_active::has_calls(&fetched.tree.doc) {
@@ -58,6 +57,18 @@ pub fn fetch(scope: &Scope, name: &FullName, demand: &Demand, raw: bool) -> Resu
 }
 
 impl Scope {
+    /// The reply to calls of a service, and the peer that gave it.
+    fn ask_service(&self, name: &FullName, invocation: Invocation) -> Result<(Reply, PeerName)> {
+        if let Some(nearest) = self.stand_in(Space::Service, name)
+            && let Ok(reply) = self.ask(&nearest, Ask::InvokeCopy(name.clone(), invocation.clone()))
+        {
+            return Ok((reply, nearest));
+        }
+        let reply = self.ask_holder(Space::Service, name, Ask::Invoke(invocation));
+        let reply = reply.map_err(|error| self.with_suggestion(error, Space::Service, &name.to_string()))?;
+        Ok((reply, self.holder(Space::Service, name)?))
+    }
+
     fn meaning(&self, space: Space, text: &str, base: Option<&str>) -> Result<Stored> {
         let key = (space, text.into(), base.map(Into::into));
         if let Some(known) = self.calls().names.lock().get(&key) {
@@ -71,6 +82,10 @@ impl Scope {
 impl World for Scope {
     fn here(&self) -> &str {
         self.me()
+    }
+
+    fn holds(&self, document: &Stored) -> bool {
+        document.owner == **self.me() || full_name(document).is_ok_and(|name| self.reads_copy(&name))
     }
 
     fn check(&self, text: &str, author: &str, options: Options) -> Result<Module> {
@@ -107,6 +122,10 @@ impl World for Scope {
         Scope::check_author(self, author)
     }
 
+    fn note_claim(&self, author: &str) -> Result<()> {
+        peer(author).map(|_| _ = self.calls().doubted.lock().insert(author.into()))
+    }
+
     fn note_echo(&self, author: &str) {
         Scope::note_echo(self, author);
     }
@@ -137,21 +156,15 @@ impl World for Scope {
     }
 
     fn invoke(&self, at: Option<&str>, invocation: Invocation) -> Result<axml_active::Reply> {
-        let callee = invocation.callee.clone();
-        let reply = match (at, &callee) {
-            (None, Callee::Service(service)) => {
-                let name = full_name(service)?;
-                let reply = self.ask_holder(Space::Service, &name, Ask::Invoke(invocation));
-                reply.map_err(|error| self.with_suggestion(error, Space::Service, &name.to_string()))?
+        let (reply, answerer) = match (at, &invocation.callee) {
+            (None, Callee::Service(service)) => self.ask_service(&full_name(service)?, invocation)?,
+            _ => {
+                let answerer = peer(at.unwrap_or(self.me()))?;
+                (self.ask(&answerer, Ask::Invoke(invocation))?, answerer)
             }
-            _ => self.ask(&peer(at.unwrap_or(self.me()))?, Ask::Invoke(invocation))?,
         };
         let Reply::Outcomes(script, outcomes, is_lent) = reply else {
             return Err(malformed("the results of a call are missing"));
-        };
-        let answerer = match (at, &callee) {
-            (None, Callee::Service(service)) => self.holder(Space::Service, &full_name(service)?)?,
-            _ => peer(at.unwrap_or(self.me()))?,
         };
         if is_lent && answerer != *self.me() {
             self.calls().lenders.lock().insert(answerer.clone());

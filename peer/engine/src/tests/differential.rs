@@ -82,9 +82,10 @@ fn compare(seed: u64, fired: &mut BTreeSet<&'static str>) -> usize {
             query.run(Inputs { host: together.clone(), ..Inputs::default() }, output)
         });
         let request = Request { optimize: rng.u8(..12) != 0, ..Request::new(&text) };
+        // This also gathers the statistics that a query alone would not wait for.
+        let explained = cluster.at(asker).explain(&request, false, Control::default()).unwrap();
         let found =
             written(Style::Typed, |output| cluster.at(asker).query(&request, output, Control::default()));
-        let explained = cluster.at(asker).explain(&request, false, Control::default()).unwrap();
         let (expected, found) = (expected.map(|(answer, ())| answer), found.map(|(answer, _)| answer));
         let agree = match (&expected, &found) {
             (Ok(expected), Ok(found)) => expected == found,

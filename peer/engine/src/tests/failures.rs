@@ -131,6 +131,32 @@ fn a_replica_and_a_computed_name_show_one_commit() {
 }
 
 #[test]
+fn a_channel_that_is_left_unread_keeps_its_commit() {
+    let cluster = Cluster::new(3);
+    cluster.put(2, "a", "<r>b</r>");
+    cluster.put(2, "b", "<r>old</r>");
+    let plan = super::plans::plan(&[
+        ("endless", "p2", "(1 to 1000000000) ! string(doc('a'))", "channel='all' copy='true'"),
+        ("first", "p3", "head(axml:receive('all'))", "channel='name' copy='true'"),
+        (
+            "answer",
+            "p1",
+            "for $name in reverse(axml:receive('name')) return ($name, string(doc($name || '@p2')))",
+            "",
+        ),
+    ]);
+    let mut items = Vec::new();
+    let mut output = Each(|item: Item| {
+        std::thread::sleep(std::time::Duration::from_millis(100));
+        cluster.put(2, "b", "<r>new</r>");
+        items.push(item.string_value()?.into_owned());
+        Ok(())
+    });
+    cluster.at(1).run(&Request::new(plan), &mut output, Control::default()).unwrap();
+    assert_eq!(items, ["b", "old"]);
+}
+
+#[test]
 fn a_listing_and_its_documents_show_one_commit() {
     let cluster = Cluster::new(2);
     cluster.put(2, "a", "<r>old</r>");

@@ -1,6 +1,7 @@
 //! Real peers in one process, on loopback.
 
 mod calls;
+mod collections;
 mod differential;
 mod failures;
 mod joins;
@@ -28,7 +29,7 @@ use crate::{Control, Engine, Request, Stats, Tuning};
 /// Thresholds at which every rule pays on documents of a few nodes.
 pub const EAGER: Tuning = Tuning {
     min_saving: 0.0,
-    saving_per_second: 0.0,
+    short_delay: Duration::MAX,
     min_limit: 3,
     shuffle_groups: 3,
     shuffle_items: 0.0,
@@ -36,6 +37,7 @@ pub const EAGER: Tuning = Tuning {
     far: Duration::MAX,
     nearer: 0,
     spill_bytes: 64,
+    operator_bytes: Some(600),
 };
 
 /// Every other member counts as nearer than the owner.

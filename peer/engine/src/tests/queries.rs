@@ -179,3 +179,32 @@ fn an_update_changes_own_documents_only_and_may_read_others() {
     assert_eq!(update("delete node doc('a')/r"), Err("XUDY0021".into()));
     assert_eq!(cluster.answer(2, "doc('a@p1')"), "<r><x/></r>");
 }
+
+#[test]
+fn a_long_chain_of_variables_is_planned_without_nesting_too_deep() {
+    let cluster = Cluster::new(3);
+    (2..=3).for_each(|owner| cluster.put(owner, "a", "<r><b k='1'/></r>"));
+    let chain: String = (1..=1200).map(|n| format!("declare variable $v{n} := $v{}[@k];", n - 1)).collect();
+    let query = format!("declare variable $v0 := doc('a@p2')//b; {chain} count(($v1200, doc('a@p3')))");
+    assert_eq!(cluster.answer(1, &query), "2");
+}
+
+#[test]
+fn a_join_moves_to_a_side_that_its_keys_fail_to_reduce() {
+    let cluster = Cluster::new(3);
+    cluster.put(2, "a", &numbers(12, |n| n.min(1)));
+    cluster.put(3, "b", &numbers(3000, |n| if n < 2000 { 0 } else { n }));
+    let query = "count(for $a in doc('a@p2')/r/*, $b in doc('b@p3')/r/* where $a/@k = $b/@k return 1)";
+    let explain = || cluster.at(1).explain(&Request::new(query), true, Default::default()).unwrap();
+    assert_eq!(cluster.answer(1, query), "2000");
+    let shipped: u64 = explain().measured.iter().map(|node| node.items).sum();
+    assert!(shipped < 100, "{}", explain().render(Default::default()));
+}
+
+#[test]
+fn names_made_of_constants_are_placed_like_written_ones() {
+    let cluster = Cluster::new(3);
+    (2..=3).for_each(|owner| cluster.put(owner, "a", &numbers(owner, |n| n)));
+    let query = "for $n in 2 to 3 return count(doc('a@p' || $n)/r/*)";
+    assert_eq!((cluster.answer(1, query), cluster.rules(1, query)), ("2 3".into(), vec!["push-subquery"]));
+}

@@ -78,5 +78,60 @@ fn plans_that_differ_by_the_rules_are_the_same() {
     assert_eq!(verdict(&cluster, &optimised, &query.replace("return $b", "return $a")).to_string(), "no");
     let edited = optimised.replace("distinct-values(", "head(");
     assert_ne!(edited, optimised);
-    assert_eq!(verdict(&cluster, &edited, query), Verdict::Unknown);
+    assert_ne!(verdict(&cluster, &edited, query), Verdict::Yes);
+
+    let moved = optimised.replacen("peer=\"p2\"", "peer=\"p3\"", 1).replace("c1", "keys");
+    let broadcast = optimised.replace("mode=\"direct\"", "mode=\"broadcast\"");
+    for edited in [moved, broadcast] {
+        assert_ne!(edited, optimised);
+        assert_eq!(verdict(&cluster, &edited, query), Verdict::Yes, "{edited}");
+    }
+    // The keys now go the other way, but the old plan is still one that the rules allow.
+    cluster.put(2, "a", &format!("<r>{}</r>", rows("a", 300)));
+    let elsewhere =
+        cluster.at(2).explain(&Request::new(query), true, Control::default()).unwrap().render(Format::Xml);
+    assert_eq!(verdict(&cluster, &optimised, &elsewhere), Verdict::Yes, "{elsewhere}");
+}
+
+#[test]
+fn a_plan_written_by_hand_is_compared_as_the_query_that_it_spells() {
+    let cluster = Cluster::new(3);
+    cluster.put(2, "a", "<r/>");
+    cluster.put(3, "b", "<r/>");
+    let plan = |(sent, copy): (&str, bool), answer: &str| {
+        let send = format!("channel='x' copy='{copy}'");
+        let others =
+            [("ys", "p3", "doc('b')//y", "channel='y'")].into_iter().filter(|_| answer.contains("'y'"));
+        let nodes = [("answer", "p1", answer, ""), ("xs", "p2", sent, &send)].into_iter().chain(others);
+        super::plans::plan(&Vec::from_iter(nodes))
+    };
+    let join = "for $x in axml:receive('x'), $y in axml:receive('y')[@k = $x/@k] return string($y)";
+    let query =
+        "for $a in doc('a@p2')//x, $b in doc('b@p3')//y where $a/@k = $b/@k and 5 < $a/@n return string($b)";
+    let parents = "doc('a@p2')//x/..";
+    for (plan, query, wanted) in [
+        (plan(("doc('a')//x[@n > 5]", false), join), query, Some("yes")),
+        (
+            plan(("count(doc('a')//x)", true), "axml:receive('x') * 2"),
+            "count(doc('a@p2')//x) * 2",
+            Some("yes"),
+        ),
+        (
+            plan(("count(doc('a')//x)", true), "axml:receive('x') * 2"),
+            "count(doc('a@p2')//x) * 3",
+            Some("no"),
+        ),
+        (plan(("doc('a')//x", false), "axml:receive('x')/.."), parents, Some("yes")),
+        (plan(("doc('a')//x[@n > 6]", false), join), query, None),
+        // A copy has no parent, and two projections of one document share no node.
+        (plan(("doc('a')//x", true), "axml:receive('x')/.."), parents, None),
+        (
+            plan(("doc('a')/*", false), "axml:receive('x') is doc('a@p2')/*"),
+            "doc('a@p2')/* is doc('a@p2')/*",
+            None,
+        ),
+    ] {
+        let found = verdict(&cluster, &plan, query).to_string();
+        assert!(wanted.map_or(found != "yes", |wanted| wanted == found), "{found}: {plan} and {query}");
+    }
 }

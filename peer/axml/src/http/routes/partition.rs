@@ -1,6 +1,6 @@
 //! `POST /partition/{name}`.
 
-use axml_engine::Request;
+use axml_engine::{Engine, Request};
 
 use super::documents::Row;
 use super::ownership::required;
@@ -12,7 +12,8 @@ pub fn post(peer: &Peer, exchange: &mut Exchange) -> Result<(), Failure> {
     let peers: Option<String> = exchange.parameter("to")?;
     let peers: Vec<_> =
         peers.iter().flat_map(|peers| peers.split(',')).map(|peer| peer.trim().to_owned()).collect();
-    let parts = peer.engine.partition(&request, &key, &exchange.name(), &peers, exchange.control());
+    let spread = if exchange.flag("whole")? { Engine::partition_documents } else { Engine::partition };
+    let parts = spread(&peer.engine, &request, &key, &exchange.name(), &peers, exchange.control());
     let parts = parts.map_err(|error| Failure::in_query(error, &request.query))?;
     let held = |owner| if owner == peer.documents.name() { "own" } else { "remote" };
     exchange.reply(&parts.iter().map(|part| Row::new(part, held(&part.name.owner))).collect::<Vec<_>>())

@@ -11,6 +11,10 @@ use crate::peer::Peer;
 pub fn explain(peer: &Peer, exchange: &mut Exchange) -> Result<(), Failure> {
     let request: Request = exchange.json()?;
     let format: Format = exchange.parameter("format")?.unwrap_or_default();
+    if let Some(nodes) = peer.engine.explain_running(&request, exchange.control())? {
+        exchange.set_header("content-type", Format::Text.media_type());
+        return Ok(exchange.write_all(nodes.as_bytes())?);
+    }
     let explanation = peer.engine.explain(&request, exchange.flag("analyze")?, exchange.control());
     let explanation = explanation.map_err(|error| Failure::in_query(error, &request.query))?;
     exchange.set_header("content-type", format.media_type());
