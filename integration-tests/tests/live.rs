@@ -318,18 +318,15 @@ fn a_folder_and_the_peer_itself_are_sources() {
     p1.put("axml/events", "<events/>");
     p1.put("copied", "<c/>");
     p1.cli(&["replicate", "copied@p1", "--to", "p2"]).success();
+    p2.cli(&["config", "--quota", "1KB"]).success();
+    p1.put("copied", &format!("<c>{}</c>", "x".repeat(10_000)));
+    becomes(&p1, r#"doc("axml/events")/*/lag/string-join((@document, @peer), " ")"#, &["copied@p1 p2"]);
     p2.kill();
-    p1.put("copied", "<c>2</c>");
     p1.put("view", &with_call(r#"service="s@p2" every="1h""#));
     becomes(
         &p1,
         r#"doc("axml/events")/*/(away[1]/@peer/string(), call-failed/@document/string())"#,
         &["p2", "view@p1"],
-    );
-    becomes(
-        &p1,
-        r#"doc("axml/events")/*/lag/(@document, @peer, @behind) ! string()"#,
-        &["copied@p1", "p2", "1"],
     );
 }
 

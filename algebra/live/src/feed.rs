@@ -8,7 +8,7 @@ use axml_xquery::Inputs;
 use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
-use crate::calls::{Outline, Tracer, has_calls, moves_families};
+use crate::calls::{Outline, Tracer, has_calls, open_families};
 use crate::index::{Index, Records};
 use crate::program::{Program, Text};
 use crate::{Bag, Difference, refusal};
@@ -103,6 +103,11 @@ impl Versions {
         sides.filter_map(|(tree, runs, sign)| Some((tree.as_ref()?, &runs[..], sign)))
     }
 
+    fn have_the_same_families(&self) -> bool {
+        let sides: Vec<_> = self.sides().map(|(doc, runs, _)| open_families(doc, runs)).collect();
+        sides.first() == sides.last()
+    }
+
     fn have_the_same_calls(&self) -> bool {
         let outline = |tree: &Option<Document>| {
             tree.as_ref().filter(|tree| has_calls(tree)).map(|tree| Outline::of(tree, "")).transpose()
@@ -153,10 +158,10 @@ impl<K: Copy + Eq + Hash> Standing<K> {
             return self.keys().map(stop).collect();
         }
         let mut changes = HashMap::default();
+        if !self.traced.is_empty() && !versions.have_the_same_families() {
+            changes.extend(self.traced.iter().copied().map(stop));
+        }
         for (doc, runs, sign) in versions.sides() {
-            if !self.traced.is_empty() && moves_families(doc, runs) {
-                changes.extend(self.traced.iter().copied().map(stop));
-            }
             for (key, records) in self.index.changed(doc, runs, self.raw) {
                 let change = changes.entry(key).or_insert_with(|| Ok(Bag::default()));
                 if let Ok(rows) = change

@@ -13,7 +13,7 @@ use axml_xdm::ns;
 pub use link::{Catalog, Maintained, Placed, Places, Script, listing, maintain};
 pub use outline::Outline;
 pub(crate) use outline::{Asked, Tag, Target};
-pub(crate) use trace::{Tracer, moves_families};
+pub(crate) use trace::{Tracer, open_families};
 
 fn calls(doc: &Document) -> Vec<NodeId> {
     let test = doc.has_namespaces().then(|| axml_tree::Test::element(ns::AXML, "call"));

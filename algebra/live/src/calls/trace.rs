@@ -9,7 +9,7 @@ use axml_tree::{ANY, Document, ELEMENTS, Hash, NodeId};
 use axml_xdm::{AtomicType, Item, Result};
 use indexmap::IndexSet;
 
-use super::{calls, is_call, stores};
+use super::{calls, is_call};
 use crate::{Cell, Row, refusal};
 
 /// The parents of a document's calls. Each with its children is a family, numbered in this order.
@@ -48,14 +48,19 @@ impl<'a> Tracer<'a> {
     }
 }
 
-/// Whether records outside these runs may have changed families with them.
-pub(crate) fn moves_families(doc: &Document, runs: &[Range<NodeId>]) -> bool {
-    let calls = calls(doc);
-    let is_like_a_parent = |id| calls.iter().any(|call| doc.depth(*call) == doc.depth(id) + 1);
-    let moves = |run: &Range<NodeId>| {
-        let stays_open = run.end < doc.limit()
-            && doc.ancestors(run.end, &ANY).any(|id| run.contains(&id) && is_like_a_parent(id));
-        stays_open || calls.iter().any(|call| run.contains(call) && !stores(doc, *call))
+/// The families that are open where each run begins and where it ends. If two versions agree on these,
+/// the records that they share are in the same families.
+pub(crate) fn open_families(doc: &Document, runs: &[Range<NodeId>]) -> Vec<Vec<usize>> {
+    let parents = parents(doc);
+    let around = |id: Option<NodeId>| {
+        let open = id
+            .filter(|_| !parents.is_empty())
+            .into_iter()
+            .flat_map(|id| [id].into_iter().chain(doc.ancestors(id, &ANY)));
+        open.filter_map(|id| parents.get_index_of(&id)).collect()
     };
-    !calls.is_empty() && runs.iter().any(moves)
+    runs.iter()
+        .flat_map(|run| [doc.previous(run.start), Some(run.end).filter(|end| *end < doc.limit())])
+        .map(around)
+        .collect()
 }

@@ -34,9 +34,8 @@ fn edit(peer: &mut Peer, rng: &mut Rng) {
     });
 }
 
-/// Follows the queries through edits. A change on both sides of a call may end a flow, as it may in a peer.
+/// Follows the queries through edits.
 fn follow(documents: &[(&str, &str)], services: &[(&str, &str)], queries: &[&str], through: &str) {
-    let (mut steps, mut restarts) = (0, 0);
     for seed in seeds(3) {
         let (rng, mut peer) = (&mut Rng::with_seed(seed), Peer::default());
         documents.iter().for_each(|(name, content)| put(&mut peer, rng, name, content));
@@ -45,19 +44,11 @@ fn follow(documents: &[(&str, &str)], services: &[(&str, &str)], queries: &[&str
         let mut watches = Watches::open(&mut peer, queries);
         for step in 0..16 {
             let dropped = watches.check(&format!("seed {seed}, step {step}"));
-            assert!(
-                dropped.iter().all(|(_, why)| why.contains("calls of a document")),
-                "seed {seed}: {dropped:?}"
-            );
-            if !dropped.is_empty() {
-                (watches, restarts) = (Watches::open(&mut peer, queries), restarts + 1);
-            }
+            assert!(dropped.is_empty(), "seed {seed}, step {step}: {dropped:?}");
             (0..1 + usize::from(step % 4 == 0)).for_each(|_| edit(&mut peer, rng));
             watches.follow(&peer);
-            steps += 1;
         }
     }
-    assert!(restarts * 8 <= steps, "{restarts} restarts in {steps} steps");
 }
 
 #[test]
@@ -112,6 +103,22 @@ fn stored_nodes_go_round_cycles_once() {
 }
 
 #[test]
+fn no_record_changes_its_parent_unseen() {
+    let (record, call) = ("<e/>", r#"<axml:call query="doc('d')/r/s/e"/>"#);
+    let versions = ["<s>eec</s><s>e</s>", "<s>e</s><s>ec</s><s>e</s>", "<s>eece</s>", "<s>ee</s><s>ce</s>"];
+    let xml =
+        |version: &str| format!("<r {NAMESPACE}>{}</r>", version.replace('e', record).replace('c', call));
+    for (old, new) in versions.iter().flat_map(|old| versions.map(|new| (old, new))) {
+        let mut peer = Peer::default();
+        peer.put("d", &xml(old));
+        let mut watches = Watches::open(&mut peer, &["doc('d')/r/s/e"]);
+        peer.put("d", &xml(new));
+        watches.follow(&peer);
+        assert!(watches.check(&format!("{old} to {new}")).is_empty() || *old != new);
+    }
+}
+
+#[test]
 fn a_transitive_closure_follows_deletions_too() {
     for distinct in ["true", "false"] {
         let graph = format!(
@@ -161,7 +168,7 @@ fn what_cannot_be_followed_says_why() {
         (call("1"), "doc('d')/r/s", "inside a record"),
         (call("&lt;e n='{count(doc('d')//e)}'/>"), "doc('d')//e", "on a cycle"),
         (call("doc('d')//e[@from]/x"), "doc('d')//e", "on a cycle"),
-        (call("doc('d')//e ! &lt;e>{string(@from), .}&lt;/e>"), "doc('d')/r/s/e", "keep growing"),
+        (call("doc('d')//e ! &lt;e from='{@from + 1}'/>"), "doc('d')/r/s/e", "keep growing"),
         (call("doc('d')//e ! &lt;other/>"), "doc('d')//other", "finds nothing"),
         (call("1").replace("</s>", beside), "doc('d')//e", "select"),
         (call("1").replace("query=", "valid='1s' query="), "doc('d')//e", "`valid`"),
