@@ -45,7 +45,7 @@ pub use normalise::bind_context;
 pub use plan::{MAX_NODES, Mode, Node, Plan, Send};
 pub use planner::{Optimised, Strategy, Tuning, optimise};
 pub use rules::RULES;
-pub use same::{Parsed, Side, Verdict, same};
+pub use same::{Parsed, Side, Verdict, alike, same};
 pub use statistics::{BUCKETS, Statistics, Values, Versions, bucket};
 pub use unroll::with_names_spelt;
 pub use usage::{channels_of, read_once};

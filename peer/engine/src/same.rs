@@ -72,7 +72,9 @@ fn name_in_full(expr: &mut Expr, scope: &Scope, peer: &PeerName) {
     if let Some((function @ ("doc" | "collection"), [name])) = standard_call(expr)
         && let Some(bare) = name.as_string().filter(|name| !name.contains('@'))
         && (function == "collection"
-            || scope.listing().find(Space::Document, &FullName::new(bare, peer)).is_some())
+            || scope
+                .view_of(peer)
+                .is_ok_and(|listing| listing.find(Space::Document, &FullName::new(bare, peer)).is_some()))
     {
         let full = Expr::string(format!("{bare}@{peer}"), name.span.clone());
         *expr.children_mut()[0] = full;

@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::normalise::normalise;
 use crate::{Assumption, Catalog, Optimised, Plan, Source, Tuning, optimise};
-use normal::alike;
+pub use normal::alike;
 use supposed::{Supposed, settings};
 use unplace::{Unplaced, unplace};
 

@@ -12,7 +12,7 @@ use axml_xquery::{conjuncts, substitute};
 use crate::template::rename_bindings;
 
 /// Whether two queries have one normal form.
-pub(super) fn alike(a: &Module, b: &Module) -> bool {
+pub fn alike(a: &Module, b: &Module) -> bool {
     let (mut patterns, variables) = (Vec::new(), a.var_names.len().max(b.var_names.len()));
     let [a, b] = [a, b].map(|module| {
         let mut module = module.clone();
