@@ -10,6 +10,12 @@ const TONES = { own: "accent", replica: "good", behind: "bad" };
 const fullName = (row) => `${row.name}@${row.owner}`;
 const find = async (name) => (await ask("GET", "/docs", { parameters: { match: name, limit: 1 } }))[0];
 
+/** The top elements of a large document may be vast, so there a record is one that is small. */
+function firstRecords(row) {
+  const records = row.bytes < 1_000_000 ? "/*/*" : "//*[descendant::*[200]]/*[not(descendant::*[200])]";
+  return `(doc(${literal(fullName(row))})${records})[position() <= 100]`;
+}
+
 export function documentsView(me, startQuery) {
   let conflicts = new Set();
   let chosen = null;
@@ -69,7 +75,7 @@ export function documentsView(me, startQuery) {
         "div",
         { class: "bar" },
         tabs.element,
-        button("Query", () => void startQuery(`doc(${literal(name)})/*/*[position() <= 100]`)),
+        button("Query", () => void startQuery(firstRecords(row))),
         row.copy === "own" && row.calls > 0 && button("Activate", activate, { title: "Make the calls that store their results" }),
         action ?? button("Stop replicating", copy("DELETE")),
       ),

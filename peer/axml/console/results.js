@@ -43,12 +43,14 @@ function cells(item) {
   return row;
 }
 
+const cell = (text) => h("span", { class: "cell", title: text }, text);
+
 export function asTable(items) {
   const rows = items.map(cells);
   const columns = [...new Set(rows.flatMap((row) => [...row.keys()]))];
   const hidden = columns.splice(MOST_COLUMNS).length;
   return table(
     ["#", ...columns, ...(hidden ? [`and ${hidden} more`] : [])],
-    rows.map((row, index) => [index + 1, ...columns.map((column) => abridge(row.get(column) ?? "", 300))]),
+    rows.map((row, index) => [index + 1, ...columns.map((column) => cell(abridge(row.get(column) ?? "", 300)))]),
   );
 }
