@@ -69,6 +69,15 @@ fn the_query_that_exhausts_memory_fails_and_its_neighbour_goes_on() {
 }
 
 #[test]
+fn a_small_value_with_a_vast_text_is_refused() {
+    let site = Site::new();
+    let peer = site.peer("p1", &["--max-memory", "100MiB"]);
+    let vast = "(let $text := string-join((1 to 20000) ! 'abcde') return array { (1 to 1000000) ! $text })";
+    assert_contains(&peer.refusal(&format!("serialize({vast}, map {{ 'method': 'text' }})")), "XPDY0130");
+    assert_contains(&peer.refusal(vast), "XPDY0130");
+}
+
+#[test]
 fn a_token_that_asks_too_fast_is_told_to_wait() {
     let site = Site::new();
     let peer = site.peer("p1", &["--max-request-rate", "1"]);

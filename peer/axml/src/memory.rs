@@ -19,8 +19,14 @@ static LIMIT_SET: Condvar = Condvar::new();
 /// Replaces the limit that the environment or the machine gave.
 pub fn set_limit(bytes: u64) {
     *LIMIT.lock() = Some(bytes);
-    Disk::limit_memory(bytes);
+    share_out(bytes);
     LIMIT_SET.notify_all();
+}
+
+/// Tells the parts that bound their own memory.
+fn share_out(limit: u64) {
+    Disk::limit_memory(limit);
+    axml_functions::output::limit_text(usize::try_from(limit / 2).unwrap_or(usize::MAX));
 }
 
 /// Has this engine's greediest queries fail first, so that the others go on.
@@ -91,7 +97,7 @@ pub fn watch() -> Result<()> {
         // A command that ends at once reads nothing.
         thread::sleep(Duration::from_millis(20));
         let (mut current, mut before) = (LIMIT.lock(), 0);
-        *current = current.or_else(|| Some(available()? / 10 * 7).inspect(|it| Disk::limit_memory(*it)));
+        *current = current.or_else(|| Some(available()? / 10 * 7).inspect(|it| share_out(*it)));
         while let Some((used, limit)) = figure("/proc/self/status", "RssAnon:").zip(*current) {
             relieve(pressure(used, before, limit), used, limit).announce();
             before = used;

@@ -9,6 +9,7 @@ use super::markup::Markup;
 use super::{Method, Parameters, serialize};
 
 pub(super) fn write(item: &Item, parameters: &Parameters, out: &mut String) -> Result<()> {
+    super::room::check(out)?;
     match item {
         Item::Atomic(value) => atomic(value, parameters, out),
         Item::Node(item) => node(item, parameters, out)?,

@@ -46,6 +46,7 @@ impl<'a> Json<'a> {
             members.into_iter().try_for_each(|value| {
                 self.out.extend(any.then_some(','));
                 any = true;
+                super::room::check(self.out)?;
                 self.line();
                 member(self, value)
             })

@@ -55,6 +55,7 @@ impl<'a> Markup<'a> {
         let parameters = self.parameters;
         let mut children = Vec::new();
         for piece in pieces {
+            axml_xdm::hold(children.len())?;
             match piece {
                 Piece::Text(text) => children.push(Err(text)),
                 Piece::Node(node) if node.doc.kind(node.id) == Kind::Document => {
@@ -69,6 +70,7 @@ impl<'a> Markup<'a> {
             self.declaration(!has_text && kinds().filter(|&kind| kind == Kind::Element).count() <= 1)?;
         }
         for (index, child) in children.into_iter().enumerate() {
+            super::room::check(self.out)?;
             if parameters.indent && !has_text && index > 0 {
                 self.out.push('\n');
             }
@@ -139,6 +141,7 @@ impl<'a> Markup<'a> {
     }
 
     fn node(&mut self, doc: &Document, id: NodeId, depth: usize, indent: bool, text: Text) -> Result<()> {
+        super::room::check(self.out)?;
         match doc.kind(id) {
             Kind::Element => return recurse(|| self.element(doc, id, depth, indent)),
             Kind::Comment => self.out.extend(["<!--", &doc.string_value(id), "-->"]),

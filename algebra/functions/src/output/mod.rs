@@ -10,6 +10,7 @@ pub(crate) mod json;
 mod markup;
 mod parameters;
 mod records;
+mod room;
 mod rows;
 mod serialize;
 mod writer;
@@ -17,6 +18,7 @@ mod writer;
 use axml_tree::{Name, Sink};
 use axml_xdm::{Item, Result, Sequence, StaticContext, Str};
 pub use parameters::{Method, Parameters};
+pub use room::limit_text;
 pub use serialize::{serialize, value_text};
 pub use writer::{Style, Writer};
 

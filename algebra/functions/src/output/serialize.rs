@@ -5,7 +5,7 @@ use axml_xdm::{Error, Item, Result, Sequence, recurse};
 
 use super::json::{Dialect, Json};
 use super::markup::Markup;
-use super::{Method, Parameters, adaptive};
+use super::{Method, Parameters, adaptive, room};
 
 /// What `fn:serialize` gives.
 pub fn serialize(items: &Sequence, parameters: &Parameters) -> Result<String> {
@@ -45,6 +45,7 @@ struct Pieces<'a> {
 impl Pieces<'_> {
     fn add(&mut self, items: &Sequence) -> Result<()> {
         for item in items {
+            axml_xdm::hold(self.pieces.len())?;
             if let Item::Array(array) = &*item {
                 recurse(|| array.iter().try_for_each(|member| self.add(member)))?;
                 continue;
@@ -57,7 +58,10 @@ impl Pieces<'_> {
             }
             self.started = true;
             match &*item {
-                Item::Atomic(atomic) => atomic.push_to(self.text()),
+                Item::Atomic(atomic) => {
+                    room::check(self.text())?;
+                    atomic.push_to(self.text());
+                }
                 Item::Node(node) => self.pieces.push(Piece::Node(child(node)?)),
                 other => return Err(unwritable(other)),
             }
@@ -94,6 +98,7 @@ fn document(pieces: &[Piece], method: Method, parameters: &Parameters, out: &mut
         return Markup::new(out, method, parameters).document(pieces);
     }
     for piece in pieces {
+        room::check(out)?;
         let text = match piece {
             Piece::Text(text) => text.into(),
             Piece::Node(node) if matches!(node.doc.kind(node.id), Kind::Comment | Kind::Pi) => continue,
