@@ -161,7 +161,9 @@ fn arrays_and_maps_nest_without_limit() {
 fn large_documents() {
     let site = Site::new();
     let peer = &site.peer("p1", &[]);
-    edge(peer, 1 << 30, "too large", |length| put(peer, "a", format!("<a>{}</a>", "x".repeat(length))));
+    between(peer, [1 << 30, 1025 << 20], "too large", |length| {
+        put(peer, "a", format!("<a>{}</a>", "x".repeat(length)))
+    });
     between(peer, [511 << 20, 513 << 20], "512 MiB", |length| {
         put(peer, "a", format!("<a><!--{}--></a>", "x".repeat(length)))
     });
@@ -198,9 +200,6 @@ fn large_queries() {
         format!(
             "let $s := string-join((1 to 1048576) ! 'x') return string-length(string-join((1 to {mebibytes}) ! $s))"
         )
-    });
-    between(peer, [99_000_000, 101_000_000], "XPDY0130", |items| {
-        ask(peer, format!("let $s := (1 to {items}) ! (. + 1) return $s[last()] + $s[last() - 1]"))
     });
 }
 

@@ -16,7 +16,7 @@ use crate::{DocumentId, Entry, FullName, KeyId, Pattern, Space, Version};
 
 /// A document or a service as this peer knows it.
 #[derive(Clone, Serialize, Deserialize)]
-#[serde(from = "Logged", into = "Logged")]
+#[serde(try_from = "Logged", into = "Logged")]
 pub struct Listed {
     /// Versions that no known version includes, best first. There is always one; more are conflicts.
     pub(crate) heads: Vec<Arc<Entry>>,
@@ -45,14 +45,17 @@ impl From<Listed> for Logged {
     }
 }
 
-impl From<Logged> for Listed {
-    fn from(Logged(heads, held): Logged) -> Self {
+impl TryFrom<Logged> for Listed {
+    type Error = &'static str;
+
+    fn try_from(Logged(heads, held): Logged) -> Result<Self, Self::Error> {
+        let latest = heads.first().ok_or("a listed name has no version")?;
         let held = match held {
             Held::Nothing => None,
             Held::Version(entry) => Some(entry),
-            Held::Latest => heads.first().cloned(),
+            Held::Latest => Some(latest.clone()),
         };
-        Self { heads, held, opened: Arc::default() }
+        Ok(Self { heads, held, opened: Arc::default() })
     }
 }
 

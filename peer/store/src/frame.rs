@@ -140,8 +140,9 @@ impl Frame {
         let meta = file.read_at(offset + FRAME_HEADER, meta_len)?;
         let checksum = checksum(salt, offset, &header[..24], &meta);
         let synced = u64::from_le_bytes(number(&header, 16));
-        let is_intact = checksum == header[24..] && synced <= offset;
-        Ok(is_intact.then_some(Self { kind, offset, synced, meta, end, checksum }))
+        let frame = Self { kind, offset, synced, meta, end, checksum };
+        let listed: u64 = frame.blocks().map(|(.., len)| u64::from(len).next_multiple_of(ALIGN as u64)).sum();
+        Ok((checksum == header[24..] && synced <= offset && listed == data).then_some(frame))
     }
 
     /// The first intact frame at or after `offset`.
@@ -175,16 +176,24 @@ mod tests {
     use super::*;
     use crate::disk::{Disk, MemoryDisk};
 
+    fn is_read(synced: u64, table: &[&Block], blocks: &[&Block]) -> bool {
+        let (file, mut bytes) = (MemoryDisk::default().open(1).unwrap(), Vec::new());
+        let place = Place { salt: Salt(1), offset: PACK_HEADER, synced };
+        let end = Frame::encode(&mut bytes, place, Kind::Blocks, block_table(table).into(), blocks).end;
+        file.write_at(PACK_HEADER, &bytes).unwrap();
+        Frame::read(&*file, end, place.salt, PACK_HEADER).unwrap().is_some()
+    }
+
     /// It would vouch for a torn tail, which would then stay in front of new writes.
     #[test]
     fn a_frame_cannot_say_that_what_follows_it_is_synced() {
-        let is_read = |synced| {
-            let (file, mut bytes) = (MemoryDisk::default().open(1).unwrap(), Vec::new());
-            let place = Place { salt: Salt(1), offset: PACK_HEADER, synced };
-            let end = Frame::encode(&mut bytes, place, Kind::Seal, Bytes::new(), &[]).end;
-            file.write_at(PACK_HEADER, &bytes).unwrap();
-            Frame::read(&*file, end, place.salt, PACK_HEADER).unwrap().is_some()
-        };
-        assert_eq!([PACK_HEADER, PACK_HEADER + 1].map(is_read), [true, false]);
+        assert_eq!([PACK_HEADER, PACK_HEADER + 1].map(|synced| is_read(synced, &[], &[])), [true, false]);
+    }
+
+    #[test]
+    fn a_frame_holds_just_the_blocks_that_it_lists() {
+        let block = &[&Block::new(vec![1; 9])];
+        assert!(is_read(0, block, block));
+        assert!(!is_read(0, block, &[]) && !is_read(0, &[], block));
     }
 }

@@ -93,3 +93,8 @@ fn a_store_in_the_first_format_opens_and_takes_writes() {
         assert_eq!(world.read(3, "deleted@p1").await, "<deleted/>");
     });
 }
+
+#[test]
+fn a_record_of_a_name_with_no_version_is_not_read() {
+    assert!(postcard::from_bytes::<crate::Listed>(&[0, 0]).is_err());
+}
