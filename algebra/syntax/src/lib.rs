@@ -1,7 +1,7 @@
 //! XQuery text to checked expressions, and back.
 //!
 //! [`parse`] reads XQuery 3.1 with XQuery Update into one tree, a [`Module`], which the evaluator
-//! and the planner share. [`print`] turns any part of it back into a query of the same meaning.
+//! and the planner share. [`print()`] turns any part of it back into a query of the same meaning.
 //!
 //! - Every static error is raised here, so a `Module` has none.
 //! - Each binding of a local variable has its own [`VarId`], so moving an expression captures nothing.

@@ -1,12 +1,12 @@
 //! Queries that keep answering, and documents that keep themselves current.
 //!
-//! - The [`hub`] hears of each commit. It runs the feeds of every watch on this peer's documents,
-//!   and rings the [`wakers`] of whatever must be evaluated again.
-//! - A [`link`] carries all the feeds between two peers.
-//! - A watch's [`maintainer`] turns rows into changes to its [`answer`], which readers take at their own pace.
-//! - A running plan is a watch for each [`stage`], joined by [`channels`] and driven by an [`inflow`] of events.
-//! - The [`schedule`] runs the [`activation`] of timed and pushed calls, and a [`subscription`] is a
-//!   stored watch with an [`outlet`].
+//! - The `hub` hears of each commit. It runs the feeds of every watch on this peer's documents,
+//!   and rings the `wakers` of whatever must be evaluated again.
+//! - A `link` carries all the feeds between two peers.
+//! - A watch's `maintainer` turns rows into changes to its `answer`, which readers take at their own pace.
+//! - A running plan is a watch for each `stage`, joined by `channels` and driven by an `inflow` of events.
+//! - The `schedule` runs the `activation` of timed and pushed calls, and a `subscription` is a
+//!   stored watch with an `outlet`.
 //!
 //! Nothing here has a thread of its own while it waits.
 
