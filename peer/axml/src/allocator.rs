@@ -4,7 +4,7 @@
 //! - the thread's state has no destructor, so using it neither allocates nor panics;
 //! - every small size is padded to whole words, so the blocks on one shelf are interchangeable;
 //! - a spare block belongs to nobody, so its first word can link it to the next;
-//! - the other foreign calls take no pointer.
+//! - the other foreign calls take no pointer, and what runs at load time needs nothing set up.
 
 use std::alloc::{GlobalAlloc, Layout};
 use std::cell::Cell;
@@ -84,6 +84,17 @@ unsafe fn keep_spare(block: *mut u8, layout: Layout) -> Option<()> {
 pub fn allocated() -> isize {
     HELD.get().cast_signed()
 }
+
+/// Runs before mimalloc sets itself up, which would tie up two huge pages for as long as a peer runs.
+#[cfg(target_os = "linux")]
+#[used]
+#[unsafe(link_section = ".init_array.00100")]
+static AT_LOAD: extern "C" fn() = {
+    extern "C" fn start_small() {
+        thrift::forgo_huge_pages();
+    }
+    start_small
+};
 
 pub fn release_free_memory() {
     // mimalloc ignores a thread that has never allocated.

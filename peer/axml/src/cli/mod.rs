@@ -145,8 +145,6 @@ pub fn main() -> ExitCode {
 }
 
 fn run() -> Outcome {
-    // The first allocations would otherwise tie up huge pages for as long as a peer runs.
-    crate::thrift::forgo_huge_pages();
     let matches = defaults::apply(help::with_examples(Cli::command()))?.get_matches();
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     crate::memory::watch()?;
