@@ -216,6 +216,7 @@ fn a_pattern_equals_its_steps_taken_one_node_at_a_time() {
         let mut rng = Rng::with_seed(seed);
         let context = Some(xml(&mut rng, 3, 6));
         let (mut pattern, mut stepwise) = (String::from("/r/*"), String::from("/r/*"));
+        let mut by_position = pattern.clone();
         for _ in 0..rng.usize(1..5) {
             let axis =
                 rng.choice(AXES.iter().chain(&["following", "preceding"]).collect::<Vec<_>>()).unwrap();
@@ -223,10 +224,12 @@ fn a_pattern_equals_its_steps_taken_one_node_at_a_time() {
             let step =
                 format!("{axis}::{test}{}", rng.choice(["", "", "", "[1]", "[last()]", "[@n]"]).unwrap());
             pattern = format!("{pattern}/{step}");
+            by_position = format!("{by_position}/{step}[position() > 0]");
             stepwise = format!("(({stepwise} ! {step}) | ())");
         }
         let shown = |path| answer(&format!("count({path}), {path} ! path(.)"), &context);
         assert_eq!(shown(&pattern), shown(&stepwise), "seed {seed}: {pattern}");
+        assert_eq!(shown(&pattern), shown(&by_position), "seed {seed}: {pattern}");
     }
 }
 

@@ -166,6 +166,12 @@ impl<'a, 's> Content<'a, 's> {
         Ok(())
     }
 
+    /// Adds a text node to a node under construction.
+    pub fn text_node(&mut self, text: &str) {
+        self.after_atom = false;
+        self.text(text);
+    }
+
     #[inline]
     fn text(&mut self, text: &str) {
         if let (false, Target::Node(sink)) = (text.is_empty(), &mut self.target) {

@@ -144,4 +144,17 @@ impl Op for PlacedLeaf {
     fn eval(&self, cx: &Cx) -> Result<Sequence> {
         self.0.make(cx).at(&self.1)
     }
+
+    fn emit(&self, cx: &Cx, content: &mut Content) -> Result<()> {
+        match &self.0 {
+            Leaf::Text(parts) if !content.is_result() => {
+                let mut text = String::new();
+                if join(&**parts, cx, &mut text).at(&self.1)? {
+                    content.text_node(&text);
+                }
+                Ok(())
+            }
+            _ => self.eval(cx)?.iter().try_for_each(|node| content.item((&*node).into())),
+        }
+    }
 }

@@ -181,6 +181,9 @@ impl Walk<'_> {
             (0, [start]) if Spread::first(steps[0].axis) != Spread::Reversed => {
                 self.descend(steps, *start, found)
             }
+            (0, [start]) if !steps[0].is_positional() => {
+                steps[0].select_forwards(self.cx, self.doc, (NodeId::ROOT, *start), found)
+            }
             _ if last % 8 == 7 => recurse(|| self.merge(last, steps, &mut |id| recurse(|| found(id)))),
             _ => self.merge(last, steps, found),
         }
@@ -221,7 +224,15 @@ impl Walk<'_> {
     fn merge(&self, before: usize, steps: &[Step], found: Found) -> Result<Flow> {
         let (first, mut covered, mut buffer) = (&steps[0], Covered::default(), Buffer::default());
         let mut is_new = |id| !covered.covers(self.doc, first, id);
-        if first.axis.is_reverse() || steps.iter().any(|step| step.axis == Axis::Parent) {
+        if matches!(first.axis, Axis::Ancestor | Axis::AncestorOrSelf) && !first.is_positional() {
+            // An ancestor that precedes the previous context node is one of that node's too.
+            let mut floor = NodeId::ROOT;
+            return self.through(before, &mut |id| {
+                self.cx.tick()?;
+                let next = if first.axis == Axis::Ancestor { id } else { NodeId(id.0 + 1) };
+                first.select_forwards(self.cx, self.doc, (std::mem::replace(&mut floor, next), id), found)
+            });
+        } else if first.axis.is_reverse() || steps.iter().any(|step| step.axis == Axis::Parent) {
             let mut contexts = SmallVec::<[NodeId; 8]>::new();
             self.through(before, &mut |id| {
                 contexts.push(id);
@@ -229,7 +240,11 @@ impl Walk<'_> {
             })?;
             for id in contexts.into_iter().rev().filter(|&id| is_new(id)) {
                 self.cx.tick()?;
-                self.descend(steps, id, &mut |id| buffer.add(id))?;
+                if Spread::first(first.axis) == Spread::Reversed && !first.is_positional() {
+                    first.select_forwards(self.cx, self.doc, (NodeId::ROOT, id), &mut |id| buffer.add(id))?;
+                } else {
+                    self.descend(steps, id, &mut |id| buffer.add(id))?;
+                }
             }
         } else if first.axis == Axis::Descendant && !first.is_positional() {
             return self.through(before, &mut |id| {

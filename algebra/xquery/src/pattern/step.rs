@@ -5,6 +5,7 @@ use std::ops::Range;
 use axml_syntax::{Axis, BinaryOp, Expr, ExprKind};
 use axml_tree::{Document, ELEMENTS, Kind, NodeId, Scan, Test};
 use axml_xdm::{Collation, Comparison, NodeTest, Result};
+use smallvec::SmallVec;
 
 use super::predicate::{Predicate, filter};
 use crate::analysis::standard_call;
@@ -136,6 +137,34 @@ impl Step {
             from,
             |id| if plain || self.accepts(cx, doc, id)? { found(id) } else { Ok(Flow::More) },
         )
+    }
+
+    /// As `select` for a reverse step that is not positional, in document order. Ancestors before
+    /// `floor` are left out.
+    pub fn select_forwards(
+        &self,
+        cx: &Cx,
+        doc: &Document,
+        (floor, from): (NodeId, NodeId),
+        found: super::Found,
+    ) -> Result<Flow> {
+        let (test, plain) = (&self.test, self.is_plain());
+        let found = |id| if plain || self.accepts(cx, doc, id)? { found(id) } else { Ok(Flow::More) };
+        match self.axis {
+            Axis::Preceding => {
+                drain(doc.content(doc.root()..from, test).filter(|&id| doc.end(id) <= from), found)
+            }
+            Axis::PrecedingSibling => {
+                let Some(parent) = doc.parent(from) else { return Ok(Flow::More) };
+                drain(doc.children(parent, test).take_while(|&id| id < from), found)
+            }
+            axis => {
+                let first = if axis == Axis::AncestorOrSelf { Some(from) } else { doc.parent(from) };
+                let line = std::iter::successors(first, |&id| doc.parent(id)).take_while(|&id| id >= floor);
+                let line: SmallVec<[_; 16]> = line.filter(|&id| doc.matches(id, test)).collect();
+                drain(line.into_iter().rev(), found)
+            }
+        }
     }
 
     fn select_by_position(&self, cx: &Cx, doc: &Document, from: NodeId, found: super::Found) -> Result<Flow> {
