@@ -133,8 +133,9 @@ struct Counting;
 #[global_allocator]
 static ALLOCATOR: Counting = Counting;
 
+// Inlined, these would be copied to every allocation of the program.
 unsafe impl GlobalAlloc for Counting {
-    #[inline]
+    #[inline(never)]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         count(layout.size(), 0);
         let layout = padded(layout.size(), layout.align());
@@ -145,13 +146,13 @@ unsafe impl GlobalAlloc for Counting {
         })
     }
 
-    #[inline]
+    #[inline(never)]
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
         count(layout.size(), 0);
         unsafe { MiMalloc.alloc_zeroed(padded(layout.size(), layout.align())) }
     }
 
-    #[inline]
+    #[inline(never)]
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
         let [old, new] = [layout.size(), size].map(|size| padded(size, layout.align()));
         let Some(spare) = take_spare(new) else {
@@ -166,7 +167,7 @@ unsafe impl GlobalAlloc for Counting {
         spare
     }
 
-    #[inline]
+    #[inline(never)]
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
         count(0, layout.size());
         let layout = padded(layout.size(), layout.align());
