@@ -67,8 +67,6 @@ pub struct Governed {
 #[derive(Default)]
 struct State {
     limits: QueryLimits,
-    /// To be interrupted when this period ends.
-    due: Vec<Weak<Governed>>,
     /// The queries that have been interrupted.
     accounts: Vec<Weak<Account>>,
     period: u64,
@@ -80,6 +78,9 @@ struct State {
 /// The state's lock is taken before an account's.
 #[derive(Default)]
 pub struct Governor {
+    /// To be interrupted when this period ends. It is the only lock that a light query takes, so
+    /// that none waits behind a heavy one that was preempted while it held the state.
+    due: Mutex<Vec<Weak<Governed>>>,
     state: Mutex<State>,
     turns_given: Condvar,
     has_work: Notify,
@@ -92,15 +93,18 @@ impl Governor {
 
     pub fn govern(&self, control: &Control, account: &Arc<Account>) -> Arc<Governed> {
         let work = Arc::new(Governed { control: control.clone(), account: account.clone() });
-        self.make_due(&mut self.state.lock(), &work);
+        self.make_due(&work);
         work
     }
 
-    fn make_due(&self, state: &mut State, work: &Arc<Governed>) {
-        if state.due.is_empty() {
+    fn make_due(&self, work: &Arc<Governed>) {
+        let mut due = self.due.lock();
+        due.push(Arc::downgrade(work));
+        let is_first = due.len() == 1;
+        drop(due);
+        if is_first {
             self.has_work.notify_one();
         }
-        state.due.push(Arc::downgrade(work));
     }
 
     /// Ends one period after another, for as long as there are queries.
@@ -125,8 +129,8 @@ impl Governor {
             state.give_turn(&mut account.0.lock());
         }
         self.turns_given.notify_all();
-        let due = std::mem::take(&mut state.due);
         drop(state);
+        let due = std::mem::take(&mut *self.due.lock());
         due.iter().filter_map(Weak::upgrade).for_each(|work| self.interrupt(&work));
     }
 
@@ -168,7 +172,8 @@ impl Governor {
             }
         };
         state.line.remove(&place);
-        outcome.inspect(|()| self.make_due(&mut state, work))
+        drop(state);
+        outcome.inspect(|()| self.make_due(work))
     }
 
     /// Refuses the queries that hold most memory, until they hold `wanted` bytes between them.
