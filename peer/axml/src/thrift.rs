@@ -1,8 +1,8 @@
 //! Keeps a peer at rest small, without slowing one at work.
 //!
-//! Huge pages speed up large loads and queries, but a small heap spread over them holds several
+//! Huge pages speed up queries that gather much, but a small heap spread over them holds several
 //! times what it uses. And the allocator returns freed memory only while it is being called. So a
-//! peer has huge pages only while it asks for large blocks, and tidies up when it has stopped.
+//! peer has huge pages only once it asks for a vast block, and tidies up when its work has stopped.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
@@ -13,6 +13,8 @@ use crate::allocator;
 
 /// The least size of a block that counts as large.
 pub const LARGE: usize = 256 << 10;
+/// Beside a block of this size, what huge pages waste is little.
+const VAST: usize = 16 << 20;
 /// Large blocks that add up to this within one period mean work.
 const AT_WORK: usize = 4 << 20;
 const PERIOD: Duration = Duration::from_secs(5);
@@ -24,7 +26,8 @@ static RESTING: AtomicBool = AtomicBool::new(false);
 /// Called by the allocator, so it must not allocate.
 #[cold]
 pub fn note_large(size: usize) {
-    if ASKED.fetch_add(size, Relaxed).saturating_add(size) >= AT_WORK {
+    ASKED.fetch_add(size, Relaxed);
+    if size >= VAST {
         take_huge_pages();
     }
 }
