@@ -71,8 +71,9 @@ class Peer:
         self.connection.close()
         return stream
 
-    def peak_megabytes(self) -> float:
-        return int(Path(f"/proc/{self.process.pid}/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
+    def own_megabytes(self) -> float:
+        """Leaves out mapped pages of the store, which the system takes back when it needs room."""
+        return int(Path(f"/proc/{self.process.pid}/status").read_text().split("RssAnon:")[1].split()[0]) / 1024
 
     def busy_seconds(self) -> float:
         """The processor time of the whole process, from its clock of that name in Linux."""
@@ -168,14 +169,14 @@ def load(axml: str, method: str, path: str, bodies: list[bytes], bulk: float | N
         peaks, start, before = [], time.perf_counter(), p1.busy_seconds()
         for body in bodies:
             p1.send(method, path, body)
-            peaks.append(p1.peak_megabytes())
+            peaks.append(max([p1.own_megabytes(), *peaks[-1:]]))
         size = sum(map(len, bodies)) / 1e6
         rate, halfway = size / (time.perf_counter() - start), peaks[len(peaks) // 2]
         text = f"{method} {path}: {rate:.0f} MB/s, {size / (p1.busy_seconds() - before):.0f} a second of processor time"
         report(
             rate >= bulk / 2 if bulk else None, text + (f", {rate / bulk:.0%} of the bulk rate (50%)" if bulk else "")
         )
-        memory = f"{method} {path}: peak {halfway:.0f} MB halfway, {peaks[-1]:.0f} MB after {size:.0f} MB"
+        memory = f"{method} {path}: own memory {halfway:.0f} MB halfway, {peaks[-1]:.0f} MB after {size:.0f} MB"
         report(peaks[-1] - halfway < size / 20 if bulk else None, memory)
         return rate
 
@@ -189,7 +190,7 @@ def running_plan(axml: str, batches: list[bytes]) -> None:
         while json.loads(stream.readline()).get("value") != "last 1":
             pass
         rate = sum(map(len, batches)) / 1e6 / (time.perf_counter() - start)
-        report(None, f"partition and reduce over a window: {rate:.0f} MB/s, peak {p1.peak_megabytes():.0f} MB")
+        report(None, f"partition and reduce over a window: {rate:.0f} MB/s, peak {p1.own_megabytes():.0f} MB")
 
 
 def channels(axml: str, document: bytes, events: int) -> None:
