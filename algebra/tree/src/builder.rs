@@ -78,11 +78,6 @@ impl Builder {
             meta.doctype.as_ref().map(|doctype| (doctype.to_string() + &"\n".repeat(nodes)).into());
     }
 
-    /// The id that the last node added will have. Some node must have been added.
-    pub fn last_id(&self) -> NodeId {
-        NodeId(self.writer.position().0.saturating_sub(1))
-    }
-
     /// The number of nodes so far, which is the [rank](Document::rank) of the next one.
     pub fn rows(&self) -> u64 {
         self.writer.total_rows()

@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use crate::AtomicType::{self, Date, DateTime, DayTimeDuration, Time, YearMonthDuration};
-use crate::{Atomic, Collation, Error, Result, Sequence, StaticContext, cast, text_to_double};
+use crate::{Atomic, Collation, Error, Result, StaticContext, cast, text_to_double};
 
 /// A comparison operator.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
@@ -184,28 +184,4 @@ pub fn compare_untyped(
     }
     let kind = if b.kind() == AtomicType::DateTimeStamp { DateTime } else { b.kind() };
     value_compare(op, &cast(&Atomic::untyped(text), kind, statics)?, b, collation, timezone)
-}
-
-/// A general comparison of two sequences: whether any pair of their atomized values passes.
-pub fn compare_sequences(
-    op: Comparison,
-    a: &Sequence,
-    b: &Sequence,
-    statics: &StaticContext,
-    timezone: i16,
-) -> Result<bool> {
-    if a.is_empty() || b.is_empty() {
-        return Ok(false);
-    }
-    let (left, right) = (a.atomize()?, b.atomize()?);
-    for a in &left {
-        for b in &right {
-            if let Some((a, b)) = a.as_atomic().zip(b.as_atomic())
-                && general_compare(op, a, b, statics, timezone)?
-            {
-                return Ok(true);
-            }
-        }
-    }
-    Ok(false)
 }

@@ -54,9 +54,7 @@ pub use atomic_type::AtomicType;
 pub use cast::{cast, cast_sequence, from_text, text_to_double, try_from_text};
 pub use collation::Collation;
 pub use collection::Collection;
-pub use compare::{
-    Comparison, compare_sequences, compare_untyped, equal, general_compare, order, sort_order, value_compare,
-};
+pub use compare::{Comparison, compare_untyped, equal, general_compare, order, sort_order, value_compare};
 pub use decimal::{Decimal, MAX_DIGITS, Rounding};
 pub use deep_equal::{deep_equal, deep_equal_items};
 pub use duration::{Duration, SECOND};
