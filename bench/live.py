@@ -166,7 +166,8 @@ def many_watches(axml: str, count: int) -> float:
 def load(axml: str, method: str, path: str, bodies: list[bytes], bulk: float | None = None) -> float:
     """The rate in MB/s. With the `bulk` rate, it is held to the targets of an input channel."""
     with pair(axml) as (p1, _):
-        peaks, start, before = [], time.perf_counter(), p1.busy_seconds()
+        peaks: list[float] = []
+        start, before = time.perf_counter(), p1.busy_seconds()
         for body in bodies:
             p1.send(method, path, body)
             peaks.append(max([p1.own_megabytes(), *peaks[-1:]]))
