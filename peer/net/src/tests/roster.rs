@@ -1,7 +1,7 @@
 use super::name;
 use crate::Identity;
 use crate::rekey::succeed;
-use crate::roster::{Entry, Known, Roster};
+use crate::roster::{Entry, Known, Roster, Seat};
 
 fn entries(roster: &Roster) -> Vec<Entry> {
     roster.clone().into()
@@ -127,7 +127,9 @@ fn rosters_converge_whatever_the_order_of_changes_and_meetings() {
         }
         for (key, seat) in rosters[0].seats() {
             let shown = Roster::from(rosters[0].credentials(key));
-            assert_eq!(shown.seats().get(key), Some(seat), "seed {seed}");
+            // Credentials leave out removals by others, so an admission that has ended may seem to stand too.
+            let place = |seat: &Seat| (seat.name.clone(), seat.origin, seat.addresses.clone());
+            assert_eq!(shown.seats().get(key).map(place), Some(place(seat)), "seed {seed}");
         }
     }
 }
