@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use axml_tree::Name;
+use smallvec::{SmallVec, smallvec};
 
 use crate::expr::{Callee, Expr, ExprKind, NodeName, Update, VarId};
 use crate::flwor::Clause;
@@ -150,11 +151,15 @@ impl Expr {
     }
 
     fn walk_where(&self, enter: impl Fn(Focus) -> bool) -> impl Iterator<Item = &Expr> {
-        let mut pending = vec![self];
+        let mut pending: SmallVec<[&Expr; 16]> = smallvec![self];
         std::iter::from_fn(move || {
             let next = pending.pop()?;
             let first = pending.len();
-            next.each_child(&mut |child, focus| pending.extend(enter(focus).then_some(child)));
+            next.each_child(&mut |child, focus| {
+                if enter(focus) {
+                    pending.push(child);
+                }
+            });
             pending[first..].reverse();
             Some(next)
         })

@@ -100,9 +100,22 @@ impl Table {
         self.hasher.hash_one(&value[..value.len().min(HASHED_BYTES)]) << 32
     }
 
+    /// Hashes are spread evenly, so the search starts where the key should be, and widens from there.
+    fn first_from(&self, key: u64) -> usize {
+        let entries = &self.entries[..];
+        let (guess, mut reach) = (((u128::from(key) * entries.len() as u128) >> 64) as usize, 32);
+        loop {
+            let (low, high) = (guess.saturating_sub(reach), entries.len().min(guess + reach));
+            if (low == 0 || entries[low - 1] < key) && entries.get(high).is_none_or(|&entry| entry >= key) {
+                return low + entries[low..high].partition_point(|&entry| entry < key);
+            }
+            reach *= 4;
+        }
+    }
+
     fn candidates(&self, value: &str) -> impl ExactSizeIterator<Item = NodeId> {
         let key = self.key(value.as_bytes());
-        let from = self.entries.partition_point(|&entry| entry < key);
+        let from = self.first_from(key);
         let (rest, is_alike) = (&self.entries[from..], |entry: &u64| entry >> 32 == key >> 32);
         // Most values are rare, so the end is looked for nearby first.
         let near = if rest.get(8).is_some_and(is_alike) { rest } else { &rest[..rest.len().min(8)] };

@@ -193,7 +193,11 @@ impl<'a> Parser<'a> {
 }
 
 fn initial_context() -> (StaticContext, Defaults) {
-    let namespaces = PREDECLARED.iter().map(|&(prefix, uri)| (prefix.into(), uri.into())).collect();
+    thread_local! {
+        /// Each query shares these strings rather than allocates them.
+        static KNOWN: Vec<(Str, Str)> = PREDECLARED.iter().map(|&(prefix, uri)| (prefix.into(), uri.into())).collect();
+    }
+    let namespaces = KNOWN.with(Vec::clone);
     let defaults =
         Defaults { function_namespace: ns::FN.into(), preserve_space: false, empty_greatest: false };
     (StaticContext { namespaces, ..StaticContext::default() }, defaults)
