@@ -15,7 +15,14 @@ fn with_call(attributes: &str) -> String {
 
 #[track_caller]
 pub fn becomes(peer: &Peer, query: &str, answer: &[&str]) {
-    eventually(query, || peer.ask(json!({"query": query})).is_ok_and(|(values, _)| values == answer));
+    let mut last = None;
+    eventually(query, || {
+        let values = peer.ask(json!({"query": query})).map(|(values, _)| values);
+        if last.as_ref() != Some(&values) {
+            println!("{query} gives {values:?}");
+        }
+        last.insert(values).as_ref().is_ok_and(|values| values == answer)
+    });
 }
 
 fn status(peer: &Peer, document: &str, attribute: &str) -> String {

@@ -81,6 +81,28 @@ fn windows_slide_and_tumble_by_count_and_by_time() {
 }
 
 #[test]
+fn events_that_come_before_every_node_has_begun_are_each_seen() {
+    let site = Site::new();
+    let [p1, mut p2] = site.network();
+    let sender = |peer| {
+        format!(
+            r#"<node id="{peer}" peer="{peer}"><input channel="in" keep="1"/>
+                 <query>axml:receive("in")</query><send channel="all"/></node>"#
+        )
+    };
+    let (first, second) = (sender("p1"), sender("p2"));
+    let plan = format!(
+        r#"<plan xmlns="urn:axml:1">{first}{second}<node id="n"><query>axml:receive("all")</query></node></plan>"#
+    );
+    p2.kill();
+    p1.cli(&["subscribe", "s", &plan, "--document", "seen"]).success();
+    let events = r#"<e id="a"/><e id="b"/><e id="c"/>"#;
+    eventually("the plan ran", || p1.request("POST", "/channels/in", &[], events).status == 200);
+    p2.restart();
+    becomes(&p1, r#"doc("seen")//@id/string()"#, &["a", "b", "c"]);
+}
+
+#[test]
 fn a_stored_plan_joins_events_with_a_document_and_runs_again_after_a_restart() {
     let site = Site::new();
     let [mut p1] = site.network();

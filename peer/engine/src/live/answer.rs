@@ -91,10 +91,25 @@ pub struct Position {
     /// The number of the last batch that it has.
     pub batch: Option<u64>,
     /// It has items from some other watch, or from too long ago.
-    pub is_lost: bool,
+    is_lost: bool,
     /// Which items those are, if that is known.
     pub had: Option<Bag>,
     troubles: Vec<Trouble>,
+}
+
+impl Position {
+    /// Before the first answer, so that an item which comes and goes before the first reading is seen.
+    pub fn start() -> Self {
+        Self { batch: Some(0), ..Self::default() }
+    }
+
+    pub fn lost() -> Self {
+        Self { is_lost: true, ..Self::default() }
+    }
+
+    pub fn has_read(&self) -> bool {
+        self.batch.is_some_and(|batch| batch > 0)
+    }
 }
 
 #[derive(Default)]
@@ -197,9 +212,7 @@ impl Answer {
                 let mut rows = state.rows.clone();
                 match &position.had {
                     Some(had) => rows.subtract(had),
-                    None => {
-                        events.extend((position.is_lost || position.batch.is_some()).then_some(Event::Reset))
-                    }
+                    None => events.extend((position.is_lost || position.has_read()).then_some(Event::Reset)),
                 }
                 events.push(batch(Arc::new(rows), state.batch));
             }
@@ -215,23 +228,39 @@ impl Answer {
 }
 
 #[cfg(test)]
-#[test]
-fn a_reader_that_falls_behind_the_history_is_reset() {
+mod tests {
     use axml_xquery::Output;
-    let (answer, mut position) = (Answer::new(None), Position::default());
-    let add = |number: usize| {
+
+    use super::*;
+
+    fn change(answer: &Answer, number: usize, count: i64) {
         let mut bag = Bag::default();
-        let mut rows = axml_live::Collector { bag: &mut bag, shape: axml_live::Shape::Items, count: 1 };
+        let mut rows = axml_live::Collector { bag: &mut bag, shape: axml_live::Shape::Items, count };
         rows.item(axml_xdm::Atomic::Integer(number as i64).into()).unwrap();
         answer.change(bag, Vec::new());
-    };
-    add(0);
-    assert!(matches!(answer.read(1, &mut position)[..], [Event::Batch(..)]));
-    (1..=MAX_BATCHES).for_each(add);
-    assert_eq!(answer.read(1, &mut position).len(), MAX_BATCHES);
-    (0..=MAX_BATCHES).for_each(add);
-    let events = answer.read(1, &mut position);
-    assert!(
-        matches!(&events[..], [Event::Reset, Event::Batch(all, _)] if all.iter().count() == MAX_BATCHES + 1)
-    );
+    }
+
+    #[test]
+    fn a_reader_that_falls_behind_the_history_is_reset() {
+        let (answer, mut position) = (Answer::new(None), Position::start());
+        let add = |number| change(&answer, number, 1);
+        add(0);
+        assert!(matches!(answer.read(1, &mut position)[..], [Event::Batch(..)]));
+        (1..=MAX_BATCHES).for_each(add);
+        assert_eq!(answer.read(1, &mut position).len(), MAX_BATCHES);
+        (0..=MAX_BATCHES).for_each(add);
+        let events = answer.read(1, &mut position);
+        assert!(
+            matches!(&events[..], [Event::Reset, Event::Batch(all, _)] if all.iter().count() == MAX_BATCHES + 1)
+        );
+        assert!(matches!(answer.read(1, &mut Position::start())[..], [Event::Batch(..)]));
+    }
+
+    #[test]
+    fn a_late_first_reading_has_what_came_and_went() {
+        let answer = Answer::new(None);
+        [(1, 1), (1, -1), (2, 1)].into_iter().for_each(|(number, count)| change(&answer, number, count));
+        assert_eq!(answer.read(1, &mut Position::start()).len(), 3);
+        assert_eq!(answer.read(1, &mut Position::default()).len(), 1);
+    }
 }

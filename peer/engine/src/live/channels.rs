@@ -53,13 +53,18 @@ impl Channels {
         self.senders.push(Sender { channel: channel.into(), rows: None, troubles: Vec::new(), _task });
     }
 
+    /// A sender's changes wait until all have begun, or they would be merged and some rows never seen.
+    fn is_due(&self, sender: usize) -> bool {
+        self.senders[sender].rows.is_none() || self.is_ready()
+    }
+
     pub fn has_news(&self) -> bool {
-        !self.inbox.is_empty()
+        self.inbox.has(|sender| self.is_due(sender))
     }
 
     /// Takes in the next update, and gives how it changes which channel.
     pub fn next(&mut self) -> Option<(Str, Bag)> {
-        let (number, update) = self.inbox.pop()?;
+        let (number, update) = self.inbox.pop(|sender| self.is_due(sender))?;
         let sender = &mut self.senders[number];
         let (mut rows, is_whole) = match update {
             Update::First(rows) => (rows, true),

@@ -52,14 +52,16 @@ impl Inbox {
         self.bell.notify.notify_one();
     }
 
-    pub fn pop(&self) -> Option<(usize, Update)> {
+    /// The oldest update of any sender whose turn it is.
+    pub fn pop(&self, is_due: impl Fn(usize) -> bool) -> Option<(usize, Update)> {
         let mut queue = self.queue.lock();
-        let (sender, update, size) = queue.updates.pop_front()?;
+        let at = queue.updates.iter().position(|(sender, ..)| is_due(*sender))?;
+        let (sender, update, size) = queue.updates.remove(at)?;
         queue.bytes -= size;
         Some((sender, update))
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.queue.lock().updates.is_empty()
+    pub fn has(&self, is_due: impl Fn(usize) -> bool) -> bool {
+        self.queue.lock().updates.iter().any(|(sender, ..)| is_due(*sender))
     }
 }

@@ -90,7 +90,8 @@ impl Flowing {
         let mut changed = false;
         loop {
             // Until the first rows have come, batches of events would be merged, and some never seen.
-            let (fed, received) = (self.inbox.pop(), (self.awaited == 0).then(|| channels.next()).flatten());
+            let (fed, received) =
+                (self.inbox.pop(|_| true), (self.awaited == 0).then(|| channels.next()).flatten());
             received.iter().for_each(|(channel, change)| self.receive(channel, change));
             let (rows, is_first) = match fed {
                 Some((_, Update::First(rows))) => (rows, true),
@@ -137,7 +138,7 @@ pub async fn run(engine: Engine, job: Job, answer: Arc<Answer>, control: Control
     }));
     bell.ring();
     while let Some(mut this) = next.take() {
-        let is_fed = this.flowing.as_ref().is_some_and(|flowing| !flowing.inbox.is_empty());
+        let is_fed = this.flowing.as_ref().is_some_and(|flowing| flowing.inbox.has(|_| true));
         let is_starting = this.flowing.as_ref().is_some_and(|flowing| flowing.awaited > 0);
         let (turns, work): (_, fn(&mut Maintainer)) = if !is_fed && bell.take() {
             (&engine.live().heavy, Maintainer::refresh)

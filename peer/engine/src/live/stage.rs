@@ -167,7 +167,7 @@ impl Order {
         let stage = Stage { wiring: self.wiring.clone(), at: self.sender, caller };
         let request = Request { query: stage.node().query.clone(), ..options };
         let mut watcher = Watcher::new(engine, false);
-        watcher.share(name, Job { request, stage: Some(stage) }).map(|()| watcher)
+        watcher.share(name, Job { request, stage: Some(stage) }, self.receiver).map(|()| watcher)
     }
 
     /// The receiver's part of some rows.

@@ -29,6 +29,8 @@ pub struct Watch {
     /// Stands for what it answers.
     asked: Hash,
     answer: Arc<Answer>,
+    /// The nodes of its plan that have read it.
+    receivers: Mutex<BTreeSet<usize>>,
     _running: (Task, Cancel),
 }
 
@@ -85,8 +87,8 @@ impl Watcher {
     /// This blocks.
     pub fn add(&mut self, request: &Request, cursor: Option<&str>) -> Result<()> {
         let asked = serde_json::to_vec(request).map_err(|error| Error::axml("invalid", error.to_string()))?;
-        let (asked, mut position) = (Hash::of(&asked), Position::default());
-        position.is_lost = cursor.is_some();
+        let (asked, mut position) =
+            (Hash::of(&asked), cursor.map_or_else(Position::start, |_| Position::lost()));
         if let Some(Cursor { watch, batch, is_empty }) = cursor.and_then(Cursor::read) {
             let running = self.engine.live().watches.lock().get(&watch).and_then(Weak::upgrade);
             if let Some(watch) = running.filter(|watch| watch.asked == asked) {
@@ -105,10 +107,12 @@ impl Watcher {
         Ok(())
     }
 
-    /// Starts to read the watch with this name, which is started if nobody reads it yet.
-    pub(super) fn share(&mut self, name: Hash, job: Job) -> Result<()> {
+    /// Starts to read the watch with this name, which is started if nobody reads it yet. A receiver gets
+    /// every batch the first time, and only the present answer when it comes back.
+    pub(super) fn share(&mut self, name: Hash, job: Job, receiver: usize) -> Result<()> {
         let watch = self.open(crate::cache::fingerprint(name.0), name, job)?;
-        self.attach(watch, Position::default());
+        let is_new = watch.receivers.lock().insert(receiver);
+        self.attach(watch, if is_new { Position::start() } else { Position::default() });
         Ok(())
     }
 
@@ -125,7 +129,14 @@ impl Watcher {
         let answer = Arc::new(Answer::new(self.is_resumable.then(|| History::new(engine, id, asked))));
         let cancel = Cancel::default();
         let task = engine.spawn(maintainer::run(engine.clone(), job, answer.clone(), cancel.0.clone()));
-        let watch = Arc::new(Watch { engine: engine.clone(), id, asked, answer, _running: (task, cancel) });
+        let watch = Arc::new(Watch {
+            engine: engine.clone(),
+            id,
+            asked,
+            answer,
+            receivers: Mutex::default(),
+            _running: (task, cancel),
+        });
         watches.insert(id, Arc::downgrade(&watch));
         Ok(watch)
     }
@@ -161,7 +172,7 @@ impl Drop for Watcher {
         watches.iter().for_each(|(watch, reader, _)| watch.answer.detach(*reader));
         // One that has given no cursor cannot be resumed.
         let (lingering, ended): (Vec<_>, _) =
-            watches.into_iter().partition(|(.., position)| self.is_resumable && position.batch.is_some());
+            watches.into_iter().partition(|(.., position)| self.is_resumable && position.has_read());
         // A peer that stops does not come to this, and so keeps the histories.
         let end = |watches: Vec<(Arc<Watch>, _, _)>| {
             watches
