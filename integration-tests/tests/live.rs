@@ -193,6 +193,14 @@ fn events_flow_into_a_document_within_their_window() {
     append(&["calls"], &with_call(r#"query="1" every="1s""#)).success();
     assert_eq!(p1.values(r#"doc("calls")/*/r/*/name()"#), ["inert:call"]);
 
+    let own = r#"<e/><e xmlns:axml="urn:other" axml:expires="x"/><e xmlns:a="urn:axml:1" a:expires="x"/>"#;
+    for (name, headers) in
+        [("marked", &[][..]), ("keyed", &[("idempotency-key", "m")]), ("keyed", &[("idempotency-key", "m")])]
+    {
+        p1.request("POST", &format!("/events/{name}?within=1h"), headers, own).success();
+        let ends = format!(r#"doc("{name}")/*/e/xs:dateTime(@Q{{urn:axml:1}}expires)"#);
+        assert_eq!(p1.values(&format!("count({ends}[. > current-dateTime()])")), ["3"]);
+    }
     append(&["recent", "--within", "1s"], "<e>1</e>").success();
     append(&["recent", "--within", "1h"], "<e>2</e>").success();
     p1.restart();

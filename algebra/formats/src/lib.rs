@@ -31,13 +31,13 @@ mod tests;
 
 use std::io::Read;
 
-use axml_tree::{Builder, Document, PageObserver};
+use axml_tree::{Builder, Document, Name, PageObserver};
 pub use encoding_rs::Encoding;
 pub use error::{Cause, Position, ReadError};
 pub use format::Format;
 use input::Stream;
-use xml::Shape;
 pub use xml::{AttributeType, attribute_types};
+use xml::{Content, Shape};
 
 /// How deep elements, objects and arrays may nest.
 pub const MAX_DEPTH: usize = 10_000;
@@ -117,9 +117,19 @@ pub fn parse_xml(text: &str, fragment: bool, options: &Options) -> Result<Docume
 
 /// Reads any number of XML elements, gzipped or not, as the children of one named `events`. White space,
 /// comments and instructions between them are dropped.
-pub fn read_events(mut input: impl Read, options: &Options) -> Result<Document, ReadError> {
-    let events =
-        input::unpacked(&mut input).and_then(|mut input| xml::read(&mut input, Shape::Events, options));
+pub fn read_events(input: impl Read, options: &Options) -> Result<Document, ReadError> {
+    read_marked_events(input, None, options)
+}
+
+/// As [`read_events`], and gives each event an attribute with this prefixed name and this value. An event
+/// that declares the name's prefix or its namespace is left as it is.
+pub fn read_marked_events(
+    mut input: impl Read,
+    mark: Option<(&Name, &str)>,
+    options: &Options,
+) -> Result<Document, ReadError> {
+    let events = input::unpacked(&mut input)
+        .and_then(|mut input| xml::read_into(&mut input, Content::events(mark, options), options));
     events.map_err(|error| options.blame(error))
 }
 

@@ -199,6 +199,18 @@ fn events_are_elements_under_one() {
 }
 
 #[test]
+fn each_event_is_marked_unless_it_declares_the_prefix_or_the_namespace() {
+    let (text, name) =
+        ("<a><b/></a><c x='1' xmlns='v'/><d xmlns:m='v'/><e xmlns:n='u'/>", Name::new("m", "u", "at"));
+    let read = |text: &str| read_marked_events(text.as_bytes(), Some((&name, "9")), &Options::default());
+    assert_eq!(
+        read(text).unwrap().to_xml(),
+        r#"<events xmlns:m="u"><a m:at="9"><b/></a><c xmlns="v" x="1" m:at="9"/><d xmlns:m="v"/><e xmlns:n="u"/></events>"#
+    );
+    assert!(read("<a><m:b/></a>").unwrap_err().to_string().contains("not declared"));
+}
+
+#[test]
 fn damaged_input_never_panics() {
     let samples = [
         (

@@ -3,20 +3,19 @@
 use std::hash::BuildHasher;
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock, PoisonError, RwLock};
+use std::sync::{Arc, OnceLock};
 
-use foldhash::HashMap;
 use foldhash::quality::RandomState;
 use smallvec::SmallVec;
 
-use crate::{Document, NodeId, Test};
+use crate::{Document, Memo, NodeId, Test};
 
-/// The most indexes of each sort that a document keeps. Past it they are dropped and built again.
+/// The most indexes of each sort that a document keeps.
 const MAX_INDEXES: usize = 256;
 /// Fewer pages than this are visited one by one.
 pub(crate) const FEW_PAGES: usize = 16;
 /// Only the start of a value is hashed, so that indexing nested elements stays linear.
-const HASHED_BYTES: usize = 256;
+pub const HASHED_BYTES: usize = 256;
 const REQUESTS_FOR_UNNAMED: usize = 6;
 /// The most nodes in an index that is not of one name.
 const MAX_UNNAMED: usize = 4 << 20;
@@ -25,32 +24,14 @@ pub(crate) const STALE: u32 = u32::MAX;
 
 #[derive(Default)]
 pub(crate) struct Indexes {
-    /// By a test and a set of kinds.
-    postings: Cache<(Test, u8), Postings>,
-    values: Cache<Test, ValueIndex>,
+    postings: AllPostings,
+    /// Those of the version before, and the number that each of its pages now has.
+    earlier: (AllPostings, Vec<u32>),
+    values: Memo<Test, Arc<ValueIndex>, MAX_INDEXES>,
 }
 
-struct Cache<K, V>(RwLock<HashMap<K, Arc<V>>>);
-
-impl<K, V> Default for Cache<K, V> {
-    fn default() -> Self {
-        Self(RwLock::default())
-    }
-}
-
-impl<K: Clone + Eq + std::hash::Hash, V> Cache<K, V> {
-    fn get(&self, key: &K, make: impl FnOnce() -> V) -> Arc<V> {
-        if let Some(found) = self.0.read().unwrap_or_else(PoisonError::into_inner).get(key) {
-            return found.clone();
-        }
-        let made = Arc::new(make());
-        let mut entries = self.0.write().unwrap_or_else(PoisonError::into_inner);
-        if entries.len() >= MAX_INDEXES {
-            entries.clear();
-        }
-        entries.entry(key.clone()).or_insert(made).clone()
-    }
-}
+/// By a test and a set of kinds.
+type AllPostings = Memo<(Test, u8), Arc<Postings>, MAX_INDEXES>;
 
 /// The pages in which some node passes a test.
 pub(crate) struct Postings {
@@ -164,13 +145,28 @@ impl ValueIndex {
 }
 
 impl Indexes {
-    /// The indexes of the next version, given the new number of each page.
-    pub fn inherit(&self, moves: &[u32], page_count: usize) -> Self {
-        let values = self.values.0.read().unwrap_or_else(PoisonError::into_inner);
-        let values = values
-            .iter()
-            .filter_map(|(test, old)| Some((test.clone(), Arc::new(old.inherit(moves, page_count)?))));
-        Self { postings: Cache::default(), values: Cache(RwLock::new(values.collect())) }
+    /// The indexes of the next version, given the new number of each page that it shares, and of each
+    /// of those in which no string value has changed.
+    pub fn inherit(&self, shared: Vec<u32>, unchanged: &[u32], page_count: usize) -> Self {
+        Self {
+            postings: Memo::default(),
+            earlier: (self.postings.derive(|_, postings| Some(postings)), shared),
+            values: self.values.derive(|_, old| old.inherit(unchanged, page_count).map(Arc::new)),
+        }
+    }
+
+    /// How many nodes pass in each page that the version before had, if it knew.
+    fn earlier_counts(&self, key: &(Test, u8), page_count: usize) -> Option<Vec<Option<u32>>> {
+        let ((postings, moves), mut counts) = (&self.earlier, vec![None; page_count]);
+        let postings = postings.find(key)?;
+        let passing = postings.pages.iter().zip(postings.totals.windows(2));
+        let passing = passing.map(|(&page, totals)| (moves[page as usize], totals[1] - totals[0]));
+        for (page, count) in
+            moves.iter().map(|&page| (page, 0)).chain(passing).filter(|&(page, _)| page != STALE)
+        {
+            counts[page as usize] = Some(count);
+        }
+        Some(counts)
     }
 }
 
@@ -179,7 +175,7 @@ impl Document {
     ///
     /// The first look-up with a test builds an index, in one pass over the nodes that pass it.
     pub fn lookup(&self, test: &Test, value: &str) -> impl ExactSizeIterator<Item = NodeId> + use<> {
-        let index = self.indexes().values.get(test, ValueIndex::default);
+        let index = self.indexes().values.get(test, Arc::default);
         let mut found: SmallVec<[NodeId; 4]> = index.own(self, test).candidates(value).collect();
         if let Some(old) = &index.inherited {
             let kept = old.table.candidates(value).filter(|id| old.pages[id.page()] != STALE);
@@ -196,7 +192,7 @@ impl Document {
         if test.local().is_some() {
             return true;
         }
-        let index = self.indexes().values.get(test, ValueIndex::default);
+        let index = self.indexes().values.get(test, Arc::default);
         index.inherited.is_some()
             || index.requests.fetch_add(1, Relaxed) >= REQUESTS_FOR_UNNAMED
                 && self.scan(self.root()..self.limit(), test).count() <= MAX_UNNAMED
@@ -204,7 +200,7 @@ impl Document {
 
     /// At least the number of nodes that [`Self::lookup`] finds, and seldom many more. It reads no node.
     pub fn lookup_bound(&self, test: &Test, value: &str) -> usize {
-        let index = self.indexes().values.get(test, ValueIndex::default);
+        let index = self.indexes().values.get(test, Arc::default);
         let inherited = index.inherited.as_ref().map_or(0, |old| old.table.candidates(value).len());
         index.own(self, test).candidates(value).len() + inherited
     }
@@ -225,18 +221,20 @@ impl Document {
 
     /// The pages that hold nodes of `kinds` that pass a test.
     pub(crate) fn postings(&self, test: &Test, kinds: u8) -> Arc<Postings> {
-        self.indexes().postings.get(&(test.clone(), kinds), || {
-            let mut postings = Postings { pages: Vec::new(), totals: vec![0] };
-            let mut total = 0;
+        let key = (test.clone(), kinds);
+        self.indexes().postings.get(&key, || {
+            let known = self.indexes().earlier_counts(&key, self.pages().len()).unwrap_or_default();
+            let (mut postings, mut total) = (Postings { pages: Vec::new(), totals: vec![0] }, 0);
             for (number, page) in self.pages().iter().enumerate() {
-                let count: usize = test.tags(kinds, page).map(|tag| page.count(tag)).sum();
+                let look = || test.tags(kinds, page).map(|tag| page.count(tag) as u32).sum();
+                let count = known.get(number).copied().flatten().unwrap_or_else(look);
                 if count > 0 {
-                    total += count as u32;
+                    total += count;
                     postings.pages.push(number as u32);
                     postings.totals.push(total);
                 }
             }
-            postings
+            Arc::new(postings)
         })
     }
 }

@@ -25,19 +25,20 @@ impl Outline {
         if pages.len() < 2 {
             return Self(EcoVec::new());
         }
-        let link =
-            |page: &Page| Link { depth: page.least_depth(), after: pages.len() as u32, before: 0, rank: 0 };
-        let mut outline = Self(pages.iter().map(link).collect());
+        let mut rank = 0;
+        let link = |page: &Page| {
+            let link = Link { depth: page.least_depth(), after: pages.len() as u32, before: 0, rank };
+            rank += page.rows() as u32;
+            link
+        };
+        let mut links: Vec<_> = pages.iter().map(link).collect();
         for number in 1..pages.len() {
-            let rank = outline.0[number - 1].rank + pages[number - 1].rows() as u32;
-            let before = outline.last_reaching(number - 1, outline.0[number].depth - 1) as u32;
-            outline.0.make_mut()[number] = Link { rank, before, ..outline.0[number] };
+            links[number].before = last_reaching(&links, number - 1, links[number].depth - 1) as u32;
         }
         for number in (1..pages.len()).rev() {
-            let after = outline.first_reaching(number + 1, outline.0[number].depth - 1) as u32;
-            outline.0.make_mut()[number].after = after;
+            links[number].after = first_reaching(&links, number + 1, links[number].depth - 1) as u32;
         }
-        outline
+        Self(links[..].into())
     }
 
     /// The number of nodes before a page.
@@ -51,18 +52,26 @@ impl Outline {
     }
 
     /// The first page from `number` on with a node no deeper than `depth`, or the number of pages.
-    pub fn first_reaching(&self, mut number: usize, depth: u32) -> usize {
-        while let Some(link) = self.0.get(number).filter(|link| link.depth > depth) {
-            number = link.after as usize;
-        }
-        number
+    pub fn first_reaching(&self, number: usize, depth: u32) -> usize {
+        first_reaching(&self.0, number, depth)
     }
 
     /// The last page up to `number` with a node no deeper than `depth`.
-    pub fn last_reaching(&self, mut number: usize, depth: u32) -> usize {
-        while self.0[number].depth > depth {
-            number = self.0[number].before as usize;
-        }
-        number
+    pub fn last_reaching(&self, number: usize, depth: u32) -> usize {
+        last_reaching(&self.0, number, depth)
     }
+}
+
+fn first_reaching(links: &[Link], mut number: usize, depth: u32) -> usize {
+    while let Some(link) = links.get(number).filter(|link| link.depth > depth) {
+        number = link.after as usize;
+    }
+    number
+}
+
+fn last_reaching(links: &[Link], mut number: usize, depth: u32) -> usize {
+    while links[number].depth > depth {
+        number = links[number].before as usize;
+    }
+    number
 }

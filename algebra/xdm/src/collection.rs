@@ -1,20 +1,17 @@
 //! Many small documents as one sequence, with indexes that span them.
 
 use std::hash::BuildHasher;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
-use axml_tree::{Document, Test};
-use foldhash::HashMap;
+use axml_tree::{Document, HASHED_BYTES, Memo, Test};
 use foldhash::quality::FixedState;
 
 use crate::{Item, Sequence};
 
-/// The most indexes of each sort that a collection keeps. Past it they are dropped and built again.
+/// The most indexes of each sort that a collection keeps.
 const MAX_INDEXES: usize = 32;
 /// A document of more pages is left to its own indexes, and may hold any value.
 const MAX_PAGES: usize = 16;
-/// Only the start of a value is hashed, so that indexing nested elements stays linear.
-const HASHED_BYTES: usize = 256;
 /// No value has this key. It marks the documents that are not indexed.
 const ANY_VALUE: u64 = 0;
 const POSITION: u64 = u32::MAX as u64;
@@ -24,23 +21,8 @@ const POSITION: u64 = u32::MAX as u64;
 pub struct Collection {
     roots: Sequence,
     /// Sorted pairs of a value's key and the position of a document that has it.
-    values: Mutex<HashMap<Test, Arc<Vec<u64>>>>,
-    counts: Mutex<HashMap<Test, usize>>,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-fn kept<V: Clone>(indexes: &Mutex<HashMap<Test, V>>, test: &Test, make: impl FnOnce() -> V) -> V {
-    if let Some(found) = lock(indexes).get(test) {
-        return found.clone();
-    }
-    let (made, mut indexes) = (make(), lock(indexes));
-    if indexes.len() >= MAX_INDEXES {
-        indexes.clear();
-    }
-    indexes.entry(test.clone()).or_insert(made).clone()
+    values: Memo<Test, Arc<Vec<u64>>, MAX_INDEXES>,
+    counts: Memo<Test, usize, MAX_INDEXES>,
 }
 
 fn key(value: &str) -> u64 {
@@ -135,25 +117,18 @@ impl Collection {
             }
         }
         let moved = |entry: &u64| Some(entry & !POSITION | u64::from(moves[(entry & POSITION) as usize]?));
-        let values = lock(&self.values).clone().into_iter().map(|(test, entries)| {
-            let entries = index(entries.iter().filter_map(moved).collect(), &test, come.iter().copied());
-            (test, entries)
+        let values = self.values.derive(|test, entries| {
+            Some(index(entries.iter().filter_map(moved).collect(), test, come.iter().copied()))
         });
-        let counts = lock(&self.counts).clone().into_iter().map(|(test, before)| {
-            let after =
-                before - count(&test, gone.iter().copied()) + count(&test, come.iter().map(|(_, doc)| *doc));
-            (test, after)
+        let counts = self.counts.derive(|test, before| {
+            Some(before - count(test, gone.iter().copied()) + count(test, come.iter().map(|(_, doc)| *doc)))
         });
-        Self {
-            values: Mutex::new(values.collect()),
-            counts: Mutex::new(counts.collect()),
-            roots: roots.into(),
-        }
+        Self { values, counts, roots: roots.into() }
     }
 
     /// In order, at least the documents in which a node passes the test and has one of these string values.
     pub fn candidates<'v>(&self, test: &Test, values: impl IntoIterator<Item = &'v str>) -> Vec<&Document> {
-        let entries = kept(&self.values, test, || index(Vec::new(), test, self.documents().enumerate()));
+        let entries = self.values.get(test, || index(Vec::new(), test, self.documents().enumerate()));
         let mut keys: Vec<_> = values.into_iter().map(key).chain([ANY_VALUE]).collect();
         keys.sort_unstable();
         keys.dedup();
@@ -169,6 +144,6 @@ impl Collection {
 
     /// The number of descendants of all the documents that pass a test.
     pub fn count_descendants(&self, test: &Test) -> usize {
-        kept(&self.counts, test, || count(test, self.documents()))
+        self.counts.get(test, || count(test, self.documents()))
     }
 }

@@ -130,7 +130,7 @@ fn count(taken: usize, freed: usize) {
 
 struct Counting;
 
-#[global_allocator]
+#[allow(unused)] //DIAG
 static ALLOCATOR: Counting = Counting;
 
 // Inlined, these would be copied to every allocation of the program.

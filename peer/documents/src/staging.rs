@@ -18,9 +18,9 @@ use crate::merkle::page_block;
 use crate::{Documents, Result};
 
 /// Pages go to the writing thread in batches of this size. A smaller document never starts one.
-const BATCH_BYTES: usize = 1 << 20;
+const BATCH_BYTES: usize = 256 << 10;
 /// The builder waits once it is this far ahead of the disk.
-const BATCHES_AHEAD: usize = 8;
+const BATCHES_AHEAD: usize = 32;
 
 /// Pages, each with its number in the document.
 type Batch = Vec<(usize, Page)>;

@@ -38,7 +38,7 @@ enum Source {
     Entity { floor: usize },
 }
 
-pub(super) struct Content {
+pub(crate) struct Content {
     builder: Builder,
     elements: Elements,
     entities: Entities,
@@ -52,12 +52,8 @@ pub(super) struct Content {
 
 impl Content {
     pub fn new(shape: Shape, options: &Options) -> Self {
-        let mut builder = crate::builder(options);
-        if shape == Shape::Events {
-            builder.start_element(&Name::local_only("events"));
-        }
         Content {
-            builder,
+            builder: crate::builder(options),
             elements: Elements::new(),
             entities: Entities::default(),
             stage: Stage::Start,
@@ -68,8 +64,18 @@ impl Content {
         }
     }
 
+    pub fn events(mark: Option<(&Name, &str)>, options: &Options) -> Self {
+        let mut content = Self::new(Shape::Events, options);
+        content.builder.start_element(&Name::local_only("events"));
+        if let Some((name, value)) = mark {
+            content.builder.namespace(name.prefix(), name.uri());
+            content.elements.mark = Some((name.clone().into(), value.into()));
+        }
+        content
+    }
+
     /// Takes a batch, and tells whether the input has ended.
-    pub fn batch(&mut self, batch: &mut Batch) -> std::result::Result<bool, ReadError> {
+    pub(super) fn batch(&mut self, batch: &mut Batch) -> std::result::Result<bool, ReadError> {
         self.entities.input += batch.text.len() as u64;
         if let Some(mut unfinished) = self.unfinished.take() {
             unfinished.text.push_str(&batch.text);

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use axml_tree::{Builder, Sink};
+use axml_tree::{Builder, Sink, Symbol};
 use foldhash::HashMap;
 
 use super::cursor::{Cursor, Fault, Result};
@@ -31,6 +31,8 @@ struct Attribute {
 }
 
 pub(super) struct Elements {
+    /// An attribute for each outermost element.
+    pub mark: Option<(Symbol, String)>,
     /// The DTD's attribute lists, by element.
     pub lists: HashMap<Box<str>, AttributeList>,
     names: Names,
@@ -44,6 +46,7 @@ pub(super) struct Elements {
 impl Elements {
     pub fn new() -> Self {
         Elements {
+            mark: None,
             lists: HashMap::default(),
             names: Names::new(),
             open: Vec::new(),
@@ -76,7 +79,7 @@ impl Elements {
         }
         let name = self.names.spelling(text, at..end)?;
         self.open.push(Open { name, bindings: self.names.bindings(), at, line: 0 });
-        if text.as_bytes().get(end) == Some(&b'>') && self.lists.is_empty() {
+        if text.as_bytes().get(end) == Some(&b'>') && self.lists.is_empty() && self.open.len() > 1 {
             self.names.start_element(name, at, builder)?;
             return Ok(end + 1);
         }
@@ -112,6 +115,12 @@ impl Elements {
         for attribute in &self.attributes {
             prefixed +=
                 usize::from(self.names.attribute(attribute.name, value(attribute), attribute.at, builder)?);
+        }
+        if let Some((mark, value)) = self.mark.as_ref().filter(|_| self.open.len() == 1) {
+            let clashes = |(prefix, uri)| prefix == mark.name().prefix() || uri == mark.name().uri();
+            if !self.names.bound_since(bindings).any(clashes) {
+                builder.attribute_symbol(mark, value);
+            }
         }
         if prefixed > 1 {
             self.names

@@ -20,7 +20,7 @@ use std::sync::mpsc;
 
 use axml_tree::Document;
 use batches::{Batch, Batches};
-use content::Content;
+pub(crate) use content::Content;
 pub use dtd::AttributeType;
 
 use crate::{Options, ReadError};
@@ -42,8 +42,15 @@ pub(crate) enum Shape {
 }
 
 pub(crate) fn read(input: &mut dyn Read, shape: Shape, options: &Options) -> Result<Document, ReadError> {
+    read_into(input, Content::new(shape, options), options)
+}
+
+pub(crate) fn read_into(
+    input: &mut dyn Read,
+    mut content: Content,
+    options: &Options,
+) -> Result<Document, ReadError> {
     let mut batches = Batches::new(decode::Characters::new(input, options)?);
-    let mut content = Content::new(shape, options);
     let mut text = String::new();
     for _ in 0..FEW_BATCHES {
         let mut batch = batches.next(text);

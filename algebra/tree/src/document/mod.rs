@@ -59,16 +59,20 @@ struct Inner {
     indexes: OnceLock<Arc<Indexes>>,
 }
 
+fn new_stamp() -> u64 {
+    static STAMPS: AtomicU64 = AtomicU64::new(0);
+    STAMPS.fetch_add(1, Ordering::Relaxed)
+}
+
 impl Document {
     pub(crate) fn assemble(
         pages: SmallVec<[Page; 1]>,
         meta: Option<Box<Meta>>,
         indexes: Option<Arc<Indexes>>,
     ) -> Self {
-        static STAMPS: AtomicU64 = AtomicU64::new(0);
         Self(Arc::new(Inner {
             outline: Outline::new(&pages),
-            stamp: STAMPS.fetch_add(1, Ordering::Relaxed),
+            stamp: new_stamp(),
             has_namespaces: pages.iter().any(|page| page.holds(Kind::Namespace.bit())),
             pages: pages.into_inner().map_or_else(|pages| Pages::Many(pages.into_vec().into()), Pages::One),
             meta,
@@ -87,7 +91,15 @@ impl Document {
 
     /// A distinct tree with the same nodes, ids and indexes, and other metadata.
     pub fn with_meta(&self, meta: Meta) -> Self {
-        Self::assemble(self.pages().into(), Some(Box::new(meta)), Some(self.indexes().clone()))
+        let Inner { pages, outline, has_namespaces, .. } = &*self.0;
+        Self(Arc::new(Inner {
+            pages: pages.clone(),
+            outline: outline.clone(),
+            stamp: new_stamp(),
+            has_namespaces: *has_namespaces,
+            meta: Some(Box::new(meta)),
+            indexes: self.indexes().clone().into(),
+        }))
     }
 
     /// As [`Self::with_meta`], changing only the URI.

@@ -38,7 +38,8 @@ pub(super) fn apply(
     rewrite.keep(at..old.limit(), !splices.is_empty(), false);
 
     let pages = rewrite.builder.writer.finish()?;
-    let indexes = old.indexes().inherit(&rewrite.unchanged_values(), pages.len());
+    let unchanged = rewrite.unchanged_values();
+    let indexes = old.indexes().inherit(rewrite.moves, &unchanged, pages.len());
     let new = Document::assemble(pages, Some(Box::new(old.meta().clone())), Some(Arc::new(indexes)));
     let splice = |(removed, ranks): (_, Range<u64>)| Splice {
         removed,

@@ -36,8 +36,9 @@ impl Document {
         }
         let one_by_one: Vec<Node>;
         if let Some(batch @ Node { doc, id }) = batch {
-            let has_default = self.in_scope_namespaces(parent).iter().any(|(prefix, _)| prefix.is_empty());
-            if has_default || !doc.in_scope_namespaces(*id).is_empty() {
+            let (here, there) = (self.in_scope_namespaces(parent), doc.in_scope_namespaces(*id));
+            let gains_default = here.iter().any(|binding| binding.0.is_empty() && !there.contains(binding));
+            if gains_default || there.iter().any(|binding| !here.contains(binding)) {
                 one_by_one = doc.children(*id, &ANY).map(|child| doc.node(child)).collect();
                 step(end..end, Content::Nodes { parent, nodes: one_by_one.iter().collect() });
             } else {

@@ -159,6 +159,7 @@ fn a_run_of_small_edits_keeps_pages_and_indexes_in_order() {
         assert!(new_pages(&doc, &new) <= 4);
         assert_eq!(new.lookup(&id, &key).len(), usize::from(!deletes));
         assert_eq!(new.lookup(&note, &value).len(), usize::from(!deletes));
+        assert_eq!(new.count_descendants(new.root(), &note), 8_000 - (round / 3 + 1));
         doc = new;
     }
     for attribute in doc.descendant_attributes(doc.root(), &id) {

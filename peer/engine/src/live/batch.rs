@@ -2,12 +2,14 @@
 
 use axml_tree::{ANY, Builder, Document, ELEMENTS, Fixup, Kind, Name, Node, Sink, Test, replay};
 use axml_xdm::{Error, Result, lexical, ns};
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use super::events::{Window, top};
 
 /// The attribute, in the `axml` namespace, that says when an event goes.
 pub const EXPIRES: &str = "expires";
+/// Events that took longer than this to read are marked again.
+const READING: SignedDuration = SignedDuration::from_millis(500);
 
 pub fn invalid(cause: impl ToString) -> Error {
     Error::axml("malformed", cause.to_string())
@@ -40,25 +42,39 @@ impl Batch {
         if posted.doc.has_namespaces() {
             let inert = axml_web::make_inert(&posted.doc)?;
             parent = inert.node(inert.at_rank(posted.doc.rank(posted.id)));
-            is_ready &=
-                inert.descendant_attributes(parent.id, &Test::attribute(ns::AXML, EXPIRES)).next().is_none();
         }
-        let end =
-            window.within.map(|within| Timestamp::now().checked_add(within)).transpose().map_err(invalid)?;
+        let end = window.mark()?.map(|(_, end)| end);
         let excess = length - window.keep.map_or(length, |keep| keep.min(length));
-        if !is_ready || end.is_some() || excess > 0 {
-            let copy = stamped(&parent, excess, end.map(|end| format!("{end:.3}")))?;
+        if !is_ready || excess > 0 || !is_marked(&parent, length, end.as_deref()) {
+            let copy = stamped(&parent, excess, end)?;
             parent = copy.node(top(&copy));
         }
         Ok(Self { parent, length: length - excess })
     }
 }
 
+/// Whether the events have no mark if there is no `end`, and otherwise all one that was made just now.
+fn is_marked(Node { doc, id }: &Node, length: usize, end: Option<&str>) -> bool {
+    let test = Test::attribute(ns::AXML, EXPIRES);
+    let mut marks = doc.descendant_attributes(*id, &test).peekable();
+    let (Some(text), Some(end)) = (marks.peek().map(|&mark| doc.value(mark)), end) else {
+        return marks.peek().is_none() && end.is_none();
+    };
+    let age = text.parse::<Timestamp>().and_then(|made| Ok(end.parse::<Timestamp>()?.duration_since(made)));
+    let depth = doc.depth(*id) + 2;
+    age.is_ok_and(|age| (SignedDuration::ZERO..READING).contains(&age))
+        && marks.filter(|&mark| doc.depth(mark) == depth && doc.value(mark) == text).count() == length
+}
+
 /// The events but the first few, each with this time to expire and no other.
 fn stamped(Node { doc, id }: &Node, skipped: usize, end: Option<String>) -> Result<Document> {
     let mut sink = Fixup::new(Builder::document());
     sink.start_element(&Name::local_only("events"));
-    doc.in_scope_namespaces(*id).into_iter().for_each(|(prefix, uri)| sink.namespace(prefix, uri));
+    let namespaces = doc.in_scope_namespaces(*id);
+    namespaces.iter().for_each(|(prefix, uri)| sink.namespace(prefix, uri));
+    if end.is_some() && namespaces.is_empty() {
+        sink.namespace("axml", ns::AXML);
+    }
     let first = doc.children(*id, &ELEMENTS).nth(skipped).unwrap_or(doc.end(*id));
     let mut stamper =
         Stamper { sink, name: Name::new("axml", ns::AXML, EXPIRES), end, depth: 0, is_due: false };

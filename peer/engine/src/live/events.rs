@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axml_documents::{Change, Entry, FullName, Idempotency, Record, Snapshot, Space, Version};
-use axml_tree::{Builder, Document, ELEMENTS, Name, Node, NodeId, Sink, Test};
+use axml_tree::{Builder, Document, ELEMENTS, Name, Node, NodeId, Page, Sink, Test};
 use axml_xdm::{Result, ns};
 use jiff::Timestamp;
 use parking_lot::Mutex;
@@ -28,6 +28,16 @@ pub struct Window {
     pub keep: Option<usize>,
     /// These events go after this long.
     pub within: Option<Duration>,
+}
+
+impl Window {
+    /// The attribute that says when an event of this moment goes. Events that are read with it are stored
+    /// without a copy.
+    pub fn mark(&self) -> Result<Option<(Name, String)>> {
+        let end =
+            self.within.map(|within| Timestamp::now().checked_add(within)).transpose().map_err(invalid)?;
+        Ok(end.map(|end| (Name::new("axml", ns::AXML, EXPIRES), format!("{end:.3}"))))
+    }
 }
 
 pub struct Windows {
@@ -66,6 +76,23 @@ fn runs(tree: &Document, events: impl Iterator<Item = NodeId>) -> Vec<Range<Node
     runs
 }
 
+/// The oldest events, as far as their time is up. `None` means that no event has a time.
+fn due(tree: &Document) -> Option<Vec<Range<NodeId>>> {
+    let test = Test::attribute(ns::AXML, EXPIRES);
+    let marks = tree.descendant_attributes(tree.root(), &test).filter(|&mark| tree.depth(mark) == 3);
+    // The events of one batch have one text.
+    let mut last = ("", None);
+    let ends = marks.filter_map(|mark| {
+        if last.0 != tree.value(mark) {
+            last = (tree.value(mark), tree.value(mark).parse::<Timestamp>().ok());
+        }
+        last.1.zip(tree.parent(mark))
+    });
+    let (mut ends, now) = (ends.peekable(), Timestamp::now());
+    ends.peek()?;
+    Some(runs(tree, ends.take_while(|(end, _)| *end <= now).map(|(_, event)| event)))
+}
+
 /// The change that adds a batch to a document, which is made if need be, and drops its `excess` oldest events.
 pub fn appending(
     name: &str,
@@ -74,7 +101,7 @@ pub fn appending(
     excess: usize,
 ) -> Result<Change> {
     let (entry, tree) = stored.unzip();
-    let tree = tree.map_or_else(empty, Ok)?;
+    let tree = tree.map_or_else(|| empty(batch), Ok)?;
     let dropped = runs(&tree, tree.children(top(&tree), &ELEMENTS).take(excess));
     let (after, splices) = tree.slide(top(&tree), &dropped, Some(&batch.parent)).map_err(invalid)?;
     Ok(match entry {
@@ -83,9 +110,13 @@ pub fn appending(
     })
 }
 
-fn empty() -> Result<Document> {
+/// A document for events like these. If they are marked, its root declares the mark's namespace for them all.
+fn empty(Batch { parent, .. }: &Batch) -> Result<Document> {
     let mut builder = Builder::document();
     builder.start_element(&Name::local_only("events"));
+    if parent.doc.in_scope_namespaces(parent.id).contains(&("axml", ns::AXML)) {
+        builder.namespace("axml", ns::AXML);
+    }
     builder.end_element();
     builder.finish().map_err(invalid)
 }
@@ -126,22 +157,24 @@ impl Engine {
         Ok(entry)
     }
 
-    /// Removes the events whose time is up, oldest first.
+    /// Removes the events whose time is up. Writers go on while it looks for them.
     fn expire(&self, name: &str) -> Result<()> {
-        let (transaction, test) = (self.documents().transaction(), Test::attribute(ns::AXML, EXPIRES));
+        let seen =
+            own(self, &self.documents().snapshot(), name)?.and_then(|(_, tree)| due(&tree).zip(Some(tree)));
+        if seen.as_ref().is_some_and(|(dropped, _)| dropped.is_empty()) {
+            return Ok(());
+        }
+        let transaction = self.documents().transaction();
         if let Some((entry, tree)) = own(self, &transaction.snapshot(), name)? {
-            let marks = tree.descendant_attributes(tree.root(), &test).filter(|&mark| tree.depth(mark) == 3);
-            // The events of one batch have one text.
-            let mut last = ("", None);
-            let ends = marks.filter_map(|mark| {
-                if last.0 != tree.value(mark) {
-                    last = (tree.value(mark), tree.value(mark).parse::<Timestamp>().ok());
-                }
-                last.1.zip(tree.parent(mark))
-            });
-            let (mut ends, now) = (ends.peekable(), Timestamp::now());
-            if ends.peek().is_some() {
-                let dropped = runs(&tree, ends.take_while(|(end, _)| *end <= now).map(|(_, event)| event));
+            let holds = |(dropped, earlier): &(Vec<Range<NodeId>>, Document)| {
+                let pages = dropped.last().map_or(0, |run| run.end.page() + 1);
+                earlier.pages().iter().take(pages).map(Page::hash).eq(tree
+                    .pages()
+                    .iter()
+                    .take(pages)
+                    .map(Page::hash))
+            };
+            if let Some(dropped) = seen.filter(holds).map(|(dropped, _)| dropped).or_else(|| due(&tree)) {
                 if !dropped.is_empty() {
                     let (after, splices) = tree.slide(top(&tree), &dropped, None).map_err(invalid)?;
                     transaction

@@ -5,7 +5,7 @@ use std::io::{self, Read, Write};
 use axml_documents::Staging;
 use axml_engine::live::{Subscription, Window};
 use axml_formats::{Format, Options};
-use axml_tree::{ELEMENTS, Node};
+use axml_tree::{ELEMENTS, Name, Node};
 
 use super::documents::{Row, read_options};
 use crate::http::{Exchange, Failure};
@@ -17,7 +17,11 @@ pub fn activate(peer: &Peer, exchange: &mut Exchange) -> Result<(), Failure> {
 }
 
 /// The node whose child elements are the events in the body. With `staging`, its pages are written meanwhile.
-fn batch(exchange: &mut Exchange, staging: Option<&Staging>) -> Result<Node, Failure> {
+fn batch(
+    exchange: &mut Exchange,
+    staging: Option<&Staging>,
+    mark: Option<(&Name, &str)>,
+) -> Result<Node, Failure> {
     let options = Options { on_page: staging.map(Staging::observer), ..read_options(exchange)? };
     let declared = exchange.header("content-type").and_then(Format::of_media_type);
     let format = exchange.parameter("format")?.or(declared).unwrap_or_default();
@@ -27,7 +31,7 @@ fn batch(exchange: &mut Exchange, staging: Option<&Staging>) -> Result<Node, Fai
     };
     let tree = match format {
         Format::Html => return Err(Failure::bad_request("events are XML, JSON, JSON Lines or CSV")),
-        Format::Xml => axml_formats::read_events(body, &options)?,
+        Format::Xml => axml_formats::read_marked_events(body, mark, &options)?,
         _ => axml_formats::read(body, format, &options)?,
     };
     let top = tree.children(tree.root(), &ELEMENTS).next();
@@ -39,16 +43,17 @@ fn batch(exchange: &mut Exchange, staging: Option<&Staging>) -> Result<Node, Fai
 pub fn events(peer: &Peer, exchange: &mut Exchange) -> Result<(), Failure> {
     let within = exchange.parameter::<humantime::Duration>("within")?.map(Into::into);
     let window = Window { keep: exchange.parameter("keep")?, within };
-    // Events that get a time to live are stored as copies.
-    let staging = within.is_none().then(|| peer.documents.stage());
-    let batch = batch(exchange, staging.as_ref());
+    // A retry must read the same as the first try, so its events are marked later, in a copy.
+    let mark = window.mark()?.filter(|_| exchange.header("idempotency-key").is_none());
+    let staging = (within.is_none() || mark.is_some()).then(|| peer.documents.stage());
+    let batch = batch(exchange, staging.as_ref(), mark.as_ref().map(|(name, end)| (name, end.as_str())));
     staging.map_or(Ok(()), Staging::finish)?;
     let entry = peer.engine.append(&exchange.name(), &batch?, window, exchange.header("idempotency-key"))?;
     exchange.reply(&Row::new(&entry, "own"))
 }
 
 pub fn channel(peer: &Peer, exchange: &mut Exchange) -> Result<(), Failure> {
-    let batch = batch(exchange, None)?;
+    let batch = batch(exchange, None, None)?;
     let events = peer.engine.post(&exchange.name(), &batch)?;
     exchange.reply(&serde_json::json!({ "events": events }))
 }
