@@ -8,6 +8,7 @@ use std::sync::{Arc, OnceLock};
 use foldhash::quality::RandomState;
 use smallvec::SmallVec;
 
+use crate::paths::Paths;
 use crate::{Document, Memo, NodeId, Test};
 
 /// The most indexes of each sort that a document keeps.
@@ -28,6 +29,8 @@ pub(crate) struct Indexes {
     /// Those of the version before, and the number that each of its pages now has.
     earlier: (AllPostings, Vec<u32>),
     values: Memo<Test, Arc<ValueIndex>, MAX_INDEXES>,
+    /// By a test, and by whether they have ranges.
+    pub paths: Memo<(Test, bool), Arc<Paths>, MAX_INDEXES>,
 }
 
 /// By a test and a set of kinds.
@@ -150,6 +153,7 @@ impl Indexes {
     pub fn inherit(&self, shared: Vec<u32>, unchanged: &[u32], page_count: usize) -> Self {
         Self {
             postings: Memo::default(),
+            paths: Memo::default(),
             earlier: (self.postings.derive(|_, postings| Some(postings)), shared),
             values: self.values.derive(|_, old| old.inherit(unchanged, page_count).map(Arc::new)),
         }

@@ -221,8 +221,16 @@ fn a_pattern_equals_its_steps_taken_one_node_at_a_time() {
             let axis =
                 rng.choice(AXES.iter().chain(&["following", "preceding"]).collect::<Vec<_>>()).unwrap();
             let test = rng.choice(["a", "*", "node()", "node()"]).unwrap();
-            let step =
-                format!("{axis}::{test}{}", rng.choice(["", "", "", "[1]", "[last()]", "[@n]"]).unwrap());
+            let step = format!(
+                "{axis}::{test}{}",
+                rng.choice(["", "", "", "[1]", "[last()]", "[@n]", "[2][@n]"]).unwrap()
+            );
+            let having = |condition| answer(&format!("{pattern}[{condition}] ! path(.)"), &context);
+            assert_eq!(
+                having(step.clone()),
+                having(format!("count({step}) > 0")),
+                "seed {seed}: {pattern}[{step}]"
+            );
             pattern = format!("{pattern}/{step}");
             by_position = format!("{by_position}/{step}[position() > 0]");
             stepwise = format!("(({stepwise} ! {step}) | ())");
@@ -244,4 +252,27 @@ fn a_look_up_finds_what_a_scan_finds() {
             assert_eq!(found(key), found(&format!("{key}/string()")), "{path}[{key}]");
         }
     }
+}
+
+#[test]
+fn path_statistics_give_what_a_scan_gives() {
+    let rows = |n: i32| {
+        format!("<a k='{}'><b k='{}' z='-0'><a k='{n}.5'/></b><c x='{n}'>{}</c></a>", n % 77, -n - 1, n % 9)
+    };
+    let odd = "<d xmlns:p='u' k='NaN'><c>none</c><p:c>99</p:c><b z='0'/></d>";
+    let root = document(&format!("<r k='1e9'>{}{odd}</r>", (0..6000).map(rows).collect::<String>()));
+    let (doc, context) = (root.as_node().unwrap().doc.clone(), Some(root));
+    for path in
+        ["//@k", "/r/a/@k", "//a/@k", "/r/a//@k", "//b//a/@k", "/r/*/c", "/r/a/c", "//@z", "/r/a/@x", "/a/c"]
+    {
+        for function in ["count", "min", "max"] {
+            let asked = |path: &str| {
+                answer(&format!("try {{ {function}({path}) }} catch * {{ $err:code }}"), &context)
+            };
+            let scanned = asked(&format!("{path}[true() or .]"));
+            (0..5).for_each(|_| assert_eq!(asked(path), scanned, "{function}({path})"));
+        }
+    }
+    // They would not be there at a first request.
+    assert_eq!(doc.paths(&axml_tree::Test::attribute("", "x"), None).unwrap()[0].count, 6000);
 }

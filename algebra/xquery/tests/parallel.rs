@@ -43,7 +43,9 @@ fn the_parts_of_a_pattern_make_up_the_whole() {
             path += rng.choice(["a", "b", "*", "node()"]).unwrap();
             path += rng.choice(["", "", "", "[@n]", "[1]", "[last()]"]).unwrap();
         }
-        path += rng.choice(["", "", "/@k", "//@*", "/descendant-or-self::v"]).unwrap();
+        path += rng
+            .choice(["", "", "/@k", "//@*", "/descendant-or-self::v", "/..", "/preceding-sibling::a[1]"])
+            .unwrap();
         assert_eq!(agree(&format!("count({path}), {path} ! generate-id()"), &context), None);
     }
 }

@@ -53,7 +53,7 @@ impl Compiler<'_> {
             standard_call(expr).map_or("", |(local, _)| local),
             args.first().is_some_and(|arg| arg.streams()),
         );
-        Ok(match (local, args.len()) {
+        let call: BoxOp = match (local, args.len()) {
             ("position" | "last", 0) => Box::new(scalar::Position { last: local == "last", span }),
             ("count", 1) => Box::new(scalar::Count(args.remove(0))),
             ("exists" | "empty", 1) => {
@@ -76,7 +76,8 @@ impl Compiler<'_> {
                     _ => Box::new(call),
                 }
             }
-        })
+        };
+        self.statistic(expr, call)
     }
 
     /// A call that lends its first argument, if the function borrows it.

@@ -42,7 +42,7 @@ impl Compiler<'_> {
         let lhs = self.expr(lhs)?;
         let rhs = match (constant(rhs), self.invariance(rhs)) {
             _ if of_numbers && !is_steady && (is_single || !lhs.streams()) => {
-                Operand::Number(self.expr(rhs)?)
+                Operand::Number(self.expr(rhs)?.into())
             }
             (Some(values), _) => Operand::Constant(Comparand::new(values)),
             (None, Some(reach)) => {
@@ -54,6 +54,6 @@ impl Compiler<'_> {
             }
             (None, None) => Operand::Always(self.expr(rhs)?),
         };
-        Ok(Box::new(General { op, lhs, rhs, statics: self.statics.clone(), span }))
+        Ok(Box::new(General { op, lhs: lhs.into(), rhs, statics: self.statics.clone(), span }))
     }
 }

@@ -167,14 +167,21 @@ impl Compiler<'_> {
             BinaryOp::Or | BinaryOp::And => {
                 Box::new(scalar::Logic { decisive: op == BinaryOp::Or, operands: [lhs, rhs], span })
             }
-            BinaryOp::Value(op) | BinaryOp::General(op) => {
-                Box::new(compare::Value { of_numbers, op, lhs, rhs, statics: self.statics.clone(), span })
-            }
+            BinaryOp::Value(op) | BinaryOp::General(op) => Box::new(compare::Value {
+                of_numbers,
+                op,
+                lhs: lhs.into(),
+                rhs: rhs.into(),
+                statics: self.statics.clone(),
+                span,
+            }),
             BinaryOp::Is | BinaryOp::Precedes | BinaryOp::Follows => {
                 Box::new(compare::Nodes { op, lhs, rhs, span })
             }
             BinaryOp::Range => Box::new(scalar::Range { first: lhs, last: rhs, span }),
-            BinaryOp::Arithmetic(op) => Box::new(arithmetic::Binary { op, lhs, rhs, span }),
+            BinaryOp::Arithmetic(op) => {
+                Box::new(arithmetic::Binary { op, lhs: lhs.into(), rhs: rhs.into(), span })
+            }
             BinaryOp::Union | BinaryOp::Intersect | BinaryOp::Except => {
                 Box::new(path::Combine { op, lhs, rhs, span })
             }

@@ -10,6 +10,7 @@ mod limit;
 mod path;
 mod scope;
 mod split;
+mod statistic;
 
 use std::sync::Arc;
 

@@ -7,7 +7,7 @@ use super::Compiler;
 use super::scope::looping;
 use crate::analysis::{Purity, is_positional, keyed, standard_call, steps_of, yields};
 use crate::ops::path::{AmongSiblings, Filter, Map, Ordered, Start, Steps};
-use crate::pattern::{LookUp, Pattern, Predicate, Step};
+use crate::pattern::{LookUp, Pattern, Predicate, Step, can_climb, leads_down};
 use crate::runtime::BoxOp;
 
 /// A path that ends in an axis step, taken apart.
@@ -51,6 +51,17 @@ impl<'a> LastStep<'a> {
 /// Whether an expression may be compiled twice, for two strategies, at no great cost.
 pub fn is_small(expr: &Expr) -> bool {
     expr.walk().nth(48).is_none()
+}
+
+/// Whether a search that leads down is followed by a step that must gather its nodes anyway. Compiled
+/// alone, the search can be run in parts. The `later` steps come last first.
+fn turns_back(search: &Expr, later: &[LastStep]) -> bool {
+    let steps = || std::iter::successors(LastStep::of(search), |step| step.before.and_then(LastStep::of));
+    later
+        .last()
+        .is_some_and(|next| matches!(next.axis, Axis::Parent | Axis::PrecedingSibling | Axis::Preceding))
+        && steps().all(|step| leads_down(step.axis))
+        && steps().any(|step| !step.predicates.is_empty())
 }
 
 fn may_be_collection(expr: &Expr) -> bool {
@@ -148,6 +159,8 @@ impl Compiler<'_> {
                     };
                 } else if let Some(op) = self.shortcut(path)? {
                     break Start::Many(op);
+                } else if self.scope.level == 0 && self.optimises() && turns_back(path, &steps) {
+                    break Start::Many(self.expr(path)?);
                 }
             }
             steps.extend(last);
@@ -178,13 +191,10 @@ impl Compiler<'_> {
     }
 
     fn look_up(&mut self, steps: &[LastStep]) -> Result<Option<LookUp>> {
-        let mut descents = 0;
-        let climbable = steps.iter().take(32).take_while(|step| {
-            descents += usize::from(step.axis == Axis::Descendant);
-            matches!(step.axis, Axis::Child | Axis::Attribute | Axis::Descendant)
-                && descents <= 2
-                && !step.predicates.iter().any(is_positional)
-        });
+        let mut is_climbable = can_climb();
+        let climbable = steps
+            .iter()
+            .take_while(|step| is_climbable(step.axis) && !step.predicates.iter().any(is_positional));
         self.first_indexable(climbable.map(|step| (step.test, step.predicates)))
     }
 

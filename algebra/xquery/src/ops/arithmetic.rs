@@ -4,7 +4,7 @@ use axml_syntax::Span;
 use axml_xdm::{self as xdm, Atomic, Item, Number, Result, Sequence, parse_double};
 
 use super::{At, atomic, numeric};
-use crate::runtime::{BoxOp, Cx, Flow, Lent, Op, number_in, several};
+use crate::runtime::{BoxOp, Cx, Flow, Lent, Op, Term, number_in, several};
 
 /// The atomic value of what [`Op::number`] gave.
 #[inline]
@@ -14,8 +14,8 @@ pub fn atom_of(number: Option<Number>, other: &Sequence) -> Result<Option<Atomic
 
 pub struct Binary {
     pub op: xdm::Arithmetic,
-    pub lhs: BoxOp,
-    pub rhs: BoxOp,
+    pub lhs: Term,
+    pub rhs: Term,
     pub span: Span,
 }
 

@@ -7,7 +7,7 @@ use axml_xdm::{Atomic, Error, Item, Number, Result, Sequence, Str, recurse};
 use super::content::Content;
 use super::{At, streaming};
 use crate::runtime::{
-    BoxOp, Cache, Cx, Each, Flow, Held, Lent, Op, Relay, Slot, go, hold, nodes_only, number_in,
+    BoxOp, Cache, Cx, Each, Flow, Held, Leaf, Lent, Op, Relay, Slot, go, hold, nodes_only, number_in,
 };
 
 #[inline(always)]
@@ -37,6 +37,10 @@ impl Op for Constant {
     fn number(&self, _: &Cx, other: &mut Sequence) -> Result<Option<Number>> {
         number_of(&self.0, other)
     }
+
+    fn leaf(&self) -> Option<Leaf> {
+        Number::in_sequence(&self.0).map(Leaf::Number)
+    }
 }
 
 pub struct Variable(pub Slot);
@@ -63,6 +67,10 @@ impl Op for Variable {
             Held::Value(value) => number_of(value, other),
             held => number_in(held.value(), other),
         }
+    }
+
+    fn leaf(&self) -> Option<Leaf> {
+        Some(Leaf::Variable(self.0))
     }
 
     fn count(&self, cx: &Cx) -> Result<usize> {

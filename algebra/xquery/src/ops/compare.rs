@@ -10,15 +10,15 @@ use axml_xdm::{compare_untyped, general_compare, text_to_double, value_compare};
 use super::arithmetic::atom_of;
 use super::keys::Keys;
 use super::{At, atomic, boolean};
-use crate::runtime::{BoxOp, Cache, Cx, Flow, Lent, Op};
+use crate::runtime::{BoxOp, Cache, Cx, Flow, Lent, Op, Term};
 
 /// `eq`, `lt` and so on.
 pub struct Value {
     /// Both sides may well be numbers.
     pub of_numbers: bool,
     pub op: Comparison,
-    pub lhs: BoxOp,
-    pub rhs: BoxOp,
+    pub lhs: Term,
+    pub rhs: Term,
     pub statics: Arc<StaticContext>,
     pub span: Span,
 }
@@ -139,13 +139,13 @@ pub enum Operand {
     OncePerLoop(Cache, BoxOp),
     Always(BoxOp),
     /// As `Always`, where each side is likely to be one number.
-    Number(BoxOp),
+    Number(Term),
 }
 
 /// `=`, `<` and so on. The left side is read only until an item passes.
 pub struct General {
     pub op: Comparison,
-    pub lhs: BoxOp,
+    pub lhs: Term,
     pub rhs: Operand,
     pub statics: Arc<StaticContext>,
     pub span: Span,
@@ -153,7 +153,7 @@ pub struct General {
 
 impl General {
     #[inline]
-    fn of_numbers(&self, cx: &Cx, rhs: &dyn Op) -> Result<bool> {
+    fn of_numbers(&self, cx: &Cx, rhs: &Term) -> Result<bool> {
         let (mut left, mut right) = (Sequence::empty(), Sequence::empty());
         match (rhs.number(cx, &mut right)?, self.lhs.number(cx, &mut left)?) {
             (Some(rhs), Some(lhs)) => Ok(self.op.holds(lhs.order(rhs))),
@@ -192,7 +192,7 @@ impl Op for General {
             Operand::Constant(comparand) => search(comparand),
             Operand::OncePerLoop(cache, rhs) => cache.with(cx, || rhs.atoms(cx).map(Comparand::new), search),
             Operand::Always(rhs) => rhs.atoms(cx).and_then(|atoms| search(&Comparand::new(atoms))),
-            Operand::Number(rhs) => self.of_numbers(cx, &**rhs),
+            Operand::Number(rhs) => self.of_numbers(cx, rhs),
         }
         .at(&self.span)
     }

@@ -124,7 +124,10 @@ impl Group {
         input(&mut || {
             let start = self.find(cx, &mut table, &hasher, &mut meter).at(&self.span)?;
             for (other, members) in self.others.iter().zip(&mut table.values[start + self.keys.len()..]) {
-                let value = cx.frame.get(other.from).value()?;
+                let value = match &*cx.frame.get(other.from) {
+                    Held::Node(_) if other.counted => Atomic::Integer(1).into(),
+                    held => held.value()?,
+                };
                 if !other.counted {
                     hold(value.len())?;
                     table.items += value.len();

@@ -21,6 +21,7 @@ pub mod names;
 pub mod order;
 pub mod path;
 pub mod scalar;
+pub mod statistic;
 pub mod tuples;
 pub mod types;
 pub mod window;

@@ -129,7 +129,9 @@ impl Op for Steps {
     }
 
     fn exists(&self, cx: &Cx) -> Result<bool> {
-        Ok(self.starts(cx, |starts| self.pattern.each(cx, starts, &mut |_| Ok(Flow::Stop)))? == Flow::Stop)
+        let stop_if_any =
+            |starts: Starts| Ok(if self.pattern.exists(cx, starts)? { Flow::Stop } else { Flow::More });
+        Ok(self.starts(cx, stop_if_any)? == Flow::Stop)
     }
 
     fn divides(&self) -> bool {

@@ -12,7 +12,7 @@ use super::draft::{Draft, Drafter};
 use super::schedule::{PART_TIME, Schedule, Turn, adapted};
 use super::{Extent, Runs, left_undone, through};
 use crate::ops::content::Content;
-use crate::runtime::{Control, Cx, Each, Flow, Focus, Frame, Lent, Op, collect, go, hold};
+use crate::runtime::{Control, Cx, Each, Flow, Focus, Frame, Lent, Op, collect, emit_each, go, hold};
 
 /// Fewer units are run in one part.
 const FEW_UNITS: usize = 5;
@@ -153,8 +153,7 @@ impl Op for Split {
         let draft = move |op: &dyn Op, cx: &Cx| {
             let mut draft = Draft::default();
             op.each(cx, &mut |item| match item {
-                Lent::Other(Item::Atomic(_)) => draft.push(item).map(|()| Flow::More),
-                _ if makes_nodes => Err(left_undone()),
+                _ if makes_nodes && !matches!(item, Lent::Other(Item::Atomic(_))) => Err(left_undone()),
                 _ => draft.push(item).map(|()| Flow::More),
             })?;
             Ok(draft)
@@ -195,11 +194,10 @@ impl Op for Split {
 
     fn emit(&self, cx: &Cx, content: &mut Content) -> Result<()> {
         if !content.takes_xml() {
-            return match self.makes_nodes {
-                true => self.inner.emit(cx, content),
-                false => self
-                    .each(cx, &mut |item| content.item(item).and(cx.tick()).map(|()| Flow::More))
-                    .map(drop),
+            return if self.makes_nodes {
+                self.inner.emit(cx, content)
+            } else {
+                emit_each(self, cx, content)
             };
         }
         let Some(extent) = &self.own_extent(cx)? else { return self.inner.emit(cx, content) };

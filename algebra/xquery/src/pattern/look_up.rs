@@ -91,12 +91,21 @@ fn text(value: &Item) -> Option<&str> {
     if let Item::Atomic(Atomic::String(text) | Atomic::Untyped(text)) = value { Some(text) } else { None }
 }
 
+/// Says of each axis of a path in turn whether [`reaches`] is still quick with it.
+pub fn can_climb() -> impl FnMut(Axis) -> bool {
+    let (mut steps, mut descents) = (0, 0);
+    move |axis| {
+        (steps, descents) = (steps + 1, descents + usize::from(axis == Axis::Descendant));
+        matches!(axis, Axis::Child | Axis::Attribute | Axis::Descendant) && steps <= 32 && descents <= 2
+    }
+}
+
 /// Whether child, attribute and descendant `steps` lead from `start` to `id`, which is inside it.
-fn reaches(cx: &Cx, doc: &Document, start: NodeId, steps: &[Step], id: NodeId) -> Result<bool> {
+pub fn reaches(cx: &Cx, doc: &Document, start: NodeId, steps: &[Step], id: NodeId) -> Result<bool> {
     let Some((last, earlier)) = steps.split_last() else { return Ok(id == start) };
     if id == start
         || !doc.matches(id, &last.test)
-        || (last.axis == Axis::Attribute) != (doc.kind(id) == Kind::Attribute)
+        || (last.axis == Axis::Attribute || last.finds_attributes) != (doc.kind(id) == Kind::Attribute)
     {
         return Ok(false);
     }

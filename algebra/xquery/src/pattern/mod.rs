@@ -13,7 +13,8 @@ use std::ops::Range;
 use axml_syntax::Axis;
 use axml_tree::{Document, Kind, NodeId, Test};
 use axml_xdm::{Collection, Result, recurse};
-pub use look_up::LookUp;
+pub use look_up::{LookUp, can_climb, reaches};
+pub use part::leads_down;
 pub use predicate::{Predicate, filter};
 use smallvec::SmallVec;
 pub use step::Step;
@@ -96,6 +97,16 @@ impl Pattern {
             ([start], None) if self.is_simple => follow(&self.steps, doc, *start, found),
             _ => Walk { pattern: self, cx, doc, starts, within }.through(self.segments.len(), found),
         }
+    }
+
+    /// Whether there is a match. One step is then taken in its own direction.
+    #[inline(always)]
+    pub fn exists(&self, cx: &Cx, starts: Starts) -> Result<bool> {
+        let flow = match (&self.steps[..], starts) {
+            ([step], (doc, [start], None)) if self.look_up.is_none() => return step.exists(cx, doc, *start),
+            _ => self.each(cx, starts, &mut |_| Ok(Flow::Stop))?,
+        };
+        Ok(flow == Flow::Stop)
     }
 
     /// Hands over the root of each document of a collection in which there may be a match.

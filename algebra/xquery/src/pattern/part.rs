@@ -22,18 +22,16 @@ fn is_plain_child(step: &Step) -> bool {
     step.axis == Axis::Child && step.is_plain()
 }
 
+pub fn leads_down(axis: Axis) -> bool {
+    matches!(axis, Axis::Child | Axis::Attribute | Axis::SelfNode | Axis::Descendant | Axis::DescendantOrSelf)
+}
+
 pub fn mark_anchor(steps: &mut [Step]) {
     let plain = steps.iter().take_while(|step| is_plain_child(step)).count();
     let can_anchor =
         |step: &Step| matches!(step.axis, Axis::Child | Axis::Descendant) && !step.is_positional();
     let anchor = if steps.get(plain).is_some_and(can_anchor) { Some(plain) } else { plain.checked_sub(1) };
-    let leads_down = |step: &Step| {
-        matches!(
-            step.axis,
-            Axis::Child | Axis::Attribute | Axis::SelfNode | Axis::Descendant | Axis::DescendantOrSelf
-        )
-    };
-    if let Some(anchor) = anchor.filter(|_| steps.iter().all(leads_down)) {
+    if let Some(anchor) = anchor.filter(|_| steps.iter().all(|step| leads_down(step.axis))) {
         steps[..anchor].iter_mut().for_each(|step| step.role = Role::Above);
         steps[anchor].role = if anchor + 1 == steps.len() { Role::LastAnchor } else { Role::Anchor };
     }

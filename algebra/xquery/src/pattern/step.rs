@@ -31,7 +31,11 @@ pub struct Step {
     finer: Option<NodeTest>,
     predicates: Vec<Predicate>,
     positional: bool,
+    /// The index of the one node that the first predicate picks, if the others are conditions.
+    picked: Option<usize>,
 }
+
+const LAST: usize = usize::MAX;
 
 impl Step {
     pub fn new(axis: Axis, test: &NodeTest, predicates: Vec<Predicate>) -> Self {
@@ -39,9 +43,16 @@ impl Step {
             test,
             NodeTest::Document(Some(_)) | NodeTest::Element(_, Some(_)) | NodeTest::Attribute(_, Some(_))
         );
-        let positional = predicates.iter().any(|predicate| !matches!(predicate, Predicate::Condition(_)));
+        let is_condition = |predicate: &Predicate| matches!(predicate, Predicate::Condition(_));
+        let positional = !predicates.iter().all(is_condition);
         let (test, finer) = (tree_test(test), is_finer.then(|| test.clone()));
-        Self { role: Role::Below, finds_attributes: false, axis, test, finer, predicates, positional }
+        let picked = match &predicates[..] {
+            [_, rest @ ..] if is_finer || !rest.iter().all(is_condition) => None,
+            [Predicate::Nth(index), ..] => Some(*index),
+            [Predicate::Last, ..] => Some(LAST),
+            _ => None,
+        };
+        Self { role: Role::Below, finds_attributes: false, axis, test, finer, predicates, positional, picked }
     }
 
     /// Makes one scan of each `descendant-or-self::*/@name`.
@@ -139,6 +150,16 @@ impl Step {
         )
     }
 
+    /// Whether the step selects anything from one node.
+    #[inline(always)]
+    pub fn exists(&self, cx: &Cx, doc: &Document, from: NodeId) -> Result<bool> {
+        Ok(match self.axis {
+            Axis::SelfNode if self.is_plain() => doc.matches(from, &self.test),
+            Axis::Parent if self.is_plain() => doc.parent(from).is_some_and(|id| doc.matches(id, &self.test)),
+            _ => self.select(cx, doc, from, |_| Ok(Flow::Stop))? == Flow::Stop,
+        })
+    }
+
     /// As `select` for a reverse step that is not positional, in document order. Ancestors before
     /// `floor` are left out.
     pub fn select_forwards(
@@ -168,13 +189,16 @@ impl Step {
     }
 
     fn select_by_position(&self, cx: &Cx, doc: &Document, from: NodeId, found: super::Found) -> Result<Flow> {
-        if let (Axis::Child, None, [only @ (Predicate::Nth(_) | Predicate::Last)]) =
-            (self.axis, &self.finer, &self.predicates[..])
-        {
-            let mut children = doc.children(from, &self.test);
-            let chosen =
-                if let Predicate::Nth(index) = only { children.nth(*index) } else { children.last() };
-            return chosen.map_or(Ok(Flow::More), found);
+        if let Some(index) = self.picked {
+            let (mut seen, mut latest) = (0, None);
+            let flow = self.scan(doc, from, |id| {
+                (seen, latest) = (seen + 1, Some(id));
+                Ok(if seen > index { Flow::Stop } else { Flow::More })
+            })?;
+            return match latest.filter(|_| flow == Flow::Stop || index == LAST) {
+                Some(id) if self.predicates.len() == 1 || self.accepts(cx, doc, id)? => found(id),
+                _ => Ok(Flow::More),
+            };
         }
         filter(
             &self.predicates,
@@ -193,7 +217,7 @@ impl Step {
         self.finer.as_ref().is_none_or(|test| test.matches(doc, id))
     }
 
-    /// Whether a node that passes `test` meets the conditions of a step that is not positional.
+    /// Whether a node that passes `test` meets the predicates that are conditions.
     pub fn accepts(&self, cx: &Cx, doc: &Document, id: NodeId) -> Result<bool> {
         cx.tick()?;
         if !self.is_fine(doc, id) {

@@ -54,7 +54,7 @@ impl From<Snapshot> for Frame {
 }
 
 impl Frame {
-    #[inline]
+    #[inline(always)]
     pub fn new(layout: Layout) -> Self {
         let (far, cells) = (blanks(layout.slots.saturating_sub(NEAR)), blanks(layout.cells));
         let (near, tail_call, tail_args, part) = Default::default();

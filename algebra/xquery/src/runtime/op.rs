@@ -2,7 +2,7 @@
 
 use axml_xdm::{Atomic, Error, Item, Number, Result, Sequence};
 
-use super::{Cx, Held, Lent, hold};
+use super::{Cx, Held, Leaf, Lent, hold};
 use crate::ops::content::Content;
 use crate::parallel::{Extent, Runs};
 
@@ -156,6 +156,11 @@ pub trait Op: Send + Sync {
         number_in(self.eval(cx), other)
     }
 
+    /// What it is, if a [`super::Term`] can stand in for it.
+    fn leaf(&self) -> Option<Leaf> {
+        None
+    }
+
     /// Makes the result the value of a variable.
     fn store(&self, cx: &Cx, variable: &mut Held) -> Result<()> {
         *variable = Held::Value(self.eval(cx)?);
@@ -174,8 +179,14 @@ pub trait Op: Send + Sync {
 
     /// Adds the result to a node under construction, or to the query's output.
     fn emit(&self, cx: &Cx, content: &mut Content) -> Result<()> {
-        self.each(cx, &mut |item| content.item(item).and_then(|()| cx.tick()).map(|()| Flow::More)).map(drop)
+        emit_each(self, cx, content)
     }
+}
+
+/// [`Op::emit`], an item at a time.
+#[inline]
+pub fn emit_each(op: &(impl Op + ?Sized), cx: &Cx, content: &mut Content) -> Result<()> {
+    op.each(cx, &mut |item| content.item(item).and_then(|()| cx.tick()).map(|()| Flow::More)).map(drop)
 }
 
 /// A sequence being built, which allocates only from its second item on.
