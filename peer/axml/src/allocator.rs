@@ -130,7 +130,7 @@ fn count(taken: usize, freed: usize) {
 
 struct Counting;
 
-#[allow(unused)] //DIAG
+#[global_allocator]
 static ALLOCATOR: Counting = Counting;
 
 // Inlined, these would be copied to every allocation of the program.
