@@ -66,11 +66,11 @@ def connect(engine: Axml | BaseX) -> socket.socket:
     return connection
 
 
-def drive(engine: Axml | BaseX, load: Path, script: Path, clients: int, seconds: float) -> Figures:
+def drive(engine: Axml | BaseX, load: Path, script: Path, clients: int, threads: int, seconds: float) -> Figures:
     with ExitStack() as stack:
         sockets = [stack.enter_context(connect(engine)).fileno() for _ in range(clients)]
         protocol = "basex" if isinstance(engine, BaseX) else "http"
-        command = [str(word) for word in (load, protocol, seconds, script, *sockets)]
+        command = [str(word) for word in (load, protocol, seconds, threads, script, *sockets)]
         server, client = cpu_seconds(engine.pid), sum(os.times()[2:4])
         ran = subprocess.run(command, pass_fds=sockets, stdout=subprocess.PIPE, check=True, timeout=seconds + 60)
         server, client = cpu_seconds(engine.pid) - server, sum(os.times()[2:4]) - client
@@ -91,7 +91,8 @@ def main() -> int:
 
     pick, members = random.Random(1), generate.Library(options.size, 1).members
     queries = [QUERIES[case % len(QUERIES)].format(n=pick.randrange(members)) for case in range(CASES)]
-    results: dict[str, Figures] = {}
+    styles = {"one thread": 1, "a thread each": options.clients}
+    results: dict[tuple[str, str], Figures] = {}
     answers: dict[str, list[str]] = {}
     with tempfile.TemporaryDirectory(prefix="axml-bench-") as folder:
         home = Path(folder)
@@ -107,13 +108,15 @@ def main() -> int:
                 answers[engine.name] = [answer.strip() for answer in own]
                 cases = [(request_bytes(engine, q + SERIAL), a.encode()) for q, a in zip(queries, own, strict=True)]
                 script.write_bytes(b"".join(part + b"\xff" for case in cases for part in case))
-                drive(engine, load, script, options.clients, options.warm if isinstance(engine, BaseX) else 1)
+                drive(engine, load, script, options.clients, 1, options.warm if isinstance(engine, BaseX) else 1)
                 with ExitStack() as runaways:
                     for _ in range(options.runaways):
                         runaways.enter_context(connect(engine)).sendall(request_bytes(engine, ENDLESS))
                     # Each is heavy by then.
                     time.sleep(options.runaways * 0.1)
-                    results[engine.name] = drive(engine, load, script, options.clients, options.seconds)
+                    for label, threads in styles.items():
+                        figures = drive(engine, load, script, options.clients, threads, options.seconds)
+                        results[engine.name, label] = figures
             except (EngineError, subprocess.SubprocessError) as error:
                 print(f"error: {engine.name}: {error}", file=sys.stderr)
                 return 1
@@ -122,15 +125,18 @@ def main() -> int:
 
     print(f"| {options.clients} clients | Queries a second | Median, ms | 99th percentile, ms ", end="")
     print("| Server CPU, µs a query | Client CPU, µs a query |\n|---|---:|---:|---:|---:|---:|")
-    for name, it in results.items():
-        print(f"| {name} | {it.rate:,.0f} | {it.median:.2f} | {it.slowest_percent:.2f} ", end="")
+    for (name, label), it in results.items():
+        print(f"| {name}, {label} | {it.rate:,.0f} | {it.median:.2f} | {it.slowest_percent:.2f} ", end="")
         print(f"| {it.server_microseconds:.1f} | {it.client_microseconds:.1f} |")
     if options.alone:
         return 0
     if answers[Axml.name] != answers[BaseX.name]:
         print("error: the engines' answers differ", file=sys.stderr)
         return 1
-    print(f"\naxml answers {results[Axml.name].rate / results[BaseX.name].rate:.1f} times as many.")
+    print()
+    for label in styles:
+        ratio = results[Axml.name, label].rate / results[BaseX.name, label].rate
+        print(f"With the clients on {label}, axml answers {ratio:.1f} times as many.")
     return 0
 
 

@@ -1,12 +1,13 @@
 //! The clients of `clients.py`, which compiles this file and hands it sockets that are signed in.
 //!
-//! `load PROTOCOL SECONDS SCRIPT SOCKET...` sends on each socket one request after another, and
+//! `load PROTOCOL SECONDS THREADS SCRIPT SOCKET...` sends on each socket one request after another, and
 //! checks every answer. It prints the requests a second, then the median and 99th percentile in ms.
 //! The script holds requests and their answers in turn, each ended by the byte 0xFF.
 
+use std::ffi::{c_int, c_short, c_ulong};
 use std::io::{Read, Write};
 use std::net::TcpStream;
-use std::os::fd::FromRawFd;
+use std::os::fd::{AsRawFd, FromRawFd};
 use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
@@ -40,43 +41,88 @@ struct Case<'a> {
     answer: &'a [u8],
 }
 
-/// How long each request took.
-fn client(
-    mut socket: TcpStream,
-    framing: Framing,
-    cases: &[Case],
-    first: usize,
-    end: Instant,
-) -> Vec<Duration> {
-    let (mut request, mut reply, mut times) = (Vec::new(), vec![0; 1 << 16], Vec::new());
-    for (serial, case) in (first << 24..).zip(cases.iter().cycle().skip(first)) {
-        request.clear();
-        request.extend(case.request);
-        if let Some(at) = case.serial_at {
-            write!(&mut request[at..], "{serial:012}").expect("room for the number");
+struct Client {
+    socket: TcpStream,
+    /// That of its latest request, which also decides its case.
+    serial: usize,
+    sent: Instant,
+    reply: Vec<u8>,
+}
+
+impl Client {
+    fn case<'a>(&self, cases: &'a [Case]) -> &'a Case<'a> {
+        &cases[self.serial % cases.len()]
+    }
+
+    fn send(&mut self, cases: &[Case], request: &mut Vec<u8>) {
+        self.serial += 1;
+        self.case(cases).request.clone_into(request);
+        if let Some(at) = self.case(cases).serial_at {
+            write!(&mut request[at..], "{:012}", self.serial).expect("room for the number");
         }
-        let (start, mut filled) = (Instant::now(), 0);
-        if start >= end {
-            break;
+        self.sent = Instant::now();
+        self.socket.write_all(request).expect("an open connection");
+    }
+
+    /// Reads once, and says whether the reply is whole.
+    fn receive(&mut self, framing: Framing, cases: &[Case], buffer: &mut [u8]) -> bool {
+        let count = self.socket.read(buffer).expect("an open connection");
+        assert!(count > 0, "the reply ended early");
+        self.reply.extend(&buffer[..count]);
+        let Some(answer) = framing(&self.reply) else { return false };
+        assert!(
+            answer == self.case(cases).answer,
+            "a wrong answer: {}",
+            String::from_utf8_lossy(&self.reply)
+        );
+        self.reply.clear();
+        true
+    }
+}
+
+#[repr(C)]
+struct Watched {
+    descriptor: c_int,
+    wanted: c_short,
+    found: c_short,
+}
+
+const READABLE: c_short = 1;
+
+unsafe extern "C" {
+    fn poll(watched: *mut Watched, count: c_ulong, milliseconds: c_int) -> c_int;
+}
+
+/// How long each request of some clients took.
+fn drive(clients: &mut [Client], framing: Framing, cases: &[Case], end: Instant) -> Vec<Duration> {
+    let (mut request, mut buffer, mut times) = (Vec::new(), vec![0; 1 << 16], Vec::new());
+    let watch = |client: &Client| Watched {
+        descriptor: client.socket.as_raw_fd(),
+        wanted: READABLE,
+        found: READABLE,
+    };
+    let mut watched: Vec<_> = clients.iter().map(watch).collect();
+    clients.iter_mut().for_each(|client| client.send(cases, &mut request));
+    while watched.iter().any(|it| it.descriptor >= 0) {
+        // A lone client waits in its read.
+        if clients.len() > 1 {
+            // SAFETY: the pointer and the count are those of a vector.
+            assert!(unsafe { poll(watched.as_mut_ptr(), watched.len() as c_ulong, -1) } > 0);
         }
-        socket.write_all(&request).expect("an open connection");
-        let answer = loop {
-            let count = socket.read(&mut reply[filled..]).expect("an open connection");
-            assert!(count > 0, "the reply ended early");
-            filled += count;
-            if let Some(answer) = framing(&reply[..filled]) {
-                break answer;
+        for (client, watched) in clients.iter_mut().zip(&mut watched) {
+            if watched.found != 0 && client.receive(framing, cases, &mut buffer) {
+                let now = Instant::now();
+                times.push(now - client.sent);
+                if now < end { client.send(cases, &mut request) } else { watched.descriptor = -1 }
             }
-        };
-        times.push(start.elapsed());
-        assert!(answer == case.answer, "a wrong answer: {}", String::from_utf8_lossy(&reply[..filled]));
+        }
     }
     times
 }
 
 fn main() {
     let arguments: Vec<_> = env::args().skip(1).collect();
-    let [protocol, seconds, script, sockets @ ..] = &arguments[..] else { panic!("run clients.py") };
+    let [protocol, seconds, threads, script, sockets @ ..] = &arguments[..] else { panic!("run clients.py") };
     let framing: Framing = if protocol == "http" { http } else { basex };
     let script = fs::read(script).expect("a script");
     let parts: Vec<_> = script.split(|byte| *byte == 0xFF).collect();
@@ -86,15 +132,19 @@ fn main() {
         .collect();
     let start = Instant::now();
     let end = start + Duration::from_secs_f64(seconds.parse().expect("seconds"));
+    let client = |(index, socket): (usize, &String)| Client {
+        // SAFETY: the parent opened this socket for this process, and names it once.
+        socket: unsafe { TcpStream::from_raw_fd(socket.parse().expect("a descriptor")) },
+        serial: (index << 24) + index * cases.len() / sockets.len(),
+        sent: start,
+        reply: Vec::new(),
+    };
+    let mut clients: Vec<_> = sockets.iter().enumerate().map(client).collect();
+    let shares = clients.chunks_mut(sockets.len().div_ceil(threads.parse().expect("a number of threads")));
     let mut times: Vec<_> = thread::scope(|scope| {
-        let spawn = |(index, socket): (usize, &String)| {
-            // SAFETY: the parent opened this socket for this process, and names it once.
-            let socket = unsafe { TcpStream::from_raw_fd(socket.parse().expect("a descriptor")) };
-            let (cases, first) = (&cases, index * cases.len() / sockets.len());
-            scope.spawn(move || client(socket, framing, cases, first, end))
-        };
-        let clients: Vec<_> = sockets.iter().enumerate().map(spawn).collect();
-        clients.into_iter().flat_map(|client| client.join().expect("right answers")).collect()
+        let threads: Vec<_> =
+            shares.map(|share| scope.spawn(|| drive(share, framing, &cases, end))).collect();
+        threads.into_iter().flat_map(|thread| thread.join().expect("right answers")).collect()
     });
     let rate = times.len() as f64 / start.elapsed().as_secs_f64();
     times.sort();

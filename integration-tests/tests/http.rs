@@ -1,11 +1,11 @@
 //! The HTTP interface.
 
-use std::io::{Read, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 
 use serde_json::{Value, json};
 
-use crate::harness::{Peer, Site, assert_contains, eventually};
+use crate::harness::{PATIENCE, Peer, Site, assert_contains, eventually};
 
 /// Fails only after far more than one buffer of output.
 const FAILS_LATE: &str =
@@ -14,12 +14,13 @@ const FAILS_LATE: &str =
 /// Sends the head and the start of a request by hand.
 pub fn begin(peer: &Peer, line: &str, length: usize, body: &str) -> TcpStream {
     let mut socket = TcpStream::connect(peer.url.trim_start_matches("http://")).unwrap();
-    let head = format!(
-        "{line} HTTP/1.1\r\nhost: x\r\nauthorization: Bearer {}\r\ncontent-length: {length}",
-        peer.token
-    );
-    write!(socket, "{head}\r\n\r\n{body}").unwrap();
+    socket.write_all(written(peer, line, length, body).as_bytes()).unwrap();
     socket
+}
+
+fn written(peer: &Peer, line: &str, length: usize, body: &str) -> String {
+    let fields = format!("host: x\r\nauthorization: Bearer {}\r\ncontent-length: {length}", peer.token);
+    format!("{line} HTTP/1.1\r\n{fields}\r\n\r\n{body}")
 }
 
 #[test]
@@ -124,6 +125,41 @@ fn hanging_up_cancels_the_query() {
     eventually("the query began", || running() == 1);
     drop(socket);
     eventually("the query ended", || running() == 0);
+}
+
+#[test]
+fn quick_connections_keep_their_order_and_wait_for_no_slow_one() {
+    let site = Site::new();
+    let [p1] = site.network();
+    let ask = |client: &mut BufReader<TcpStream>, queries: &[&str]| {
+        let bodies = queries.iter().map(|query| json!({"query": query}).to_string());
+        let requests: String = bodies.map(|body| written(&p1, "POST /query", body.len(), &body)).collect();
+        client.get_mut().write_all(requests.as_bytes()).unwrap();
+    };
+    let answer = |client: &mut BufReader<TcpStream>| {
+        client.lines().map(Result::unwrap).skip_while(|line| !line.is_empty()).nth(1).unwrap()
+    };
+    let connect = |_| {
+        let socket = TcpStream::connect(p1.url.trim_start_matches("http://")).unwrap();
+        socket.set_read_timeout(Some(PATIENCE)).unwrap();
+        BufReader::new(socket)
+    };
+    let (mut clients, mut slow): (Vec<_>, _) = ((0..8).map(connect).collect(), Vec::new());
+    for round in 0..160 {
+        let [first, second] = [round, -1 - round].map(|number: i32| number.to_string());
+        clients.iter_mut().for_each(|client| ask(client, &[&first, &second]));
+        for client in &mut clients {
+            assert_eq!([answer(client), answer(client)], [&*first, &*second]);
+        }
+        if round % 40 == 30 {
+            slow.extend(clients.pop());
+            ask(slow.last_mut().unwrap(), &["some $n in 1 to 4000000000 satisfies string($n) = ''"]);
+        }
+    }
+    let running = || p1.request("GET", "/queries", &[], "").success().matches("satisfies").count();
+    eventually("the slow queries ran", || running() == 4);
+    drop(slow);
+    eventually("the slow queries were cancelled", || running() == 0);
 }
 
 #[test]

@@ -147,6 +147,19 @@ fn values() {
 }
 
 #[test]
+fn the_changes_of_an_update() {
+    let site = Site::new();
+    let peer = &site.peer("p1", &["--max-memory", "100MiB"]);
+    let delete =
+        |count| json!({"query": format!("let $b := doc('a')/a/b return delete nodes (1 to {count}) ! $b")});
+    edge(peer, 204_800, "more than the 204800 changes", |count| {
+        peer.put("a", "<a><b/></a>");
+        send(peer, "POST", "/update", &[], &delete(count).to_string())
+    });
+    assert_eq!(peer.values("count(doc('a')/a/b)"), ["1"]);
+}
+
+#[test]
 fn arrays_and_maps_nest_without_limit() {
     let site = Site::new();
     let peer = site.peer("p1", &[]);

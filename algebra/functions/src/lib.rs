@@ -57,4 +57,4 @@ pub use json::parse_json;
 pub use library::{FAMILIES, all, lookup, named};
 pub use memo::Memo;
 pub use sequences::window;
-pub use strings::{MAX_STRING_BYTES, string_too_long};
+pub use strings::append;

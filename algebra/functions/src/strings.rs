@@ -98,10 +98,20 @@ pub(crate) const FUNCTIONS: &[Declaration] = &[
 ];
 
 /// The longest string that joining gives.
-pub const MAX_STRING_BYTES: usize = 1 << 31;
+const MAX_STRING_BYTES: usize = 1 << 31;
 
-/// The error for a string past [`MAX_STRING_BYTES`].
-pub fn string_too_long() -> Error {
+/// Adds to a string, unless that makes it too long.
+#[inline]
+pub fn append(text: &mut Str, part: &str) -> Result<()> {
+    if text.len() + part.len() > MAX_STRING_BYTES {
+        return Err(string_too_long());
+    }
+    text.push_str(part);
+    Ok(())
+}
+
+#[cold]
+fn string_too_long() -> Error {
     Error::new("XPDY0130", format!("the string would be longer than {MAX_STRING_BYTES} bytes"))
 }
 
@@ -123,17 +133,10 @@ fn find(context: &dyn Context, text: &str, args: &[Sequence]) -> Result<Option<R
 }
 
 fn concat(context: &mut dyn Context, args: &[Sequence]) -> Result<Sequence> {
-    let len: usize = (0..args.len()).map(|index| args.str(index).len()).sum();
-    if len > MAX_STRING_BYTES {
-        return Err(string_too_long());
-    }
-    context.tick(len / 64)?;
-    let mut text = Str::with_capacity(len);
+    let mut text = Str::new();
     for value in (0..args.len()).filter_map(|index| args.optional_atomic(index)) {
-        match value.as_str() {
-            Some(part) => text.push_str(part),
-            None => text.push_str(&value.to_str()),
-        }
+        append(&mut text, &value.to_str())?;
+        context.tick(text.len() / 64)?;
     }
     Ok(text.into())
 }

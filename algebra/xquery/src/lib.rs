@@ -38,4 +38,4 @@ pub use query::{Inputs, Query, check};
 pub use rewrite::{conjuncts, substitute};
 pub use runtime::{Control, MAX_CALL_DEPTH, MAX_TAIL_CALLS, Pressure};
 pub use spill::{Scratch, ScratchFile};
-pub use update::Updated;
+pub use update::{Updated, limit_updates};

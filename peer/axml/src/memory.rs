@@ -26,7 +26,9 @@ pub fn set_limit(bytes: u64) {
 /// Tells the parts that bound their own memory.
 fn share_out(limit: u64) {
     Disk::limit_memory(limit);
-    axml_functions::output::limit_text(usize::try_from(limit / 2).unwrap_or(usize::MAX));
+    let limit = usize::try_from(limit).unwrap_or(usize::MAX);
+    axml_functions::output::limit_text(limit / 2);
+    axml_xquery::limit_updates(limit);
 }
 
 /// Has this engine's greediest queries fail first, so that the others go on.

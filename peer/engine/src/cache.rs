@@ -1,9 +1,10 @@
 //! A small map that forgets.
 
-use std::collections::HashMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::time::{Duration, Instant};
 
+use foldhash::HashMap;
+use foldhash::quality::FixedState;
 use parking_lot::Mutex;
 
 /// A short key for a hint, which may be wrong without harm.
@@ -59,7 +60,7 @@ impl<K: Hash + Eq, V: Clone> Cache<K, V> {
 
     pub fn insert(&self, key: K, value: V) {
         let mut maps = self.maps.lock();
-        let mut forgotten = HashMap::new();
+        let mut forgotten = HashMap::default();
         if maps[0].len() >= self.generation {
             maps.swap(0, 1);
             std::mem::swap(&mut maps[0], &mut forgotten);
@@ -72,7 +73,7 @@ impl<K: Hash + Eq, V: Clone> Cache<K, V> {
     /// [`Self::insert`], except that in a flood of new keys it keeps only those that come again.
     /// Keeping a value that is used once costs more than making it: it is freed cold, on another thread.
     pub fn offer(&self, key: K, value: &V) {
-        if self.door.lock().admits(fingerprint(&key), Instant::now()) {
+        if self.door.lock().admits(FixedState::default().hash_one(&key), Instant::now()) {
             self.insert(key, value.clone());
         }
     }

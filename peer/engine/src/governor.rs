@@ -99,8 +99,10 @@ impl Governor {
 
     fn make_due(&self, work: &Arc<Governed>) {
         let mut due = self.due.lock();
+        let is_first = due.is_empty();
+        // The query before has usually ended, and is cheaper to free now than from another thread.
+        due.pop_if(|last| last.strong_count() == 0);
         due.push(Arc::downgrade(work));
-        let is_first = due.len() == 1;
         drop(due);
         if is_first {
             self.has_work.notify_one();

@@ -14,7 +14,8 @@ pub(super) fn leading_name(text: &str) -> &str {
     if !text.starts_with(lexical::is_name_start) {
         return "";
     }
-    &text[..text.find(|c| !lexical::is_name_char(c)).unwrap_or(text.len())]
+    let plain = text.bytes().take_while(u8::is_ascii_lowercase).count();
+    &text[..text[plain..].find(|c| !lexical::is_name_char(c)).map_or(text.len(), |rest| plain + rest)]
 }
 
 impl<'a> Parser<'a> {
@@ -75,10 +76,18 @@ impl<'a> Parser<'a> {
         len > 0
     }
 
-    pub(super) fn at(&self, symbol: &str) -> bool {
-        self.rest().starts_with(symbol) && !self.rest().starts_with("(:")
+    /// Whether the text at `pos` starts so. Most tries fail at the first byte.
+    #[inline]
+    fn has_at(&self, pos: usize, start: &str) -> bool {
+        start.bytes().zip(pos..).all(|(byte, pos)| self.byte(pos) == byte)
     }
 
+    #[inline]
+    pub(super) fn at(&self, symbol: &str) -> bool {
+        self.has_at(self.pos, symbol) && !self.has_at(self.pos, "(:")
+    }
+
+    #[inline]
     pub(super) fn eat(&mut self, symbol: &str) -> bool {
         self.at(symbol).then(|| self.advance(symbol.len())).is_some()
     }
@@ -107,9 +116,10 @@ impl<'a> Parser<'a> {
     }
 
     /// Where the token after these keywords starts, if they come next.
+    #[inline]
     pub(super) fn after_words(&self, words: &[&str]) -> Option<usize> {
         words.iter().try_fold(self.pos, |pos, word| {
-            let found = self.text[pos..].starts_with(word) && self.word_at(pos) == *word;
+            let found = self.has_at(pos, word) && self.word_at(pos) == *word;
             found.then(|| self.token_after(pos + word.len()))
         })
     }

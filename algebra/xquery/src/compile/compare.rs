@@ -24,16 +24,14 @@ impl Compiler<'_> {
         span: Span,
     ) -> Result<BoxOp> {
         // The side that changes less, or else holds less, is prepared. The other streams past it.
-        let merit = |side: &Expr| {
-            let is_range = matches!(side.kind, ExprKind::Binary(BinaryOp::Range, ..));
-            (
-                is_range,
-                constant(side).is_some() || self.invariance(side).is_some(),
-                self.is_single(side),
-                stays_near(side),
-            )
-        };
-        let (op, lhs, rhs) = if merit(lhs) > merit(rhs) { (op.flip(), rhs, lhs) } else { (op, lhs, rhs) };
+        let merits: [&dyn Fn(&Expr) -> bool; 4] = [
+            &|side| matches!(side.kind, ExprKind::Binary(BinaryOp::Range, ..)),
+            &|side| constant(side).is_some() || self.invariance(side).is_some(),
+            &|side| self.is_single(side),
+            &stays_near,
+        ];
+        let merit = |side| merits.iter().map(move |merit| merit(side));
+        let (op, lhs, rhs) = if merit(lhs).gt(merit(rhs)) { (op.flip(), rhs, lhs) } else { (op, lhs, rhs) };
         let is_number = |value: Sequence| Number::in_sequence(&value).is_some();
         let of_numbers = yields(lhs).may_be_number()
             && constant(rhs).map_or(yields(rhs).may_be_number() && self.is_single(rhs), is_number);

@@ -32,10 +32,13 @@ impl Compiler<'_> {
             return op;
         }
         let runs = if self.scope.level == 0 { Runs::Once } else { Runs::Often };
-        if matches!(runs, Runs::Often) && !may_be_long(expr) || self.purities.of(expr) == Purity::Acts {
+        if matches!(runs, Runs::Often) && !may_be_long(expr) {
             return op;
         }
         let makes_nodes = !self.purities.is_reusable(expr);
+        if makes_nodes && self.purities.of(expr) == Purity::Acts {
+            return op;
+        }
         Box::new(Split { inner: op.into(), makes_nodes, counts_at_once: ends_in_plain_descent(expr), runs })
     }
 

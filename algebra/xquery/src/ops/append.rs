@@ -1,6 +1,6 @@
 //! `a || b`, with no string in between, and in place if nothing else will read `a`.
 
-use axml_functions::MAX_STRING_BYTES;
+use axml_functions::append;
 use axml_xdm::{Atomic, Item, Result, Sequence, Str};
 
 use super::At;
@@ -34,10 +34,7 @@ impl Append {
                         several().within(format_args!("argument {number} of {}", self.call.builtin.name))
                     );
                 }
-                if text.len() + part.len() > MAX_STRING_BYTES {
-                    return Err(axml_functions::string_too_long());
-                }
-                text.push_str(part);
+                append(&mut text, part)?;
                 hold(text.len() / 64)
             };
             arg.each(cx, &mut |item| {

@@ -120,7 +120,7 @@ impl Op for Try {
         let added = cx.run.swap_pending(earlier);
         let error = match outcome {
             Ok(value) => {
-                added.into_iter().for_each(|primitive| cx.run.defer(primitive));
+                added.into_iter().try_for_each(|primitive| cx.run.defer(primitive))?;
                 return Ok(value);
             }
             Err(error) if error.is_fatal() || cx.run.prolog_failed() => return Err(error),

@@ -98,7 +98,9 @@ impl Comparand {
                 Ok(op.holds(text_to_double(&doc.string_value(id))?.partial_cmp(number)))
             }
             (Self::One(value, _), Lent::Node(doc, id)) if Item::is_untyped(doc.kind(id)) => {
-                compare_untyped(op, &doc.string_value(id), value, statics, cx.run.timezone())
+                // Comparing strings is no reason to read the clock.
+                let timezone = if value.as_str().is_some() { 0 } else { cx.run.timezone() };
+                compare_untyped(op, &doc.string_value(id), value, statics, timezone)
             }
             _ => {
                 let mut found = false;

@@ -100,16 +100,23 @@ impl Split {
         take: &mut dyn FnMut(Option<T>) -> Result<Flow>,
     ) -> Result<Flow> {
         let (all, most) = (extent.units(), extent.most_units());
+        let take_part = |units: Range<usize>, take: &mut dyn FnMut(Option<T>) -> Result<Flow>| {
+            cx.frame.leave_part(extent.part(units, None).into());
+            let flow = take(None);
+            cx.frame.take_part();
+            flow
+        };
+        if all < FEW_UNITS {
+            return take_part(0..all, take);
+        }
         let run_part =
             |units: Range<usize>, grain: &mut usize, take: &mut dyn FnMut(Option<T>) -> Result<Flow>| {
-                let start = Instant::now();
-                cx.frame.leave_part(extent.part(units.clone(), None).into());
-                let flow = take(None);
-                cx.frame.take_part();
-                *grain = adapted(*grain, units.len(), start.elapsed(), most);
+                let (start, length) = (Instant::now(), units.len());
+                let flow = take_part(units, take);
+                *grain = adapted(*grain, length, start.elapsed(), most);
                 flow
             };
-        let (start, mut done, mut grain) = (Instant::now(), 0, if all < FEW_UNITS { all } else { 1 });
+        let (start, mut done, mut grain) = (Instant::now(), 0, 1);
         while done == 0 || start.elapsed() < PART_TIME {
             let units = done..all.min(done + grain);
             done = units.end;

@@ -20,8 +20,10 @@ pub fn rewrite(module: &mut Module) {
     let globals = module.globals.iter_mut().filter_map(|global| global.value.as_mut());
     let mut inliner = lets::Inliner::new(variables);
     for expr in functions.chain(globals).chain([&mut module.body]) {
-        inliner.run(expr);
-        focus::name_inner_foci(expr, false, &mut module.var_names);
+        if variables > 0 {
+            inliner.run(expr);
+            focus::name_inner_foci(expr, false, &mut module.var_names);
+        }
         simplify(expr);
     }
 }

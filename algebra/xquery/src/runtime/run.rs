@@ -13,7 +13,7 @@ use crate::Inputs;
 use crate::ahead::Pace;
 use crate::compile::Mode;
 use crate::ops::function::Code;
-use crate::update::Primitive;
+use crate::update::{Primitive, admit_edits};
 
 /// An expression that has a frame of its own.
 pub struct Body {
@@ -280,8 +280,9 @@ impl Run {
     }
 
     /// Adds to the pending update list.
-    pub fn defer(&self, primitive: Primitive) {
-        self.pending.lock().unwrap_or_else(PoisonError::into_inner).push(primitive);
+    pub fn defer(&self, primitive: Primitive) -> Result<()> {
+        let mut pending = self.pending.lock().unwrap_or_else(PoisonError::into_inner);
+        admit_edits(pending.len() + 1).map(|()| pending.push(primitive))
     }
 
     pub fn swap_pending(&self, list: Vec<Primitive>) -> Vec<Primitive> {

@@ -3,6 +3,7 @@
 mod primitives;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use axml_syntax::Span;
 use axml_tree::{Builder, Document, Edit, Kind, PageObserver, Sink, Splice};
@@ -13,6 +14,26 @@ pub use primitives::{Action, Change};
 use crate::ops::At;
 use crate::ops::content::tree_error;
 use crate::runtime::{BoxOp, Cx, Op, Slot};
+
+/// About the most memory that one edit takes while a list is applied, which nothing can interrupt.
+const EDIT_BYTES: usize = 512;
+
+static MOST_EDITS: AtomicUsize = AtomicUsize::new(usize::MAX);
+
+/// Refuses, in the whole process, the updates that would take more than this much memory to apply.
+pub fn limit_updates(bytes: usize) {
+    MOST_EDITS.store(bytes / EDIT_BYTES, Relaxed);
+}
+
+pub fn admit_edits(count: usize) -> Result<()> {
+    let most = MOST_EDITS.load(Relaxed);
+    if count <= most {
+        return Ok(());
+    }
+    let error =
+        Error::new("XPDY0130", format!("the update makes more than the {most} changes that memory allows"));
+    Err(error.with_hint("make them in several updates, or replace a node above them").fatal())
+}
 
 /// An entry of the pending update list.
 pub struct Primitive {

@@ -30,8 +30,8 @@ pub struct Change {
 const CHILDREN: [Kind; 4] = [Kind::Element, Kind::Text, Kind::Comment, Kind::Pi];
 const REPLACEABLE: [Kind; 5] = [Kind::Element, Kind::Attribute, Kind::Text, Kind::Comment, Kind::Pi];
 
-fn defer(cx: &Cx, node: &Node, edit: Edit) {
-    cx.run.defer(Primitive { doc: node.doc.clone(), edit });
+fn defer(cx: &Cx, node: &Node, edit: Edit) -> Result<()> {
+    cx.run.defer(Primitive { doc: node.doc.clone(), edit })
 }
 
 impl Change {
@@ -101,10 +101,10 @@ impl Change {
             if parent.kind() != Kind::Element {
                 return Err(Error::new(no_attributes, "a document node cannot hold attributes"));
             }
-            defer(cx, &parent, Edit::InsertAttributes { target: parent.id, nodes: attributes });
+            defer(cx, &parent, Edit::InsertAttributes { target: parent.id, nodes: attributes })?;
         }
         if !nodes.is_empty() {
-            defer(cx, &target, Edit::Insert { target: target.id, position, nodes });
+            defer(cx, &target, Edit::Insert { target: target.id, position, nodes })?;
         }
         Ok(())
     }
@@ -119,8 +119,7 @@ impl Change {
         if !strays.is_empty() {
             return Err(Error::new(code, "attributes, and only attributes, can replace an attribute"));
         }
-        defer(cx, &target, Edit::Replace { target: target.id, nodes });
-        Ok(())
+        defer(cx, &target, Edit::Replace { target: target.id, nodes })
     }
 
     fn replace_value(&self, cx: &Cx, source: &BoxOp) -> Result<()> {
@@ -134,8 +133,7 @@ impl Change {
             }
             _ => {}
         }
-        defer(cx, &target, Edit::SetValue { target: target.id, value });
-        Ok(())
+        defer(cx, &target, Edit::SetValue { target: target.id, value })
     }
 
     fn rename(&self, cx: &Cx, name: &BoxOp) -> Result<()> {
@@ -144,15 +142,13 @@ impl Change {
             Kind::Pi => Name::local_only(&names::pi_target(name.atom(cx)?.map(|name| name.to_str().into()))?),
             kind => names::from_value(name.atom(cx)?, kind, &self.statics)?,
         };
-        defer(cx, &target, Edit::Rename { target: target.id, name });
-        Ok(())
+        defer(cx, &target, Edit::Rename { target: target.id, name })
     }
 
     fn delete(&self, cx: &Cx) -> Result<()> {
         let mut delete = |item: Lent| match item {
             Lent::Node(doc, id) => {
-                cx.run.defer(Primitive { doc: doc.clone(), edit: Edit::Delete(id) });
-                Ok(Flow::More)
+                cx.run.defer(Primitive { doc: doc.clone(), edit: Edit::Delete(id) }).map(|()| Flow::More)
             }
             Lent::Other(item) => Err(nodes_only("XUTY0007", "what is deleted", item)),
         };

@@ -4,6 +4,7 @@ use std::io;
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::{Result, bail};
 use axml_net::{PeerName, Ticket};
@@ -15,6 +16,9 @@ use super::{Outcome, Target, Usage, logging, members};
 use crate::http::routes::members::Invitation;
 use crate::local::{self, registry};
 use crate::peer::Peer;
+
+/// Each thread keeps megabytes of freed memory, so those that a burst has left over end soon.
+const SPARE_THREAD_LIFE: Duration = Duration::from_millis(100);
 
 /// Run one peer
 ///
@@ -82,8 +86,11 @@ impl Serve {
         }
         crate::thrift::start()?;
         logging::start(self.log, self.log_format);
-        let runtime =
-            tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(8 << 20).build()?;
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .enable_all()
+            .thread_stack_size(8 << 20)
+            .thread_keep_alive(SPARE_THREAD_LIFE)
+            .build()?;
         let outcome = runtime.block_on(self.serve(dir));
         runtime.shutdown_background();
         outcome.map(|()| ExitCode::SUCCESS)

@@ -68,8 +68,10 @@ impl Activity {
         task
     }
 
-    pub fn end(&self, task: &Task, route: RouteKey, status: u16) {
-        let seconds = task.started.elapsed().as_secs_f64();
+    /// Gives the time at which it ended.
+    pub fn end(&self, task: &Task, route: RouteKey, status: u16) -> Instant {
+        let now = Instant::now();
+        let seconds = (now - task.started).as_secs_f64();
         tracing::debug!(method = route.0, route = route.1, status, seconds, "request");
         let mut state = self.state.lock();
         state.running.remove(&task.id);
@@ -82,6 +84,7 @@ impl Activity {
         if state.stopping && state.running.is_empty() {
             self.idle.notify_all();
         }
+        now
     }
 
     /// Oldest first.

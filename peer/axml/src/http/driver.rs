@@ -2,12 +2,10 @@
 //!
 //! No runtime stands between the two, so a small request costs three system calls: wait, read and write.
 
-use std::cell::Cell;
 use std::future::poll_fn;
 use std::io::{self, BufRead, IoSlice, Read, Write};
 use std::net::Shutdown;
 use std::pin::{Pin, pin};
-use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::{Context, Poll, Wake, Waker};
@@ -18,7 +16,9 @@ use hyper::HeaderMap;
 use hyper::body::{Body, Incoming};
 use hyper::rt::ReadBufCursor;
 use mio::net::TcpStream;
-use mio::{Events, Interest, Token};
+use mio::{Events, Interest, Registry, Token};
+#[cfg(unix)]
+use {mio::unix::SourceFd, std::os::fd::AsRawFd};
 
 /// How often a wait asks whether to go on.
 const PATIENCE_CHECK: Duration = Duration::from_secs(1);
@@ -26,16 +26,29 @@ const MAX_READ: usize = 128 * 1024;
 
 /// What is known of a socket since its last event.
 struct Readiness {
-    can_read: Cell<bool>,
+    can_read: AtomicBool,
     /// No further event will tell of the end, so reading never waits again.
-    has_ended: Cell<bool>,
-    is_full: Cell<bool>,
+    has_ended: AtomicBool,
+    is_full: AtomicBool,
+}
+
+/// What an event says of a socket.
+#[derive(Clone, Copy, Default)]
+pub struct Change {
+    can_read: bool,
+    has_ended: bool,
+}
+
+impl From<&mio::event::Event> for Change {
+    fn from(event: &mio::event::Event) -> Self {
+        Self { can_read: event.is_readable(), has_ended: event.is_read_closed() || event.is_error() }
+    }
 }
 
 /// A socket for hyper. It wakes nobody: its driver polls again after each event.
 pub struct Socket {
     stream: Arc<TcpStream>,
-    readiness: Rc<Readiness>,
+    readiness: Arc<Readiness>,
     /// hyper lends only memory that safe code cannot read into. This grows when a read fills it.
     buffer: Vec<u8>,
 }
@@ -55,14 +68,16 @@ impl hyper::rt::Read for Socket {
     ) -> Poll<io::Result<()>> {
         let Self { stream, readiness, buffer } = self.get_mut();
         let Readiness { can_read, has_ended, .. } = &**readiness;
-        if !can_read.get() && !has_ended.get() {
+        if !can_read.load(Relaxed) && !has_ended.load(Relaxed) {
             return Poll::Pending;
         }
         let size = into.remaining().min(buffer.len());
         let read = unless_blocked((&**stream).read(&mut buffer[..size]));
         // On Linux, a short read has emptied the socket, and more data will raise an event.
-        can_read
-            .set(matches!(read, Poll::Ready(Ok(count)) if count == size || cfg!(not(target_os = "linux"))));
+        can_read.store(
+            matches!(read, Poll::Ready(Ok(count)) if count == size || cfg!(not(target_os = "linux"))),
+            Relaxed,
+        );
         read.map_ok(|count| {
             into.put_slice(&buffer[..count]);
             if count == buffer.len() {
@@ -83,7 +98,7 @@ impl hyper::rt::Write for Socket {
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
         let written = unless_blocked((&*self.stream).write_vectored(slices));
-        self.readiness.is_full.set(written.is_pending());
+        self.readiness.is_full.store(written.is_pending(), Relaxed);
         written
     }
 
@@ -115,9 +130,9 @@ impl Wake for Woken {
 
 /// The connection moves only during a wait. Between waits the thread is free to block.
 pub struct Driver {
-    connection: Option<Pin<Box<dyn Future<Output = ()>>>>,
+    connection: Option<Pin<Box<dyn Future<Output = ()> + Send>>>,
     pub stream: Arc<TcpStream>,
-    readiness: Rc<Readiness>,
+    readiness: Arc<Readiness>,
     poll: mio::Poll,
     events: Events,
     woken: Arc<Woken>,
@@ -131,7 +146,7 @@ impl Driver {
         let (mut stream, poll) = (TcpStream::from_std(socket), mio::Poll::new()?);
         poll.registry().register(&mut stream, Token(0), Interest::READABLE | Interest::WRITABLE)?;
         let readiness =
-            Rc::new(Readiness { can_read: true.into(), has_ended: false.into(), is_full: false.into() });
+            Arc::new(Readiness { can_read: true.into(), has_ended: false.into(), is_full: false.into() });
         let (stream, woken) = (Arc::new(stream), Arc::<Woken>::default());
         let socket = Socket { stream: stream.clone(), readiness: readiness.clone(), buffer: vec![0; 4096] };
         let (events, waker) = (Events::with_capacity(2), woken.clone().into());
@@ -139,7 +154,7 @@ impl Driver {
     }
 
     /// hyper reports a connection's errors to its requests and bodies too, so they are dropped here.
-    pub fn attach(&mut self, connection: impl Future + 'static) {
+    pub fn attach(&mut self, connection: impl Future + Send + 'static) {
         self.connection = Some(Box::pin(async { drop(connection.await) }));
     }
 
@@ -153,15 +168,46 @@ impl Driver {
     pub fn wait_while<T>(&mut self, work: impl Future<Output = T>, is_patient: impl Fn(bool) -> bool) -> T {
         let mut work = pin!(work);
         loop {
+            match self.attempt(work.as_mut()) {
+                Some(outcome) => return outcome,
+                None => self.await_event(&is_patient),
+            }
+        }
+    }
+
+    /// [`Self::wait`], which gives up where it would have to wait.
+    pub fn attempt<T>(&mut self, work: impl Future<Output = T>) -> Option<T> {
+        let mut work = pin!(work);
+        loop {
             self.woken.0.store(false, Relaxed);
             let outcome = work.as_mut().poll(&mut Context::from_waker(&self.waker));
             self.turn();
-            if let Poll::Ready(outcome) = outcome {
-                return outcome;
+            match outcome {
+                Poll::Ready(outcome) => return Some(outcome),
+                Poll::Pending if self.woken.0.load(Relaxed) => {}
+                Poll::Pending => return None,
             }
-            if !self.woken.0.load(Relaxed) {
-                self.await_event(&is_patient);
-            }
+        }
+    }
+
+    /// Has another poll told of what there is to read, so that its owner can [`Self::note`] that.
+    pub fn report_to(&self, registry: &Registry, token: Token) -> io::Result<()> {
+        cfg_select! {
+            unix => registry.register(&mut SourceFd(&self.stream.as_raw_fd()), token, Interest::READABLE),
+            _ => Err(io::ErrorKind::Unsupported.into()),
+        }
+    }
+
+    pub fn stop_reporting_to(&self, registry: &Registry) {
+        #[cfg(unix)]
+        let _ = registry.deregister(&mut SourceFd(&self.stream.as_raw_fd()));
+    }
+
+    pub fn note(&self, change: Change) {
+        for (flag, is_set) in
+            [(&self.readiness.can_read, change.can_read), (&self.readiness.has_ended, change.has_ended)]
+        {
+            flag.store(flag.load(Relaxed) || is_set, Relaxed);
         }
     }
 
@@ -173,7 +219,7 @@ impl Driver {
             if self.woken.0.load(Relaxed) {
                 continue;
             }
-            if self.connection.is_none() || !self.readiness.is_full.get() {
+            if self.connection.is_none() || !self.readiness.is_full.load(Relaxed) {
                 return;
             }
             self.await_event(&is_patient);
@@ -188,11 +234,7 @@ impl Driver {
 
     fn await_event(&mut self, is_patient: impl Fn(bool) -> bool) {
         let waited = self.poll.poll(&mut self.events, Some(PATIENCE_CHECK));
-        for event in &self.events {
-            let Readiness { can_read, has_ended, .. } = &*self.readiness;
-            can_read.set(can_read.get() || event.is_readable());
-            has_ended.set(has_ended.get() || event.is_read_closed() || event.is_error());
-        }
+        self.events.iter().for_each(|event| self.note(event.into()));
         if waited.is_err_and(|error| error.kind() != io::ErrorKind::Interrupted)
             || !is_patient(self.events.is_empty())
         {

@@ -1,13 +1,15 @@
 //! The HTTP interface, both ends of it.
 //!
-//! Each connection has a thread, on which its requests are read, evaluated and answered as plain
-//! blocking code. So a small query crosses no thread, and a slow reader slows only its own query.
+//! A request is read, evaluated and answered on one thread, as plain blocking code. So a small query
+//! crosses no thread, and a slow reader slows only its own query.
 
 pub mod activity;
 pub mod client;
+mod connection;
 mod driver;
 mod exchange;
 mod failure;
+mod lanes;
 pub mod rates;
 pub mod routes;
 pub mod server;
