@@ -27,8 +27,15 @@ impl Cluster {
         let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
         let mut cluster = Self { peers: Vec::new(), runtime, home: TempDir::new().unwrap() };
         // Thresholds at which the rules pay on documents of a few nodes.
-        let eager =
-            Tuning { min_saving: 0.0, saving_per_second: 0.0, shuffle_groups: 3, ..Tuning::default() };
+        let eager = Tuning {
+            min_saving: 0.0,
+            short_delay: Duration::MAX,
+            min_limit: 3,
+            shuffle_groups: 3,
+            shuffle_items: 1.0,
+            bloom_keys: 3.0,
+            ..Tuning::default()
+        };
         for number in 1..=size {
             let network = cluster.join(&format!("p{number}"));
             let engine = cluster.runtime.block_on(async {

@@ -259,35 +259,35 @@ impl Link {
                 sender.send_message(&message).await?;
             }
             tokio::select! {
-                            _ = changes.changed() => {}
-                            Some(done) = requests.recv() => {
-                                unanswered.push_back((Instant::now(), done));
-                                next = Some(Control::Ping);
-                            }
-                            () = tokio::time::sleep(OFFER_TO_CLOSE), if self.is_bypassed(shared) => {
-                                next = self.is_spare(shared).then_some(Control::Spare);
-                            }
-                            () = self.receives_bulk() => next = Some(Control::News(Vec::new())),
+                _ = changes.changed() => {}
+                Some(done) = requests.recv() => {
+                    unanswered.push_back((Instant::now(), done));
+                    next = Some(Control::Ping);
+                }
+                () = tokio::time::sleep(OFFER_TO_CLOSE), if self.is_bypassed(shared) => {
+                    next = self.is_spare(shared).then_some(Control::Spare);
+                }
+                () = self.receives_bulk() => next = Some(Control::News(Vec::new())),
                 frame = receiver.recv_idle() => match receiver.decode(&frame?.unwrap_or_default())? {
-                                Control::News(entries) => {
-                                    known.extend(&entries);
-                                    shared.learn(&self.key, entries)?;
-                                }
-                                Control::Ping => next = Some(Control::Pong),
-                                Control::Spare if self.is_bypassed(shared) && self.is_spare(shared) => {
-             tracing::debug!("the link to {} no longer needs its relay", self.name());
-            return Ok(());
-            }
-                                Control::Spare => {}
-                                Control::Pong => {
-                                    self.pulse.set_doubted(false);
-                                    if let Some((sent, done)) = unanswered.pop_front() {
-                                        self.gauge.note_round_trip(sent.elapsed());
-                                        let _ = done.send(());
-                                    }
-                                }
-                            }
+                    Control::News(entries) => {
+                        known.extend(&entries);
+                        shared.learn(&self.key, entries)?;
+                    }
+                    Control::Ping => next = Some(Control::Pong),
+                    Control::Spare if self.is_bypassed(shared) && self.is_spare(shared) => {
+                        tracing::debug!("the link to {} no longer needs its relay", self.name());
+                        return Ok(());
+                    }
+                    Control::Spare => {}
+                    Control::Pong => {
+                        self.pulse.set_doubted(false);
+                        if let Some((sent, done)) = unanswered.pop_front() {
+                            self.gauge.note_round_trip(sent.elapsed());
+                            let _ = done.send(());
                         }
+                    }
+                }
+            }
         }
     }
 }

@@ -78,6 +78,7 @@ fn grouped<'a>(mut argument: &Expr, others: &'a [Rebind]) -> Option<(&'a Rebind,
             }
             _ if stepped => return None,
             (ExprKind::Map(first, each), _) if !each.uses_position() => first,
+            (ExprKind::Lookup(first, key), _) if !key.as_ref().is_some_and(|key| key.uses_focus()) => first,
             (ExprKind::Flwor { clauses, .. }, _) => linear_source(clauses)?,
             (_, Some(("data", [first]))) => first,
             _ => return None,

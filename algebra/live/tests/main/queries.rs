@@ -24,6 +24,7 @@ const STEADY: &[&str] = &[
     r#"sum(doc("a")//t ! (xs:decimal(.) * 0.01))"#,
     r#"distinct-values(doc("a")//o/@c)"#,
     r#"let $d := doc("a") for $o in $d//o group by $c := string($o/@c) return $c || "=" || sum($o/t)"#,
+    r#"for $o in doc("a")//o let $row := [string($o/@c), count($o/t)] group by $c := $row?1 return $c || sum($row?2)"#,
     r#"for $o in doc("a")//o group by $c := $o/@c, $big := $o/t > 50 where count($o) > 1
        return [$c instance of xs:string, $c, $big, max($o/t), avg($o/t)]"#,
     r#"for $o in doc("a")//o, $c in doc("b")//c where $o/@c = $c/@id and $c/@tier = "gold" return $o/@id || $c/@id"#,

@@ -1,6 +1,6 @@
-//! A store in the first format, which every later version must open.
+//! Stores that earlier versions wrote, which every later version must open.
 //!
-//! `format-1.pack` is never written again. A new format adds a file of its own, made by
+//! The `.pack` files are never written again. A version that stores something new adds its own, made by
 //! `cargo test -p axml-documents write_fixture -- --ignored`.
 
 use std::time::Duration;
@@ -32,8 +32,8 @@ fn write_fixture() {
     World::run(3, 0, async |world| {
         let peer = world.at(1);
         peer.set_settings(SETTINGS).unwrap();
-        peer.put("rich", xml(&format!("<!DOCTYPE a>{RICH}")), Expect::Any).unwrap();
-        peer.put_service("songs", "doc('rich')//*", Expect::Any).unwrap();
+        let rich = Change::put("rich", xml(&format!("<!DOCTYPE a>{RICH}")));
+        peer.commit(vec![rich, Change::put_service("songs", "doc('rich')//*").unwrap()]).unwrap();
         let (entry, tree) = (world.put(1, "long", &long("old")), xml(&long("old")));
         let target = tree.descendants(tree.root(), &Test::element("", "last")).next().unwrap();
         let (after, splices) =
@@ -49,7 +49,7 @@ fn write_fixture() {
         world.at(2).move_to(Space::Document, "moved", "p1", Some("taken")).await.unwrap();
         peer.replicate_times("rich", 2).await.unwrap();
         tokio::time::sleep(Duration::from_secs(1)).await;
-        let path = format!("{}/src/tests/format-{}.pack", env!("CARGO_MANIFEST_DIR"), axml_store::FORMAT);
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/src/tests/new.pack");
         std::io::Write::write_all(&mut std::fs::File::create_new(path).unwrap(), &first_pack(&world.disk(1)))
             .unwrap();
     });
@@ -57,14 +57,23 @@ fn write_fixture() {
 
 #[test]
 fn a_store_in_the_first_format_opens_and_takes_writes() {
+    opens_whole(include_bytes!("format-1.pack"), &RICH.replace("<a ", "<!DOCTYPE a><a "));
+}
+
+#[test]
+fn so_does_one_whose_entries_share_a_signature() {
+    opens_whole(include_bytes!("format-1-batches.pack"), &format!("<!DOCTYPE a>{RICH}"));
+}
+
+fn opens_whole(pack: &[u8], rich: &str) {
     World::run(3, 1, async |world| {
         let disk = MemoryDisk::default();
-        disk.open(1).unwrap().write_at(0, include_bytes!("format-1.pack")).unwrap();
+        disk.open(1).unwrap().write_at(0, pack).unwrap();
         world.crash_onto(1, disk);
         world.start(1);
         let peer = world.at(1);
         for (name, text) in [
-            ("rich@p1", &*RICH.replace("<a ", "<!DOCTYPE a><a ")),
+            ("rich@p1", rich),
             ("long@p1", &long("new")),
             ("theirs@p2", "<theirs/>"),
             ("moved@p2", "<moved/>"),
