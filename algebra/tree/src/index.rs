@@ -1,6 +1,7 @@
 //! Indexes of a document: built on demand, kept with it, and inherited by its next version.
 
 use std::hash::BuildHasher;
+use std::mem::Discriminant;
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
@@ -8,7 +9,7 @@ use std::sync::{Arc, OnceLock};
 use foldhash::quality::RandomState;
 use smallvec::SmallVec;
 
-use crate::paths::Paths;
+use crate::paths::{Detail, Paths};
 use crate::{Document, Memo, NodeId, Test};
 
 /// The most indexes of each sort that a document keeps.
@@ -29,8 +30,7 @@ pub(crate) struct Indexes {
     /// Those of the version before, and the number that each of its pages now has.
     earlier: (AllPostings, Vec<u32>),
     values: Memo<Test, Arc<ValueIndex>, MAX_INDEXES>,
-    /// By a test, and by whether they have ranges.
-    pub paths: Memo<(Test, bool), Arc<Paths>, MAX_INDEXES>,
+    pub paths: Memo<(Test, Discriminant<Detail>), Arc<Paths>, MAX_INDEXES>,
 }
 
 /// By a test and a set of kinds.

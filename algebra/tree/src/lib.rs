@@ -56,7 +56,7 @@ pub use name::{Name, NameRef, XML_NAMESPACE};
 pub use node::{Kind, Node, NodeId};
 pub use node_test::{ANY, ELEMENTS, Test};
 pub use page::{FORMAT, Page};
-pub use paths::{Parse, PathStatistics};
+pub use paths::{Detail, PathStatistics};
 pub use scan::Scan;
 pub use sink::{Sink, replay};
 pub use symbol::Symbol;

@@ -1,6 +1,7 @@
 //! Statistics of the nodes of one name, by the names of their ancestors. Like an index, they are built
 //! once they have been asked for, and kept with the version.
 
+use std::mem::discriminant;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
@@ -14,18 +15,51 @@ const REQUESTS: usize = 3;
 /// Past this many paths, those to ancestors included, the document is too irregular for them.
 const MAX_PATHS: usize = 1024;
 
-/// Reads a node's text as a number.
-pub type Parse = fn(&str) -> Option<f64>;
+/// A path with more distinct values than this, or a longer one, has no list of them.
+const MAX_VALUES: usize = 256;
+
+/// What is to be known of the values at each path.
+#[derive(Clone, Copy)]
+pub enum Detail {
+    None,
+    /// With the way to read one as a number, which must always be the same.
+    Range(fn(&str) -> Option<f64>),
+    Distinct,
+}
 
 /// The nodes at one path of names from the root.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct PathStatistics {
     /// The first of them.
     pub sample: NodeId,
     /// How many they are.
     pub count: usize,
-    /// The least and the greatest of their values, if each was read as a number.
+    /// The least and the greatest of their values, if each is a number.
     pub range: Option<(f64, f64)>,
+    /// The first with each value, if the values are few and short.
+    pub distinct: Option<HashMap<Box<str>, NodeId>>,
+}
+
+impl PathStatistics {
+    fn new(sample: NodeId, detail: Detail) -> Self {
+        let range = matches!(detail, Detail::Range(_)).then_some((f64::INFINITY, f64::NEG_INFINITY));
+        Self { sample, count: 0, range, distinct: matches!(detail, Detail::Distinct).then(HashMap::default) }
+    }
+
+    fn add(&mut self, doc: &Document, id: NodeId, detail: Detail) {
+        self.count += 1;
+        if let (Detail::Range(parse), Some((least, greatest))) = (detail, self.range) {
+            self.range = parse(&doc.string_value(id)).map(|value| (least.min(value), greatest.max(value)));
+        } else if let Some(distinct) = &mut self.distinct
+            && let value = doc.string_value(id)
+            && !distinct.contains_key(&*value)
+        {
+            match distinct.len() < MAX_VALUES && value.len() <= MAX_VALUES {
+                true => _ = distinct.insert(value.into(), id),
+                false => self.distinct = None,
+            }
+        }
+    }
 }
 
 #[derive(Default)]
@@ -36,19 +70,18 @@ pub(crate) struct Paths {
 
 impl Document {
     /// The paths at which nodes pass a test, unless a scan is still the cheaper way to learn of them.
-    /// They have ranges only with `parse`, which must always be the same.
-    pub fn paths(&self, test: &Test, parse: Option<Parse>) -> Option<Arc<[PathStatistics]>> {
+    pub fn paths(&self, test: &Test, detail: Detail) -> Option<Arc<[PathStatistics]>> {
         if self.pages().len() < FEW_PAGES {
             return None;
         }
-        let paths = self.indexes().paths.get(&(test.clone(), parse.is_some()), Arc::default);
+        let paths = self.indexes().paths.get(&(test.clone(), discriminant(&detail)), Arc::default);
         if paths.requests.fetch_add(1, Relaxed) < REQUESTS {
             return None;
         }
-        paths.built.get_or_init(|| self.survey(test, parse)).clone()
+        paths.built.get_or_init(|| self.survey(test, detail)).clone()
     }
 
-    fn survey(&self, test: &Test, parse: Option<Parse>) -> Option<Arc<[PathStatistics]>> {
+    fn survey(&self, test: &Test, detail: Detail) -> Option<Arc<[PathStatistics]>> {
         let mut numbers = HashMap::<(usize, Kind, &str, &str), usize>::default();
         let mut found: Vec<Option<PathStatistics>> = vec![None; MAX_PATHS];
         // The latest node and its ancestors by depth, each with the number of its path.
@@ -63,14 +96,9 @@ impl Document {
                 let number = *numbers.entry((above, self.kind(id), name.uri(), name.local())).or_insert(next);
                 line.push((id, Some(number).filter(|&number| number < MAX_PATHS)?));
             }
-            let empty =
-                PathStatistics { sample: id, count: 0, range: Some((f64::INFINITY, f64::NEG_INFINITY)) };
-            let path = found[line.last()?.1].get_or_insert(empty);
-            path.count += 1;
-            path.range = path.range.and_then(|(least, greatest)| {
-                let value = parse?(&self.string_value(id))?;
-                Some((least.min(value), greatest.max(value)))
-            });
+            found[line.last()?.1]
+                .get_or_insert_with(|| PathStatistics::new(id, detail))
+                .add(self, id, detail);
         }
         Some(found.into_iter().flatten().collect())
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::index::{FEW_PAGES, Postings};
 use crate::node_test::FEW_ROWS;
 use crate::page::NO_TAG;
-use crate::{Document, NodeId, Page, Test};
+use crate::{Document, Kind, NodeId, Page, Test};
 
 /// How much of the text of each match is fetched ahead.
 const MATCH_TEXT: usize = 128;
@@ -114,7 +114,9 @@ impl Iterator for Scan<'_> {
             }
             self.rows = 0..0;
             self.turn_page()?;
-            if let Some(tag) = self.only.filter(|_| self.rows.len() == self.page.rows()) {
+            if let Some(tag) = self.only.filter(|_| {
+                self.rows.len() == self.page.rows() && self.kinds & self.test.kinds & Kind::CHILDREN != 0
+            }) {
                 self.page.prefetch_text(tag, MATCH_TEXT);
             }
             if self.rows.is_empty() && self.postings.is_none() && self.whole_pages().len() >= FEW_PAGES {

@@ -262,10 +262,20 @@ fn path_statistics_give_what_a_scan_gives() {
     let odd = "<d xmlns:p='u' k='NaN'><c>none</c><p:c>99</p:c><b z='0'/></d>";
     let root = document(&format!("<r k='1e9'>{}{odd}</r>", (0..6000).map(rows).collect::<String>()));
     let (doc, context) = (root.as_node().unwrap().doc.clone(), Some(root));
-    for path in
-        ["//@k", "/r/a/@k", "//a/@k", "/r/a//@k", "//b//a/@k", "/r/*/c", "/r/a/c", "//@z", "/r/a/@x", "/a/c"]
-    {
-        for function in ["count", "min", "max"] {
+    for path in [
+        "//@k",
+        "/r/a/@k",
+        "/r/*/@k",
+        "//a/@k",
+        "/r/a//@k",
+        "//b//a/@k",
+        "/r/*/c",
+        "/r/a/c",
+        "//@z",
+        "/r/a/@x",
+        "/a/c",
+    ] {
+        for function in ["count", "min", "max", "distinct-values"] {
             let asked = |path: &str| {
                 answer(&format!("try {{ {function}({path}) }} catch * {{ $err:code }}"), &context)
             };
@@ -274,5 +284,8 @@ fn path_statistics_give_what_a_scan_gives() {
         }
     }
     // They would not be there at a first request.
-    assert_eq!(doc.paths(&axml_tree::Test::attribute("", "x"), None).unwrap()[0].count, 6000);
+    assert_eq!(
+        doc.paths(&axml_tree::Test::attribute("", "x"), axml_tree::Detail::None).unwrap()[0].count,
+        6000
+    );
 }

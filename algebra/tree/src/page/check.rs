@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use super::{AUX, ENTRY, FORMAT, HEADER, LONG, Page, ROW, sizes};
+use super::{AUX, ENTRY, FORMAT, HEADER, Hashed, LONG, Page, ROW, sizes};
 use crate::name::{KIND_BITS, fingerprint};
 use crate::node::MAX_ROWS;
 use crate::{Hash, Kind, TreeError};
@@ -41,7 +41,7 @@ impl Page {
     pub fn verified(bytes: Bytes, hash: Hash) -> Result<Self, TreeError> {
         let page = Self::from_bytes(bytes)?;
         require(page.hash() == hash, "its hash is not the one asked for")?;
-        Ok(page)
+        Ok(Self { hash: Hashed::Known(hash), ..page })
     }
 
     /// Checks that pages, each sound alone, join into one tree.
@@ -58,7 +58,7 @@ impl Page {
     fn from_header(bytes: Bytes) -> Result<Self, TreeError> {
         require(bytes.len() >= HEADER && u32::try_from(bytes.len()).is_ok(), "its length is impossible")?;
         require(bytes[0] == FORMAT, "it is of an unknown format version")?;
-        let (kinds, hash) = (bytes[1], Self::hash_cell(bytes.len()));
+        let (kinds, hash) = (bytes[1], Hashed::later(bytes.len()));
         let mut page = Self {
             bytes,
             rows: 0,

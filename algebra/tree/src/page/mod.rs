@@ -60,8 +60,24 @@ pub struct Page {
     names: u32,
     aux: u32,
     text: u32,
-    /// Shared by clones. A page too small to be worth an allocation hashes itself each time.
-    hash: Option<Arc<OnceLock<Hash>>>,
+    hash: Hashed,
+}
+
+/// Where a page keeps its hash.
+#[derive(Clone)]
+enum Hashed {
+    /// In place, as a stored page does, so that a pass over a version's pages follows no pointer.
+    Known(Hash),
+    /// Shared by clones.
+    Later(Arc<OnceLock<Hash>>),
+    /// The page is too small to be worth an allocation.
+    EachTime,
+}
+
+impl Hashed {
+    fn later(length: usize) -> Self {
+        if length > 1024 { Self::Later(Arc::default()) } else { Self::EachTime }
+    }
 }
 
 impl Page {
@@ -73,11 +89,11 @@ impl Page {
     /// The BLAKE3 hash of the page's bytes, computed once.
     pub fn hash(&self) -> Hash {
         let compute = || Hash::of(&self.bytes);
-        self.hash.as_ref().map_or_else(compute, |cell| *cell.get_or_init(compute))
-    }
-
-    fn hash_cell(length: usize) -> Option<Arc<OnceLock<Hash>>> {
-        (length > 1024).then(Arc::default)
+        match &self.hash {
+            Hashed::Known(hash) => *hash,
+            Hashed::Later(cell) => *cell.get_or_init(compute),
+            Hashed::EachTime => compute(),
+        }
     }
 
     /// The same page over an equal copy of its bytes, such as a mapped file. `None` if they differ.
@@ -85,6 +101,7 @@ impl Page {
         (std::ptr::eq(&*bytes, &*self.bytes) || bytes == self.bytes).then(|| Self {
             bytes,
             is_built: false,
+            hash: Hashed::Known(self.hash()),
             ..self.clone()
         })
     }

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use smallvec::SmallVec;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::{AUX, ENTRY, FORMAT, HEADER, LONG, NO_TAG, Page, ROW, sizes};
+use super::{AUX, ENTRY, FORMAT, HEADER, Hashed, LONG, NO_TAG, Page, ROW, sizes};
 use crate::name::same;
 use crate::node::{MAX_PAGES, MAX_ROWS};
 use crate::{Kind, NameRef, NodeId, PageObserver, Symbol, TreeError};
@@ -386,7 +386,7 @@ impl PageWriter {
             bytes.extend_from_slice(heap);
         }
         Page {
-            hash: Page::hash_cell(bytes.len()),
+            hash: Hashed::later(bytes.len()),
             bytes: bytes.into(),
             rows: rows as u16,
             tags: tags as u16,

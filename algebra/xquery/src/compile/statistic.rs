@@ -41,6 +41,9 @@ impl Compiler<'_> {
                 Some(("count", [path])) => (Measure::Count, path),
                 Some(("min", [path])) => (Measure::Least, path),
                 Some(("max", [path])) => (Measure::Greatest, path),
+                Some(("distinct-values", [path])) if self.statics.default_collation.is_codepoint() => {
+                    (Measure::Distinct, path)
+                }
                 _ => return Ok(call),
             };
         let Some((start, steps)) = plain_path(path) else { return Ok(call) };

@@ -1,8 +1,9 @@
-//! `count`, `min` and `max` of a plain path from a document's root, worked out from its path statistics.
+//! `count`, `min`, `max` and `distinct-values` of a plain path from a root, from its path statistics.
 
-use axml_xdm::{Number, Result, Sequence, parse_double};
+use axml_tree::{Detail, Node};
+use axml_xdm::{Item, Result, Sequence, parse_double};
+use foldhash::HashSet;
 
-use super::numeric;
 use crate::pattern::{Step, reaches};
 use crate::runtime::{BoxOp, Cx, Op};
 
@@ -11,6 +12,7 @@ pub enum Measure {
     Count,
     Least,
     Greatest,
+    Distinct,
 }
 
 pub struct Statistic {
@@ -29,31 +31,37 @@ fn ordinary_number(text: &str) -> Option<f64> {
 }
 
 impl Statistic {
-    fn known(&self, cx: &Cx) -> Option<Number> {
+    fn known(&self, cx: &Cx) -> Option<Sequence> {
         let start = self.start.eval(cx).ok()?;
-        let root = start.single()?.as_node().filter(|node| node.id == node.doc.root())?;
-        let parse = (self.measure != Measure::Count).then_some(ordinary_number as _);
-        let (mut count, mut least, mut greatest) = (0, f64::INFINITY, f64::NEG_INFINITY);
-        for path in root.doc.paths(&self.steps.last()?.test, parse)?.iter() {
-            if reaches(cx, &root.doc, root.id, &self.steps, path.sample).ok()? {
-                count += path.count;
-                if parse.is_some() {
-                    (least, greatest) = (least.min(path.range?.0), greatest.max(path.range?.1));
-                }
+        let Node { doc, id: root } = start.single()?.as_node().filter(|node| node.id == node.doc.root())?;
+        let detail = match self.measure {
+            Measure::Count => Detail::None,
+            Measure::Least | Measure::Greatest => Detail::Range(ordinary_number),
+            Measure::Distinct => Detail::Distinct,
+        };
+        let (all, mut paths) = (doc.paths(&self.steps.last()?.test, detail)?, Vec::new());
+        for path in all.iter() {
+            paths.extend(reaches(cx, doc, *root, &self.steps, path.sample).ok()?.then_some(path));
+        }
+        let ranges = || paths.iter().map(|path| path.range).collect::<Option<Vec<_>>>().map(Vec::into_iter);
+        Some(match self.measure {
+            Measure::Count => paths.iter().map(|path| path.count).sum::<usize>().into(),
+            Measure::Least => ranges()?.map(|range| range.0).reduce(f64::min)?.into(),
+            Measure::Greatest => ranges()?.map(|range| range.1).reduce(f64::max)?.into(),
+            Measure::Distinct => {
+                let lists = paths.iter().map(|path| path.distinct.as_ref()).collect::<Option<Vec<_>>>()?;
+                let (mut firsts, mut seen): (Vec<_>, _) =
+                    (lists.into_iter().flatten().collect(), HashSet::default());
+                firsts.sort_unstable_by_key(|(_, id)| **id);
+                firsts.retain(|(value, _)| seen.insert(*value));
+                firsts.into_iter().map(|(_, id)| Item::typed_value_at(doc, *id)).collect()
             }
-        }
-        match self.measure {
-            Measure::Count => Some(Number::Integer(count as i64)),
-            Measure::Least => (count > 0).then_some(Number::Double(least)),
-            Measure::Greatest => (count > 0).then_some(Number::Double(greatest)),
-        }
+        })
     }
 }
 
 impl Op for Statistic {
-    numeric!();
-
-    fn number(&self, cx: &Cx, other: &mut Sequence) -> Result<Option<Number>> {
-        self.known(cx).map_or_else(|| self.otherwise.number(cx, other), |number| Ok(Some(number)))
+    fn eval(&self, cx: &Cx) -> Result<Sequence> {
+        self.known(cx).map_or_else(|| self.otherwise.eval(cx), Ok)
     }
 }
