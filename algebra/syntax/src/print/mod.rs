@@ -42,7 +42,7 @@ pub fn print(module: &Module) -> String {
         printer.put("declare option ").eqname(name).put(" ").string(value).put(";\n");
     }
     printer.expr(&module.body, Precedence::Single);
-    printer.out
+    whole(printer.out)
 }
 
 /// A query with `expr` as its body, and the parts of the prolog that this needs. Each local
@@ -59,7 +59,12 @@ pub fn print_expr(module: &Module, expr: &Expr) -> String {
         printer.put("declare variable ").var(id).put(" external;\n");
     }
     printer.expr(expr, Precedence::Single);
-    printer.out
+    whole(printer.out)
+}
+
+/// A name may begin with U+FEFF, which at the start of a text would be taken for a byte order mark.
+fn whole(query: String) -> String {
+    if query.starts_with('\u{feff}') { format!(" {query}") } else { query }
 }
 
 /// The name of the external variable that stands for a free local one in [`print_expr`].

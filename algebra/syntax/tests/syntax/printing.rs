@@ -22,6 +22,7 @@ fn text_is_printed_plainly() {
         ("(1.0, 1e0, .5, 'a''\"&amp;\r\n')", "(1.0, 1e0, 0.5, \"a'&quot;&amp;&#10;\")"),
         ("<a b='{{{1}'> <c/>&#32;</a>", "<a b=\"&#123;{1}\"><c/>&#32;</a>"),
         ("let $a := 1 let $a := $a return $a", "let $a := 1 let $a.1 := $a return $a.1"),
+        ("(\u{feff}a)", " \u{feff}a"),
         ("map{*:1}?*", "map { * : 1 }?*"),
     ] {
         assert_eq!(print(&read(query).unwrap()), printed);
