@@ -91,15 +91,13 @@ impl Document {
 
     /// A distinct tree with the same nodes, ids and indexes, and other metadata.
     pub fn with_meta(&self, meta: Meta) -> Self {
-        let Inner { pages, outline, has_namespaces, .. } = &*self.0;
-        Self(Arc::new(Inner {
-            pages: pages.clone(),
-            outline: outline.clone(),
-            stamp: new_stamp(),
-            has_namespaces: *has_namespaces,
-            meta: Some(Box::new(meta)),
-            indexes: self.indexes().clone().into(),
-        }))
+        Self(Arc::new(Inner { stamp: new_stamp(), meta: Some(Box::new(meta)), ..self.shared() }))
+    }
+
+    /// A copy that has the same indexes, also those that are yet to be built.
+    fn shared(&self) -> Inner {
+        self.indexes();
+        Inner::clone(&self.0)
     }
 
     /// As [`Self::with_meta`], changing only the URI.
@@ -112,8 +110,11 @@ impl Document {
     pub fn moved(&self, mut copy: impl FnMut(&Page) -> Option<bytes::Bytes>) -> Self {
         let moved =
             |page: &Page| copy(page).and_then(|bytes| page.moved_to(bytes)).unwrap_or_else(|| page.clone());
-        let pages = self.pages().iter().map(moved).collect();
-        Self::assemble(pages, self.0.meta.clone(), Some(self.indexes().clone())).restored(self.stamp())
+        let pages = match &self.0.pages {
+            Pages::One(page) => Pages::One(page.each_ref().map(moved)),
+            Pages::Many(pages) => Pages::Many(pages.iter().map(moved).collect()),
+        };
+        Self(Arc::new(Inner { pages, ..self.shared() }))
     }
 
     /// The pages, in document order. There is at least one.
@@ -160,8 +161,7 @@ impl Document {
 
     /// The same tree under a reference count of its own, for another thread to clone freely.
     pub fn twin(&self) -> Self {
-        self.indexes();
-        Self(Arc::new(Inner::clone(&self.0)))
+        Self(Arc::new(self.shared()))
     }
 
     /// How many handles share this tree.

@@ -26,6 +26,7 @@ pub(super) fn apply(
 ) -> Result<(Document, Vec<Splice>), TreeError> {
     let mut rewrite = Rewrite { old, builder: Builder::new(), moves: vec![STALE; old.pages().len()] };
     rewrite.builder.writer.on_page = observer;
+    rewrite.builder.writer.reserve(old.pages().len() + old.pages().len() / 8);
     let mut splices = Vec::with_capacity(plan.steps.len());
     let mut at = old.root();
     for step in &plan.steps {

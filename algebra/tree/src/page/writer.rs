@@ -94,6 +94,10 @@ impl PageWriter {
         })
     }
 
+    pub fn reserve(&mut self, pages: usize) {
+        self.pages.reserve_exact(pages);
+    }
+
     pub fn is_empty(&self) -> bool {
         self.rows == 0 && self.pages.is_empty()
     }
