@@ -205,6 +205,11 @@ impl Scope {
         let located = self.wait(self.engine().documents().holder(space, name))?.map_err(from_documents)?;
         if located.stale {
             self.note(|stats| _ = stats.stale.insert(name.to_string()));
+            // This peer's replica may have become the newest only since the query first looked at it.
+            let is_older = |pinned: Arc<Entry>| pinned.version != located.entry.version;
+            if located.peer == *self.me() && self.entry(space, name).ok().is_none_or(is_older) {
+                self.session().others.lock().remove(&name.owner);
+            }
         }
         Ok(located.peer)
     }

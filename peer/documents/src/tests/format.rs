@@ -11,7 +11,7 @@ use bytes::Bytes;
 
 use super::world::World;
 use super::{name, xml};
-use crate::{Change, Expect, Idempotency, Settings, Space};
+use crate::{Change, Idempotency, Settings, Space};
 
 const RICH: &str = r#"<?p q?><!--c--><a xmlns="urn:a" xmlns:b="urn:b" b:x="1"> <b:c>é</b:c></a>"#;
 const SETTINGS: Settings = Settings { keep_days: 7, keep_versions: 9, quota: 1000 };
