@@ -17,10 +17,14 @@ use crate::content::stored_bytes;
 use crate::merkle::page_block;
 use crate::{Documents, Result};
 
-/// Pages go to the writing thread in batches of this size. A smaller document never starts one.
-const BATCH_BYTES: usize = 256 << 10;
+/// Pages go to the writing thread in batches of this size.
+const BATCH_BYTES: usize = 1 << 20;
+/// The first pages go in smaller ones, so that a short input leaves little for its commit to write. One
+/// that is shorter than such a batch starts no thread.
+const FIRST_PAGES: usize = 256;
+const FIRST_BATCH_BYTES: usize = 256 << 10;
 /// The builder waits once it is this far ahead of the disk.
-const BATCHES_AHEAD: usize = 32;
+const BATCHES_AHEAD: usize = 8;
 
 /// Pages, each with its number in the document.
 type Batch = Vec<(usize, Page)>;
@@ -84,7 +88,7 @@ impl Shared {
         let State { batch, bytes, worker } = &mut *self.state.lock();
         batch.push((pages.len() - 1, page.clone()));
         *bytes += page.bytes().len();
-        if *bytes < BATCH_BYTES {
+        if *bytes < if pages.len() <= FIRST_PAGES { FIRST_BATCH_BYTES } else { BATCH_BYTES } {
             return;
         }
         let (batch, _) = (std::mem::take(batch), std::mem::take(bytes));
