@@ -43,10 +43,10 @@ impl Batch {
             let inert = axml_web::make_inert(&posted.doc)?;
             parent = inert.node(inert.at_rank(posted.doc.rank(posted.id)));
         }
-        let end = window.mark()?.map(|(_, end)| end);
+        let mark = window.mark()?;
         let excess = length - window.keep.map_or(length, |keep| keep.min(length));
-        if !is_ready || excess > 0 || !is_marked(&parent, length, end.as_deref()) {
-            let copy = stamped(&parent, excess, end)?;
+        if !is_ready || excess > 0 || !is_marked(&parent, length, mark.as_ref().map(|(_, end)| &**end)) {
+            let copy = stamped(&parent, excess, mark)?;
             parent = copy.node(top(&copy));
         }
         Ok(Self { parent, length: length - excess })
@@ -66,18 +66,17 @@ fn is_marked(Node { doc, id }: &Node, length: usize, end: Option<&str>) -> bool 
         && marks.filter(|&mark| doc.depth(mark) == depth && doc.value(mark) == text).count() == length
 }
 
-/// The events but the first few, each with this time to expire and no other.
-fn stamped(Node { doc, id }: &Node, skipped: usize, end: Option<String>) -> Result<Document> {
+/// The events but the first few, each with this mark and no other.
+fn stamped(Node { doc, id }: &Node, skipped: usize, mark: Option<(Name, String)>) -> Result<Document> {
     let mut sink = Fixup::new(Builder::document());
     sink.start_element(&Name::local_only("events"));
     let namespaces = doc.in_scope_namespaces(*id);
     namespaces.iter().for_each(|(prefix, uri)| sink.namespace(prefix, uri));
-    if end.is_some() && namespaces.is_empty() {
-        sink.namespace("axml", ns::AXML);
+    if let Some((name, _)) = mark.as_ref().filter(|_| namespaces.is_empty()) {
+        sink.namespace(name.prefix(), name.uri());
     }
     let first = doc.children(*id, &ELEMENTS).nth(skipped).unwrap_or(doc.end(*id));
-    let mut stamper =
-        Stamper { sink, name: Name::new("axml", ns::AXML, EXPIRES), end, depth: 0, is_due: false };
+    let mut stamper = Stamper { sink, mark, depth: 0, is_due: false };
     replay(&mut stamper, doc, first..doc.end(*id));
     stamper.sink.end_element();
     stamper.sink.into_inner().finish().map_err(invalid)
@@ -86,8 +85,7 @@ fn stamped(Node { doc, id }: &Node, skipped: usize, end: Option<String>) -> Resu
 /// Passes on events, and nothing that stands between them.
 struct Stamper {
     sink: Fixup<Builder>,
-    name: Name,
-    end: Option<String>,
+    mark: Option<(Name, String)>,
     depth: usize,
     /// The start tag of an event is open, and has no mark yet.
     is_due: bool,
@@ -97,9 +95,9 @@ impl Stamper {
     /// Where content goes, if an event is open.
     fn content(&mut self) -> Option<&mut Fixup<Builder>> {
         if std::mem::take(&mut self.is_due)
-            && let Some(end) = &self.end
+            && let Some((name, end)) = &self.mark
         {
-            self.sink.attribute(&self.name, end);
+            self.sink.attribute(name, end);
         }
         (self.depth > 0).then_some(&mut self.sink)
     }

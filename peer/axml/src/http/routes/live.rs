@@ -16,6 +16,11 @@ pub fn activate(peer: &Peer, exchange: &mut Exchange) -> Result<(), Failure> {
     exchange.reply(&made)
 }
 
+fn format_of(exchange: &Exchange) -> Result<Format, Failure> {
+    let declared = exchange.header("content-type").and_then(Format::of_media_type);
+    Ok(exchange.parameter("format")?.or(declared).unwrap_or_default())
+}
+
 /// The node whose child elements are the events in the body. With `staging`, its pages are written meanwhile.
 fn batch(
     exchange: &mut Exchange,
@@ -23,8 +28,7 @@ fn batch(
     mark: Option<(&Name, &str)>,
 ) -> Result<Node, Failure> {
     let options = Options { on_page: staging.map(Staging::observer), ..read_options(exchange)? };
-    let declared = exchange.header("content-type").and_then(Format::of_media_type);
-    let format = exchange.parameter("format")?.or(declared).unwrap_or_default();
+    let format = format_of(exchange)?;
     let body: Box<dyn Read> = match staging {
         Some(staging) => Box::new(staging.gate(exchange.body())),
         None => Box::new(io::Cursor::new(exchange.bytes()?)),
@@ -43,8 +47,10 @@ fn batch(
 pub fn events(peer: &Peer, exchange: &mut Exchange) -> Result<(), Failure> {
     let within = exchange.parameter::<humantime::Duration>("within")?.map(Into::into);
     let window = Window { keep: exchange.parameter("keep")?, within };
-    // A retry must read the same as the first try, so its events are marked later, in a copy.
-    let mark = window.mark()?.filter(|_| exchange.header("idempotency-key").is_none());
+    // Only XML is marked as it is read, and a retry must read the same as the first try. Other events are
+    // marked later, in a copy, so their pages are not worth writing.
+    let can_mark = format_of(exchange)? == Format::Xml && exchange.header("idempotency-key").is_none();
+    let mark = window.mark()?.filter(|_| can_mark);
     let staging = (within.is_none() || mark.is_some()).then(|| peer.documents.stage());
     let batch = batch(exchange, staging.as_ref(), mark.as_ref().map(|(name, end)| (name, end.as_str())));
     staging.map_or(Ok(()), Staging::finish)?;
