@@ -1,4 +1,4 @@
-//! Short ways to write expressions. They are printed before they run, so they have no place.
+//! Short ways to write and read expressions. They are printed before they run, so they have no place.
 
 use axml_syntax::{Binding, Clause, Expr, ExprKind, VarId};
 use axml_xquery::analysis::is_positional;
@@ -40,6 +40,16 @@ pub fn with_first(whole: &Expr, first: Expr) -> Expr {
     let mut copy = whole.clone();
     *copy.children_mut()[0] = first;
     copy
+}
+
+/// How often a variable is read.
+pub fn uses(whole: &Expr, id: VarId) -> usize {
+    whole.walk().filter(|part| matches!(part.kind, ExprKind::Var(used) if used == id)).count()
+}
+
+/// Whether it means the same wherever in the query it stands.
+pub fn is_closed(part: &Expr) -> bool {
+    part.free_vars().is_empty() && !part.uses_focus()
 }
 
 /// The conditions that all hold of a tuple that passes the clauses.

@@ -5,7 +5,7 @@ use axml_xdm::{Result, recurse};
 use axml_xquery::analysis::{Yields, is_positional, standard_call, yields};
 use axml_xquery::substitute;
 
-use super::build::{array, bind, call, flwor, var, with_first};
+use super::build::{array, bind, call, flwor, is_closed, uses, var, with_first};
 use super::scan::{linear_source, never_merges, treats_each_alone};
 use super::{Planner, local};
 use crate::flow::{Aggregate, Group, Operator, Summary};
@@ -31,7 +31,6 @@ fn aggregate(call: &Expr) -> Option<(Aggregate, &Expr, bool)> {
 /// Whether a FLWOR groups by the variable, or uses what it becomes after grouping.
 pub fn uses_regrouped(whole: &Expr, id: VarId) -> bool {
     let ExprKind::Flwor { clauses, .. } = &whole.kind else { return false };
-    let is_used = |to| whole.walk().any(|part| matches!(part.kind, ExprKind::Var(used) if used == to));
     let groupings = clauses.iter().filter_map(|clause| match clause {
         Clause::GroupBy { keys, others } => Some((keys, others)),
         _ => None,
@@ -39,7 +38,7 @@ pub fn uses_regrouped(whole: &Expr, id: VarId) -> bool {
     groupings.enumerate().any(|(number, (keys, others))| {
         number > 0
             || keys.iter().any(|key| key.from == id)
-            || others.iter().any(|other| other.from == id && is_used(other.to))
+            || others.iter().any(|other| other.from == id && uses(whole, other.to) > 0)
     })
 }
 
@@ -158,8 +157,7 @@ impl Planner<'_> {
     ) -> Result<()> {
         if let Some((aggregate, argument, counts)) = aggregate(part)
             && !self.is_local(argument)
-            && argument.free_vars().is_empty()
-            && !argument.uses_focus()
+            && is_closed(argument)
         {
             let input = self.flow(argument, if counts { Shape::Ones } else { Shape::Atoms })?;
             let parameter = self.variable("total");

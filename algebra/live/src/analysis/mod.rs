@@ -30,6 +30,11 @@ use scan::{Branch, Start};
 
 /// A query that has more sources than this is evaluated again instead.
 const MAX_SOURCES: usize = 64;
+/// Variables are written out until that has copied this many expression nodes, since each may double the last.
+const MAX_COPIED: usize = 10_000;
+/// A chain of joins tries each link before it takes it, so the work doubles with each chain around an
+/// inner query. Inner queries are cut at most this often in all.
+const MAX_INNER: usize = 256;
 
 /// Where some rows of a query come from.
 pub(crate) enum Source {
@@ -58,8 +63,10 @@ pub(crate) fn analyse(
         false if builds(&body) => Gives::Built,
         false => Gives::Other,
     };
-    let root = planner.flow(&body, shape)?;
-    Ok(Analysed { sources: planner.sources, root, kind })
+    let root = planner.flow(&body, shape);
+    // A join reports the error of its first attempt, which would hide this one.
+    planner.check_nesting()?;
+    Ok(Analysed { root: root?, sources: planner.sources, kind })
 }
 
 /// As [`analyse`], for a query on one document whose order is to be kept.
@@ -118,6 +125,8 @@ struct Planner<'a> {
     records: VarId,
     sources: Vec<Source>,
     derived: Vec<Derived>,
+    /// How often an inner query has been cut.
+    inner: usize,
     /// The variables that hold the tuples of an earlier join, with the number of their members.
     tuples: BTreeMap<VarId, usize>,
 }
@@ -134,8 +143,10 @@ impl<'a> Planner<'a> {
         let values = variables.iter().map(|(name, value)| Ok((name.clone(), carry::cells(value)?)));
         let (mut module, locality) = (module.clone(), Locality::of(module));
         let (mut body, records) = (module.body.take(), module.new_var(Name::local_only("records")));
-        let (values, (sources, derived, tuples)) = (values.collect::<Result<_>>()?, Default::default());
-        let planner = Self { module, locality, variables, values, inputs, records, sources, derived, tuples };
+        let (values, (sources, derived, inner, tuples)) =
+            (values.collect::<Result<_>>()?, Default::default());
+        let planner =
+            Self { module, locality, variables, values, inputs, records, sources, derived, inner, tuples };
         planner.inline_sources(&mut body);
         Ok((planner, body))
     }
@@ -153,6 +164,13 @@ impl<'a> Planner<'a> {
         self.values.iter().flat_map(|(_, cells)| cells).any(|cell| cell.type_name().ends_with("()"))
     }
 
+    fn check_nesting(&self) -> Result<()> {
+        match self.inner > MAX_INNER {
+            true => Err(refusal("its inner queries are nested too deeply")),
+            false => Ok(()),
+        }
+    }
+
     fn text(&self, body: &Expr, parameters: &[VarId], shape: Shape) -> Text {
         Text::new(&self.module, &self.values, body, parameters, shape)
     }
@@ -167,6 +185,7 @@ impl<'a> Planner<'a> {
     /// Puts the value of each leading `let` that is a plain path or a literal where it is used, and so
     /// too any other that is only the source of one `for`.
     fn inline_sources(&self, body: &mut Expr) {
+        let mut copied = 0;
         while let ExprKind::Flwor { clauses, ret } = &body.kind
             && let Some(Clause::Let { var, value }) = clauses.first()
             && var.ty.is_none()
@@ -175,7 +194,9 @@ impl<'a> Planner<'a> {
                 || !self.is_local(value) && nest::is_looped_once(body, var.id))
         {
             let (id, value) = (var.id, value.clone());
+            copied += build::uses(body, id) * (value.walk().count() - 1);
             match clauses.get(1) {
+                _ if copied > MAX_COPIED => return,
                 None => *body = Expr::clone(ret),
                 // A `group by` would bind the variable anew.
                 Some(Clause::For { .. } | Clause::Let { .. }) if !group::uses_regrouped(body, id) => {

@@ -11,7 +11,7 @@ use axml_syntax::{Clause, Expr, ExprKind, Focus, VarId};
 use axml_xdm::{Result, recurse};
 use axml_xquery::analysis::is_positional;
 
-use super::build::{each, expr, flwor, pop_predicate, var, with_first};
+use super::build::{each, expr, flwor, is_closed, pop_predicate, uses, var, with_first};
 use super::scan::never_merges;
 use super::{Planner, builds};
 use crate::flow::Operator;
@@ -44,7 +44,7 @@ pub(super) fn is_looped_once(whole: &Expr, id: VarId) -> bool {
     });
     let first =
         sources.find_map(|clause| if let Clause::For { source, .. } = clause { Some(source) } else { None });
-    first.is_some_and(is_it) && whole.walk().filter(|part| is_it(part)).count() == 1
+    first.is_some_and(is_it) && uses(whole, id) == 1
 }
 
 /// Has a test read a variable where it read its context item.
@@ -76,14 +76,17 @@ impl Planner<'_> {
         let Derived { whole, once } = self.derived[number].clone();
         match (&whole.kind, once) {
             (ExprKind::Flwor { clauses, ret }, Some(once)) => self.stage(clauses, ret, Shape::Carried, &once),
-            _ if self.is_blind_to_identity(body, self.records) => self.flow(&whole, Shape::Carried),
+            _ if self.is_blind_to_identity(body, self.records) => {
+                self.inner += 1;
+                self.check_nesting()?;
+                self.flow(&whole, Shape::Carried)
+            }
             _ => Err(refusal("it depends on the identity of nodes that an inner query gives")),
         }
     }
 
     fn is_nested(&self, source: &Expr) -> bool {
-        let is_closed = source.free_vars().is_empty() && !source.uses_focus();
-        is_closed && !self.is_local(source) && self.local_branches(source).is_none()
+        is_closed(source) && !self.is_local(source) && self.local_branches(source).is_none()
     }
 
     /// The same expression with one source made simpler, if it has any such.

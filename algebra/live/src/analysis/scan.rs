@@ -6,7 +6,7 @@ use axml_xdm::{NodeTest, Str, ns, recurse};
 use axml_xquery::analysis::{is_positional, standard_call, yields};
 
 use super::Planner;
-use super::build::{expr, filter, var, with_first};
+use super::build::{expr, filter, is_closed, var, with_first};
 use super::chain::loop_variables;
 use super::nest::derived_number;
 use crate::Origin;
@@ -172,8 +172,7 @@ impl Planner<'_> {
             }
             _ => {
                 let (service, parameters) = start.as_call(ns::AXML, "call")?.split_first()?;
-                let is_constant =
-                    |map: &Expr| self.is_local(map) && map.free_vars().is_empty() && !map.uses_focus();
+                let is_constant = |map: &Expr| self.is_local(map) && is_closed(map);
                 let service = service.as_string().filter(|_| parameters.iter().all(is_constant))?;
                 only(Start::Call(service.into(), parameters.first().cloned()))
             }

@@ -40,8 +40,7 @@ impl<'a> Tracer<'a> {
         let mut kind = String::new();
         above.iter().for_each(|&id| kind.extend([doc.name_ref(id).uri(), "\0", doc.local_name(id), "\0"]));
         let hash = Hash::of((kind + cell.text()).as_bytes());
-        let kind =
-            format!("{:032x}", hash.0[..16].iter().fold(0, |sum: u128, byte| sum << 8 | u128::from(*byte)));
+        let kind = &hash.to_string()[..32];
         let home =
             home(doc.uri().unwrap_or_default(), above.first().and_then(|id| self.parents.get_index_of(id)));
         Ok(Row::new(vec![vec![cell], vec![home, Cell::Atom(AtomicType::String, kind.into())]]))

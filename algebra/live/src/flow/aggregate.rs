@@ -13,6 +13,7 @@ use crate::{Cell, refusal};
 const EXACT: i128 = 1 << 53;
 /// Longer decimals might be rounded as they are added.
 const MAX_DECIMAL_TEXT: usize = 24;
+const INEXACT: &str = "the rounding of a sum depends on the order of its terms";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Aggregate {
@@ -132,7 +133,7 @@ impl Accumulator {
                 self.fractional = arithmetic(Arithmetic::Add, &self.fractional, &term, 0)?;
                 0
             }
-            _ => return Err(refusal("the rounding of a sum depends on the order of its terms")),
+            _ => return Err(refusal(INEXACT)),
         };
         self.whole += i128::from(whole) * i128::from(count);
         self.magnitude += i128::from(whole).abs() * i128::from(count);
@@ -141,7 +142,7 @@ impl Accumulator {
 
     fn sum(&self) -> Result<Atomic> {
         if self.magnitude >= EXACT || self.doubles > 0 && self.decimals > 0 {
-            return Err(refusal("the rounding of a sum depends on the order of its terms"));
+            return Err(refusal(INEXACT));
         }
         let whole = Atomic::Integer(self.whole as i64);
         match (self.doubles, self.decimals) {

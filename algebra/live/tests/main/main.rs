@@ -1,6 +1,7 @@
 //! After any sequence of edits, a maintained answer equals a fresh one.
 
 mod calls;
+mod limits;
 mod queries;
 mod watches;
 mod world;
