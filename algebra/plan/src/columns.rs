@@ -1,11 +1,12 @@
 //! Rows: arrays of all that a query needs of some items, which travel in place of the items.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use axml_syntax::{BinaryOp, Clause, Expr, ExprKind, Focus, VarId};
 use axml_xdm::{ItemType, recurse};
 use axml_xquery::analysis::{Yields, builtin, is_positional, standard_call, yields};
 
+use crate::clauses::groups;
 use crate::joins::{reads_focus_itself, with_focus};
 use crate::planner::Planner;
 use crate::template::{array, member};
@@ -117,10 +118,16 @@ pub(crate) enum Subject {
 pub(crate) struct Columns {
     pub values: Vec<Expr>,
     /// Nodes may not be columns, even where copies would do.
-    pub atomic: bool,
+    atomic: bool,
+    /// By a column's variables and text.
+    positions: HashMap<(BTreeSet<VarId>, String), usize>,
 }
 
 impl Columns {
+    pub fn atomic() -> Self {
+        Self { atomic: true, ..Self::default() }
+    }
+
     pub fn row(&self, span: &axml_syntax::Span) -> Expr {
         array(self.values.clone(), span)
     }
@@ -185,11 +192,10 @@ impl Columns {
 
     /// The column's position.
     fn add(&mut self, planner: &Planner, column: Expr) -> usize {
-        let text = |expr: &Expr| (expr.free_vars(), axml_syntax::print_expr(&planner.module, expr));
-        let known = self.values.iter().position(|other| text(other) == text(&column));
-        1 + known.unwrap_or_else(|| {
+        let text = (column.free_vars(), axml_syntax::print_expr(&planner.module, &column));
+        *self.positions.entry(text).or_insert_with(|| {
             self.values.push(column);
-            self.values.len() - 1
+            self.values.len()
         })
     }
 }
@@ -204,10 +210,4 @@ fn is_opaque(expr: &Expr, subject: &Subject) -> bool {
         }
         _ => false,
     }
-}
-
-/// Whether the clause groups by the variable, or gathers it for later clauses.
-pub(crate) fn groups(clause: &Clause, id: VarId) -> bool {
-    matches!(clause, Clause::GroupBy { keys, others }
-        if keys.iter().any(|key| key.from == id) || others.iter().any(|other| other.from == id))
 }

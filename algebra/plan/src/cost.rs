@@ -54,7 +54,7 @@ impl Planner<'_> {
         parts: impl IntoIterator<Item = (&'e Option<String>, &'e Expr)>,
     ) -> Option<(f64, f64)> {
         let question = |(site, items): (&Option<String>, &Expr)| Question {
-            peer: site.clone().unwrap_or_else(|| self.at.clone()),
+            peer: self.peer_of(site),
             columns: array(vec![items.clone()], &items.span),
             reach: Reach::subtrees(),
         };

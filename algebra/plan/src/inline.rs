@@ -9,7 +9,7 @@ use axml_xquery::analysis::{at_most_one, standard_call, yields};
 
 use crate::Source;
 use crate::reads::Reads;
-use crate::template::{fill, flwor, for_clause, rename_bindings, variable};
+use crate::template::{fill, flwor, for_clause, rename_bindings, variable, write_out};
 
 /// Inlining stops once it has added this many expression nodes.
 const BUDGET: usize = 2000;
@@ -36,6 +36,11 @@ fn is_plain(ty: &SequenceType) -> bool {
     }
 }
 
+/// Such a tag would change what text means that is written out inside it.
+fn declares_namespaces(expr: &Expr) -> bool {
+    matches!(&expr.kind, ExprKind::Element(tag) if !tag.namespaces.is_empty())
+}
+
 fn fits(lambda: &Lambda, arity: usize) -> bool {
     lambda.params.len() == arity
         && lambda.params.iter().map(|param| &param.ty).chain([&lambda.result]).flatten().all(is_plain)
@@ -48,10 +53,7 @@ impl Inliner<'_> {
     }
 
     fn visit(&mut self, expr: &mut Expr) {
-        // Tags that declare namespaces would change what the written-out text means.
-        if !self.reads_documents(expr)
-            || matches!(&expr.kind, ExprKind::Element(tag) if !tag.namespaces.is_empty())
-        {
+        if !self.reads_documents(expr) || declares_namespaces(expr) {
             return;
         }
         self.apply_named_lambdas(expr);
@@ -129,23 +131,21 @@ impl Inliner<'_> {
             let Clause::Let { var: Binding { id, ty: None }, value } = clause else { return None };
             let ExprKind::Lambda(lambda) = &value.kind else { return None };
             let is_it = |part: &Expr| matches!(part.kind, ExprKind::Var(used) if used == *id);
-            let is_call = |part: &&Expr| matches!(&part.kind, ExprKind::Apply(function, arguments) if is_it(function) && fits(lambda, arguments.len()));
+            let is_call = |part: &&Expr| match &part.kind {
+                ExprKind::Apply(function, arguments) => is_it(function) && fits(lambda, arguments.len()),
+                _ => false,
+            };
             let calls = expr.walk().filter(is_call).count();
-            let starts = at > 0 || matches!(clauses.get(1), None | Some(Clause::For { .. } | Clause::Let { .. }));
-            let is_tagged = expr.walk().any(|part| matches!(&part.kind, ExprKind::Element(tag) if !tag.namespaces.is_empty()));
+            let starts =
+                at > 0 || matches!(clauses.get(1), None | Some(Clause::For { .. } | Clause::Let { .. }));
+            let is_tagged = expr.walk().any(declares_namespaces);
             let fits = starts && !is_tagged && calls == expr.walk().filter(|part| is_it(part)).count();
             let left = self.budget.checked_sub(calls * value.walk().count());
             Some((at, *id, value.clone(), left.filter(|_| fits && self.reads_documents(value))?))
         });
         let Some((at, id, lambda, left)) = movable else { return };
         self.budget = left;
-        axml_xquery::substitute(expr, id, &lambda);
-        if let ExprKind::Flwor { clauses, ret } = &mut expr.kind {
-            clauses.remove(at);
-            if clauses.is_empty() {
-                *expr = ret.take();
-            }
-        }
+        write_out(expr, at, id, &lambda);
         recurse(|| self.apply_named_lambdas(expr));
     }
 
@@ -179,7 +179,7 @@ impl Inliner<'_> {
             && at_most_one(&body, &|var| matches!(var.kind, ExprKind::Var(id) if id == *parameter));
         axml_xquery::substitute(&mut body, *parameter, &item);
         let clause = match between {
-            [] if is_truth => Clause::Where(body),
+            [] if name == "filter" && is_truth => Clause::Where(body),
             [Expr { kind: ExprKind::Sequence(none), .. }] if none.is_empty() && is_key => {
                 Clause::OrderBy(vec![OrderKey {
                     key: body,

@@ -18,8 +18,11 @@
 //! ```
 
 mod catalog;
+mod clauses;
 mod columns;
+mod context;
 mod cost;
+mod drafts;
 mod export;
 mod identity;
 mod inline;
@@ -34,19 +37,21 @@ mod skeleton;
 mod split;
 mod statistics;
 mod template;
+mod tuning;
 mod unroll;
 mod usage;
 
 pub use catalog::{Assumption, Catalog, Link, Probe, Source, Urgency};
+pub use context::bind_context;
 pub use export::{
     Explanation, Fetch, Format, Input, Measured, assumptions_of, import, import_endless, is_plan, logical_of,
 };
-pub use normalise::bind_context;
 pub use plan::{MAX_NODES, Mode, Node, Plan, Send};
-pub use planner::{Optimised, Strategy, Tuning, optimise};
+pub use planner::{Optimised, optimise};
 pub use rules::RULES;
 pub use same::{Parsed, Side, Verdict, alike, same};
 pub use statistics::{BUCKETS, Statistics, Values, Versions, bucket};
+pub use tuning::{Strategy, Tuning};
 pub use unroll::with_names_spelt;
 pub use usage::{channels_of, read_once};
 

@@ -7,15 +7,14 @@
 use std::cell::Cell;
 use std::collections::BTreeSet;
 
-use axml_syntax::{Axis, Clause, Expr, ExprKind, Focus, GlobalId, MAX_DEPTH, Module};
+use axml_syntax::{Axis, Clause, Expr, ExprKind, GlobalId, MAX_DEPTH, Module};
 use axml_xdm::recurse;
 use axml_xquery::analysis::{Purities, Purity, is_positional};
-use axml_xquery::substitute;
 
-use crate::columns::groups;
+use crate::clauses::groups;
 use crate::inline::inline_functions;
 use crate::reads::{Reads, is_closed, read, source_call};
-use crate::template::sequence;
+use crate::template::{sequence, write_out};
 use crate::unroll::name_documents;
 use crate::usage::{Usage, each_use};
 use crate::{Catalog, Source};
@@ -24,51 +23,6 @@ use crate::{Catalog, Source};
 const MAX_GROWTH: usize = 2000;
 /// At most so many variables are replaced by anything but a literal.
 const MAX_INLINED: usize = 64;
-
-/// Makes `doc(name)` the query's initial context item, in its text.
-pub fn bind_context(module: &mut Module, name: &str) {
-    fn bind(expr: &mut Expr, document: &Expr) {
-        if !expr.uses_focus() {
-            return;
-        }
-        let own =
-            || expr.children().iter().all(|child| !child.uses_focus()) || expr.standard_function().is_some();
-        let span = expr.span.clone();
-        let document = Expr { span: span.clone(), ..document.clone() };
-        match expr.kind {
-            ExprKind::Root | ExprKind::ContextItem => *expr = document,
-            ExprKind::Step { .. } => {
-                *expr = Expr::new(ExprKind::Path(document.into(), expr.take().into()), span)
-            }
-            _ => {
-                let may_read_focus = own();
-                expr.each_child_mut(&mut |child, focus| {
-                    if focus == Focus::Same {
-                        recurse(|| bind(child, &document));
-                    }
-                });
-                if may_read_focus && expr.uses_focus() {
-                    *expr = Expr::new(ExprKind::Map(document.into(), expr.take().into()), span);
-                }
-            }
-        }
-    }
-    if module.context_item.fixed {
-        return;
-    }
-    let mut document = Expr::call("doc", vec![Expr::string(name, 0..0)], 0..0);
-    for ty in std::mem::take(&mut module.context_item).types {
-        let (id, checked) = crate::template::variable(module, "context", &(0..0));
-        let var = axml_syntax::Binding { id, ty: Some(ty) };
-        document = crate::template::flwor(vec![Clause::Let { var, value: document }], checked);
-    }
-    bind(&mut module.body, &document);
-    module
-        .globals
-        .iter_mut()
-        .filter_map(|global| global.value.as_mut())
-        .for_each(|value| bind(value, &document));
-}
 
 /// Normalises the module, and gives the sources that it names.
 pub(crate) fn normalise(module: &mut Module, catalog: &dyn Catalog) -> BTreeSet<Source> {
@@ -204,13 +158,7 @@ impl Inliner<'_> {
                 continue;
             }
             let value = value.clone();
-            substitute(expr, id, &value);
-            if let ExprKind::Flwor { clauses, ret } = &mut expr.kind {
-                clauses.remove(at);
-                if clauses.is_empty() {
-                    *expr = ret.take();
-                }
-            }
+            write_out(expr, at, id, &value);
         }
     }
 

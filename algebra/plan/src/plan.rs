@@ -86,6 +86,13 @@ pub(crate) fn invalid(reason: impl Into<String>) -> Error {
     Error::axml("invalid-plan", reason)
 }
 
+pub(crate) fn check_size(nodes: usize) -> Result<()> {
+    match nodes > MAX_NODES {
+        true => Err(invalid(format!("the plan has more than {MAX_NODES} nodes"))),
+        false => Ok(()),
+    }
+}
+
 impl Node {
     /// Whether this node's result goes to the node `id`.
     pub fn feeds(&self, id: &str) -> bool {
@@ -135,9 +142,7 @@ impl Plan {
 
     /// Refuses a plan that is too large, names a node twice, or has a cycle.
     pub fn check_shape(&self) -> Result<()> {
-        if self.nodes.len() > MAX_NODES {
-            return Err(invalid(format!("the plan has more than {MAX_NODES} nodes")));
-        }
+        check_size(self.nodes.len())?;
         let mut ids = BTreeSet::new();
         match self.nodes.iter().find(|node| !ids.insert(&node.id)) {
             Some(twice) => Err(invalid(format!("two nodes have the id {}", twice.id))),

@@ -2,82 +2,23 @@
 
 use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::time::Duration;
 
 use axml_active::{Demands, analyse};
-use axml_syntax::{Expr, ExprKind, Module, print_expr};
+use axml_syntax::{Expr, Module};
 use axml_xdm::{Collation, Str, recurse};
 use axml_xquery::analysis::{Purities, Purity, yields};
 
+use crate::drafts::Draft;
 use crate::normalise::{drop_unused_lets, normalise};
 use crate::reads::{Reads, is_closed};
-use crate::rules::{PASSES, Rule, local_join, replica, share, skip_peer};
+use crate::rules::{PASSES, Rule, local_join, replica, skip_peer};
 use crate::split::Part;
 use crate::template::{rename_bindings, sequence};
-use crate::usage::{Usage, received};
-use crate::{Assumption, Catalog, MAX_NODES, Mode, Node, Plan, Send, Source, identity};
+use crate::usage::Usage;
+use crate::{Assumption, Catalog, MAX_NODES, Node, Plan, Source, Strategy, Tuning, identity};
 
 /// Once so many expression nodes have been looked at, what is still uncut is fetched as projections.
 const MAX_WORK: usize = 3_000_000;
-
-/// The thresholds of the cost model.
-#[derive(Clone, Copy, Debug)]
-pub struct Tuning {
-    /// A further node must spare at least this many bytes from travelling.
-    pub min_saving: f64,
-    /// So much of a round trip counts as free, so that among near peers the fewest bytes win.
-    pub short_delay: Duration,
-    /// A node that gives more items than this, and ten times its estimate, was misjudged.
-    pub min_limit: u64,
-    /// A peer with more groups than this has them shuffled.
-    pub shuffle_groups: u64,
-    /// Shuffling a join must spare its busiest link more items than this.
-    pub shuffle_items: f64,
-    /// From so many keys on, a semi-join ships a Bloom filter.
-    pub bloom_keys: f64,
-    /// Other members' replicas are sought if the round trip to the owner is at least this,
-    pub far: Duration,
-    /// among the members that are so many times nearer.
-    pub nearer: u32,
-    /// A result that is held back goes to disk once it has this many bytes.
-    pub spill_bytes: usize,
-    /// So does a sort, a grouping or a join with this many. Without it, the limit on memory decides.
-    pub operator_bytes: Option<usize>,
-}
-
-impl Default for Tuning {
-    fn default() -> Self {
-        Self {
-            min_saving: 1500.0,
-            short_delay: Duration::from_millis(4),
-            min_limit: 1000,
-            shuffle_groups: 50_000,
-            shuffle_items: 100_000.0,
-            bloom_keys: 20_000.0,
-            far: Duration::from_millis(10),
-            nearer: 8,
-            spill_bytes: 16 << 20,
-            operator_bytes: None,
-        }
-    }
-}
-
-/// What earlier attempts at a query have taught.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Strategy {
-    /// A tentative node failed: do no work that the query might not do.
-    pub careful: bool,
-    /// A sum has fractions, so its terms must be added in their order.
-    pub ordered_sums: bool,
-    /// There are many groups.
-    pub shuffle: bool,
-    /// The statistics have just been taken again, and are not to be doubted.
-    pub remeasured: bool,
-    /// An estimate was far off, so what each semi-join leaves is counted instead.
-    pub skewed: bool,
-    /// An assumption could not be confirmed: make none.
-    pub wary: bool,
-}
 
 /// A placed plan, and how it came about.
 pub struct Optimised {
@@ -91,21 +32,6 @@ pub struct Optimised {
     pub rules: Vec<&'static str>,
     /// What the peers must confirm before the answer is given.
     pub assumptions: Vec<Assumption>,
-}
-
-/// A node in the making.
-#[derive(Clone)]
-pub(crate) struct Draft {
-    pub peer: String,
-    pub expr: Expr,
-    pub channel: Str,
-    pub copy: bool,
-    /// Without one, the number of receivers decides.
-    pub mode: Option<Mode>,
-    pub estimate: Option<u64>,
-    pub limit: Option<u64>,
-    /// Its text, if an equal node may stand in for it.
-    pub shared_as: Option<String>,
 }
 
 pub(crate) struct Planner<'a> {
@@ -272,96 +198,6 @@ impl Planner<'_> {
         (parts.len() > 1 && parts.iter().all(sendable)).then_some(parts)
     }
 
-    /// Evaluates `expr` at `site`: in place if that is here, else in a node of its own.
-    pub fn at_site(&mut self, site: &Option<String>, expr: Expr, copied: bool) -> Expr {
-        match site {
-            Some(site) if *site != self.at => self.send(site, expr, copied),
-            _ => expr,
-        }
-    }
-
-    /// Makes a node for `expr`, and gives the receive that reads it.
-    pub fn send(&mut self, peer: &str, expr: Expr, copied: bool) -> Expr {
-        self.send_as(peer, expr, copied, None)
-    }
-
-    /// [`Self::send`] in a given mode.
-    pub fn send_as(&mut self, peer: &str, mut expr: Expr, copied: bool, mode: Option<Mode>) -> Expr {
-        drop_unused_lets(&mut expr, &self.purities);
-        let span = expr.span.clone();
-        let copy = copied || yields(&expr).is_atomic();
-        let is_shareable = mode != Some(Mode::Shuffle) && (copy || self.purities.of(&expr) == Purity::Pure);
-        let shared_as = is_shareable.then(|| print_expr(&self.module, &expr));
-        let channel = format!("c{}", self.drafts.len() + 1).into();
-        let draft =
-            Draft { peer: peer.into(), expr, channel, copy, mode, estimate: None, limit: None, shared_as };
-        Expr::new(ExprKind::Receive(share::add(self, draft)), span)
-    }
-
-    /// Places a closed expression of atomic values, and gives one that any peer can read in its stead.
-    pub fn for_all(&mut self, mut values: Expr) -> Expr {
-        self.place(&mut values, Usage::ANSWER);
-        let is_plain = |draft: &Draft| draft.copy && draft.mode.is_none();
-        let channels: BTreeSet<_> = received(&values).cloned().collect();
-        let mut senders = self.drafts.iter().filter(|draft| channels.contains(&draft.channel));
-        if !senders.all(is_plain) || !self.reads(&values).sources.is_empty() {
-            values = self.send(&self.at.clone(), values, true);
-        }
-        self.portable.extend(received(&values).cloned());
-        values
-    }
-
-    /// The nodes that a receive reads.
-    pub fn senders<'s>(&'s mut self, receive: &'s Expr) -> impl Iterator<Item = &'s mut Draft> {
-        self.drafts
-            .iter_mut()
-            .filter(|draft| matches!(&receive.kind, ExprKind::Receive(name) if *name == draft.channel))
-    }
-
-    /// Receivers are made after their senders, so one backward pass finds all that are read.
-    fn drop_unread(&mut self, body: &Expr) {
-        let mut read: BTreeSet<Str> = received(body).cloned().collect();
-        for draft in self.drafts.iter().rev() {
-            if read.contains(&draft.channel) {
-                read.extend(received(&draft.expr).cloned());
-            }
-        }
-        self.drafts.retain(|draft| read.contains(&draft.channel));
-    }
-
-    /// The drafts as nodes, in a plan whose last node `q0` evaluates `body`.
-    pub fn senders_to(&self, body: &Expr) -> Vec<Node> {
-        let id = |index: usize| format!("q{}", (index + 1) % (self.drafts.len() + 1));
-        let readers = self.drafts.iter().map(|draft| &draft.expr).chain([body]);
-        let readers: Vec<BTreeSet<_>> = readers.map(|expr| received(expr).collect()).collect();
-        let alone = self.drafts.len() == 1 && matches!(body.kind, ExprKind::Receive(_));
-        let mut nodes = Vec::new();
-        for (index, draft) in self.drafts.iter().enumerate() {
-            let to: Vec<_> =
-                (0..readers.len()).filter(|at| readers[*at].contains(&draft.channel)).map(id).collect();
-            let mode = draft.mode.unwrap_or(if to.len() == 1 { Mode::Direct } else { Mode::Broadcast });
-            nodes.push(Node {
-                id: id(index),
-                peer: draft.peer.clone(),
-                query: print_expr(&self.module, &draft.expr),
-                send: Some(Send { channel: draft.channel.to_string(), mode, to, copy: draft.copy }),
-                reads: self.held_at(&draft.peer, &draft.expr),
-                expands: alone,
-                tentative: self.tentative,
-                estimate: draft.estimate,
-                limit: draft.limit,
-                span: Some(draft.expr.span.clone()),
-            });
-        }
-        nodes
-    }
-
-    /// The node `q0` of a probe.
-    pub fn last_node(&self, peer: &str, expr: &Expr) -> Node {
-        let (query, reads) = (print_expr(&self.module, expr), self.held_at(peer, expr));
-        Node { id: "q0".into(), peer: peer.into(), query, reads, tentative: true, ..Node::default() }
-    }
-
     fn finish(mut self, mut body: Expr, logical: Expr) -> Optimised {
         replica::note(&mut self, &logical);
         let mut nodes = self.senders_to(&body);
@@ -372,11 +208,5 @@ impl Planner<'_> {
         self.module.body = body;
         let assumptions = self.assumptions.into_iter().collect();
         Optimised { plan: Plan { nodes }, root: self.module, logical, rules, assumptions }
-    }
-
-    /// The sources of `expr` that `peer` is expected to hold.
-    pub fn held_at(&self, peer: &str, expr: &Expr) -> Vec<Source> {
-        let sources = self.reads(expr).sources.into_iter();
-        sources.filter(|source| self.catalog.site(source).is_some_and(|site| site == peer)).collect()
     }
 }

@@ -1,9 +1,10 @@
 //! Cuts an expression over several peers' documents into parts that each read one peer's.
 
 use axml_syntax::{BinaryOp, Clause, Expr, ExprKind};
-use axml_xdm::{Comparison, recurse};
+use axml_xdm::recurse;
 use axml_xquery::analysis::{Purity, Yields, is_positional, yields};
 
+use crate::clauses::treats_each_alone;
 use crate::planner::Planner;
 use crate::template::{flwor, sequence};
 
@@ -20,34 +21,6 @@ pub(crate) struct Part {
 /// Whether the parts' nodes lie in different documents, in document order.
 pub(crate) fn are_ordered(parts: &[Part]) -> bool {
     parts.iter().all(|part| part.owner.is_some()) && parts.is_sorted_by(|a, b| a.owner < b.owner)
-}
-
-/// Whether the clause's effect on one tuple is the same whatever other tuples there are.
-pub(crate) fn treats_each_alone(clause: &Clause) -> bool {
-    matches!(clause, Clause::For { .. } | Clause::Let { .. } | Clause::Where(_))
-}
-
-/// The conditions that must all hold for `test` to be true.
-pub(crate) fn conjuncts(test: &Expr) -> Vec<&Expr> {
-    match &test.kind {
-        ExprKind::Binary(BinaryOp::And, a, b) => recurse(|| [conjuncts(a), conjuncts(b)].concat()),
-        _ => vec![test],
-    }
-}
-
-/// The two sides of an equality.
-pub(crate) fn equated(test: &Expr) -> Option<[&Expr; 2]> {
-    match &test.kind {
-        ExprKind::Binary(BinaryOp::General(Comparison::Eq) | BinaryOp::Value(Comparison::Eq), a, b) => {
-            Some([a, b])
-        }
-        _ => None,
-    }
-}
-
-/// The two sides of each equality that must hold for `test` to be true, both ways round.
-pub(crate) fn equalities(test: &Expr) -> Vec<(&Expr, &Expr)> {
-    conjuncts(test).into_iter().filter_map(equated).flat_map(|[a, b]| [(a, b), (b, a)]).collect()
 }
 
 impl Planner<'_> {

@@ -86,6 +86,17 @@ pub(crate) fn with_first(expr: &Expr, first: Expr) -> Expr {
     copy
 }
 
+/// Puts `value` where the variable `id` is used, and removes clause `at` of the FLWOR, which bound it.
+pub(crate) fn write_out(whole: &mut Expr, at: usize, id: VarId, value: &Expr) {
+    axml_xquery::substitute(whole, id, value);
+    if let ExprKind::Flwor { clauses, ret } = &mut whole.kind {
+        clauses.remove(at);
+        if clauses.is_empty() {
+            *whole = ret.take();
+        }
+    }
+}
+
 /// Gives each binding a variable of its own again, after rules have copied expressions.
 pub(crate) fn rename_bindings(expr: &mut Expr, module: &mut Module, names: &mut HashMap<VarId, VarId>) {
     let fresh = |id| (id, names.insert(id, module.new_var(module.var_name(id).clone())));

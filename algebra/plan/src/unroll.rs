@@ -7,11 +7,13 @@ use axml_xdm::{Atomic, recurse};
 use axml_xquery::analysis::standard_call;
 use axml_xquery::substitute;
 
-use crate::split::treats_each_alone;
+use crate::clauses::treats_each_alone;
 use crate::template::{flwor, rename_bindings, sequence};
 
 /// Loops are written out until that has added this many expression nodes.
 const BUDGET: usize = 4000;
+/// Longer texts are left to the evaluator, since each `let` may double one.
+const MAX_NAME: usize = 4096;
 
 /// Writes out each loop over constants whose variable goes into a name, and joins the pieces of names.
 pub(crate) fn name_documents(body: &mut Expr, module: &mut Module) {
@@ -47,16 +49,20 @@ fn visit(expr: &mut Expr, module: &mut Module, budget: &mut usize) {
     expr.each_child_mut(&mut |child, _| recurse(|| visit(child, module, budget)));
 }
 
-/// The value of a string, or of strings and integers that are concatenated.
+/// The value of a string, or of strings and integers that are concatenated, if it is short enough for a name.
 fn text(expr: &Expr) -> Option<String> {
-    let piece = |piece: &Expr| match piece.kind {
-        ExprKind::Literal(Atomic::Integer(number)) => Some(number.to_string()),
-        _ => recurse(|| text(piece)),
-    };
-    match standard_call(expr) {
-        Some(("concat", pieces)) => pieces.iter().map(piece).collect(),
-        _ => expr.as_string().map(Into::into),
+    fn append(name: &mut String, piece: &Expr) -> Option<()> {
+        match (&piece.kind, standard_call(piece)) {
+            (_, Some(("concat", pieces))) => {
+                pieces.iter().try_for_each(|piece| recurse(|| append(name, piece)))?
+            }
+            (ExprKind::Literal(Atomic::Integer(number)), _) => name.push_str(&number.to_string()),
+            _ => name.push_str(piece.as_string()?),
+        }
+        (name.len() <= MAX_NAME).then_some(())
     }
+    let (mut name, is_number) = (String::new(), matches!(expr.kind, ExprKind::Literal(Atomic::Integer(_))));
+    append(&mut name, expr).filter(|()| !is_number).map(|()| name)
 }
 
 fn constants(expr: &Expr, most: usize) -> Option<Vec<Atomic>> {

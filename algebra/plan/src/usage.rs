@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use axml_syntax::{Clause, Expr, ExprKind, Focus, Module};
 use axml_xdm::{Str, recurse};
-use axml_xquery::analysis::standard_call;
+use axml_xquery::analysis::{standard_call, yields};
 
 /// What the surroundings of an expression promise.
 #[derive(Clone, Copy, Debug)]
@@ -18,6 +18,11 @@ pub(crate) struct Usage {
 impl Usage {
     pub const ANSWER: Self = Self { once: true, copied: true };
     pub const UNKNOWN: Self = Self { once: false, copied: false };
+
+    /// Whether a copy of the result of `expr` will do.
+    pub fn takes_copy(self, expr: &Expr) -> bool {
+        self.copied || yields(expr).is_atomic()
+    }
 
     /// The usage of each child of `expr`, in the order of [`Expr::children`].
     pub fn of_children(self, expr: &Expr) -> Vec<Self> {

@@ -11,7 +11,8 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 
 use axml_plan::{
-    Catalog, Probe, RULES, Source, Statistics, Strategy, Tuning, Urgency, Values, Versions, optimise,
+    Catalog, Optimised, Probe, RULES, Source, Statistics, Strategy, Tuning, Urgency, Values, Versions,
+    optimise,
 };
 use axml_syntax::display;
 use axml_xdm::Atomic;
@@ -103,4 +104,68 @@ fn each_rule_gives_the_plan_that_is_written_down() {
         assert_eq!(found.lines().count(), script.lines().count());
     }
     assert_eq!(fired, RULES.iter().map(|rule| rule.name).collect());
+}
+
+fn placed(query: &str) -> Optimised {
+    let module = axml_xquery::check(query, &Default::default()).unwrap();
+    optimise(module, &Imagined::default(), Tuning::default(), Strategy::default())
+}
+
+fn logical(query: &str) -> String {
+    let placed = placed(query);
+    display(&placed.root, &placed.logical)
+}
+
+fn joined(count: usize, separator: &str, part: impl Fn(usize) -> String) -> String {
+    Vec::from_iter((0..count).map(part)).join(separator)
+}
+
+/// Each is another document, and neighbours are on different peers.
+fn document(number: usize) -> String {
+    format!("doc('d{number}@p{}')", 1 + number % 2)
+}
+
+#[test]
+fn a_query_that_needs_over_1000_nodes_is_not_cut() {
+    let nodes = |senders| placed(&joined(senders, ", ", document)).plan.nodes.len();
+    assert_eq!([nodes(999), nodes(1000)], [1000, 1]);
+}
+
+#[test]
+fn at_most_64_variables_are_written_out() {
+    let left = |count| {
+        let lets = joined(count, " ", |n| format!("let $v{n} := {}", document(n)));
+        logical(&format!("{lets} return ({})", joined(count, ", ", |n| format!("$v{n}"))))
+            .matches(":=")
+            .count()
+    };
+    assert_eq!([left(64), left(65)], [0, 1]);
+}
+
+#[test]
+fn what_is_uncut_when_the_work_runs_out_stays_so() {
+    let senders = |padding| {
+        let (padding, tags) = (joined(padding, ",", |_| "1".into()), 20);
+        let core = format!("{padding}, {}, {}", document(0), document(1));
+        placed(&format!("{}{core}{}", "<a>{".repeat(tags), "}</a>".repeat(tags))).plan.nodes.len() - 1
+    };
+    // Each rule looks at the padding again under each tag.
+    assert_eq!([senders(4000), senders(8000)], [2, 0]);
+}
+
+#[test]
+fn a_name_that_each_let_doubles_is_spelt_only_while_it_is_short() {
+    let query = |times| {
+        let lets = joined(times, " ", |n| format!("let $v{} := $v{n} || $v{n}", n + 1));
+        format!("let $v0 := 'x' {lets} return doc($v{times} || '@p1')")
+    };
+    assert_eq!(logical(&query(2)), r#"doc("xxxx@p1")"#);
+    let long = logical(&query(34));
+    assert!(long.contains("$v34") && long.len() < 20_000, "{}", long.len());
+}
+
+#[test]
+fn a_sort_whose_collation_is_a_function_is_not_taken_for_a_filter() {
+    let query = "sort((doc('a@p1'), doc('b@p2')), function($d) { $d/r = 1 })";
+    assert!(logical(query).starts_with("sort("), "{}", logical(query));
 }

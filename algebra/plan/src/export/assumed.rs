@@ -1,5 +1,6 @@
 //! A plan's assumptions, as they are written.
 
+use axml_tree::Hash;
 use axml_xdm::Result;
 use serde::{Deserialize, Serialize};
 
@@ -22,7 +23,7 @@ pub(super) struct Assumed {
 impl Assumed {
     pub fn of(Assumption { peer, source, versions }: &Assumption) -> Self {
         let name = |glob| (source.glob == glob).then(|| source.to_string());
-        let versions = versions.iter().map(|byte| format!("{byte:02x}")).collect();
+        let versions = Hash(*versions).to_string();
         Self { peer: peer.clone(), doc: name(false), collection: name(true), versions }
     }
 

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::assumed::Assumed;
 use super::{Explanation, Input, Measured, xml};
-use crate::plan::invalid;
-use crate::{Assumption, MAX_NODES, Mode, Node, Plan, Send, channels_of};
+use crate::plan::{check_size, invalid};
+use crate::{Assumption, Mode, Node, Plan, Send, channels_of};
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -130,9 +130,7 @@ pub fn import_endless(
     if !assume.is_empty() && nodes.iter().any(|node| !node.inputs.is_empty()) {
         return Err(invalid("a plan that never ends cannot assume versions"));
     }
-    if nodes.len() > MAX_NODES {
-        return Err(invalid(format!("the plan has more than {MAX_NODES} nodes")));
-    }
+    check_size(nodes.len())?;
     let channels = |node: &WrittenNode| {
         let module =
             check(&node.query).map_err(|error| error.without_span().within(format!("node {}", node.id)))?;

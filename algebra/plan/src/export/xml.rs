@@ -118,7 +118,7 @@ fn read_node(doc: &Document, element: NodeId) -> Result<WrittenNode> {
             "the query of node {id} holds an element: write < as &lt;, or use CDATA"
         )));
     }
-    let send = |&send: &NodeId| {
+    let send = |&send: &NodeId| -> Result<_> {
         let channel = attribute(send, "channel")
             .ok_or_else(|| invalid(format!("the send of node {id} has no channel")))?;
         Ok(WrittenSend {
@@ -127,7 +127,7 @@ fn read_node(doc: &Document, element: NodeId) -> Result<WrittenNode> {
             copy: attribute(send, "copy").is_some_and(|copy| copy == "true"),
         })
     };
-    let send = sends.first().map(send).transpose().map_err(|error: axml_xdm::Error| error)?;
+    let send = sends.first().map(send).transpose()?;
     Ok(WrittenNode {
         peer: attribute(element, "peer"),
         inputs: all("input").into_iter().map(|input| read_input(doc, input, &id)).collect::<Result<_>>()?,

@@ -11,11 +11,12 @@ use axml_xquery::analysis::{Purity, Yields, is_positional, standard_call, yields
 
 use super::origin::{Fit, Origin};
 use super::{Edge, End, Joins, Key, Range, placeholder};
+use crate::clauses::{equated, treats_each_alone};
 use crate::planner::Planner;
 use crate::reads::is_closed;
 use crate::rules::local_join::has_marker;
 use crate::rules::push_subquery::is_half_a_step;
-use crate::split::{Part, equated, treats_each_alone};
+use crate::split::Part;
 use crate::template::{sequence, variable};
 use crate::usage::Usage;
 

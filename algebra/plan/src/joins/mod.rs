@@ -12,9 +12,10 @@ pub(crate) use origin::{reads_focus_itself, with_focus};
 pub(crate) use shuffle::{Numbering, Outcome, Shuffle};
 
 use crate::Values;
+use crate::clauses::treats_each_alone;
 use crate::cost::Question;
 use crate::planner::Planner;
-use crate::split::{Part, treats_each_alone};
+use crate::split::Part;
 use crate::template::{array, flwor, for_clause, let_clause, sequence, variable};
 
 /// A closed sequence whose items are looked at one by one.
@@ -84,6 +85,14 @@ fn placeholder(range: usize, span: &Span) -> Expr {
 pub(crate) fn range_of(expr: &Expr) -> Option<usize> {
     let ExprKind::Receive(name) = &expr.kind else { return None };
     name.strip_prefix('#')?.parse().ok()
+}
+
+/// The range that `expr` is, with or without filters.
+pub(crate) fn filtered_range(mut expr: &Expr) -> Option<usize> {
+    while let ExprKind::Filter(base, _) = &expr.kind {
+        expr = base;
+    }
+    range_of(expr)
 }
 
 /// Dropping duplicates could change how numbers of different types compare.
@@ -250,16 +259,5 @@ impl Joins {
             Some(range) => *expr = with(range),
             None => expr.each_child_mut(&mut |child, _| recurse(|| Self::replace(child, with))),
         }
-    }
-}
-
-impl Planner<'_> {
-    /// Records how many items a receive should give, and how many would call for another plan.
-    pub fn expect(&mut self, receive: &Expr, items: Option<f64>) {
-        let estimate = items.map(|items| items.round() as u64);
-        let limit = estimate
-            .filter(|_| !self.strategy.remeasured)
-            .map(|items| (10 * items).max(self.tuning.min_limit));
-        self.senders(receive).for_each(|node| (node.estimate, node.limit) = (estimate, limit));
     }
 }

@@ -8,7 +8,7 @@ use axml_syntax::{Clause, Expr, ExprKind, VarId};
 use axml_xdm::{AtomicType, ItemType};
 use axml_xquery::analysis::{Yields, at_most_one, builtin};
 
-use super::{Edge, End, Joins, Range, range_of};
+use super::{Edge, End, Joins, Range, filtered_range};
 use crate::Mode;
 use crate::planner::Planner;
 use crate::rules::semi_join::{self, Step};
@@ -75,11 +75,7 @@ fn loops(rest: &Expr) -> Vec<(VarId, usize)> {
     let ExprKind::Flwor { clauses, .. } = &rest.kind else { return Vec::new() };
     let over_range = |clause: &Clause| {
         let Clause::For { var, source, .. } = clause else { return None };
-        let bases = std::iter::successors(Some(source), |source| match &source.kind {
-            ExprKind::Filter(base, _) => Some(base),
-            _ => None,
-        });
-        Some((var.id, range_of(bases.last()?)?))
+        Some((var.id, filtered_range(source)?))
     };
     clauses.iter().filter_map(over_range).collect()
 }
@@ -217,7 +213,7 @@ impl Shuffle {
                 row,
                 &[&item, self.joins.key(end), &first_place(index, span), &place],
             );
-            let site = part.site.clone().unwrap_or_else(|| planner.at.clone());
+            let site = planner.peer_of(&part.site);
             let share =
                 planner.send_as(&site, flwor(vec![each], row), range.values_only, Some(Mode::Shuffle));
             planner.expect(&share, range.items);

@@ -15,18 +15,18 @@ use axml_syntax::{Clause, Expr, ExprKind, VarId};
 use axml_xdm::recurse;
 use axml_xquery::analysis::{at_most_one, yields};
 
-use super::delegate::Core;
+use super::join_core::Core;
 use super::partial::{Partial, partial};
 use super::{Rule, local_join, semi_join};
+use crate::clauses::conjuncts;
 use crate::columns::{Columns, Need, Subject};
 use crate::joins::{Joins, range_of};
 use crate::planner::Planner;
-use crate::split::{Part, conjuncts};
+use crate::split::Part;
 use crate::template::{fill, flwor, for_clause, sequence, variable};
 use crate::usage::{Usage, received};
 
-pub const RULE: Rule =
-    Rule { name: "bind-join", summary: "evaluate a loop's subquery at its peer, for all the values at once" };
+pub const RULE: Rule = Rule { name: "bind-join" };
 
 /// About what one turn of the loop sends there and back.
 const BYTES_A_TURN: f64 = 24.0;
@@ -107,7 +107,7 @@ impl Binder<'_, '_> {
         }
         let sent = need.travelling(expr)?;
         let (row_id, row) = variable(&mut self.planner.module, "row", span);
-        let (mut columns, mut each) = (Columns { atomic: true, ..Columns::default() }, sent.clone());
+        let (mut columns, mut each) = (Columns::atomic(), sent.clone());
         columns.extract(self.planner, &mut each, need, &Subject::Variables(self.variables.clone()), &row)?;
         let (pieces, parts) = match self.planner.split(&each) {
             Some(parts) => (WHOLE, parts),

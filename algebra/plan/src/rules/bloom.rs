@@ -14,7 +14,7 @@ use crate::joins::{Edge, Joins};
 use crate::planner::Planner;
 use crate::template::fill;
 
-pub const RULE: Rule = Rule { name: "bloom", summary: "ship a Bloom filter in place of many keys" };
+pub const RULE: Rule = Rule { name: "bloom" };
 
 pub(super) const BYTES_A_KEY: f64 = 1.5;
 /// With more items than this for each key, those that pass wrongly cost about what the keys would.

@@ -9,20 +9,18 @@
 //! copied, since nodes from a third peer would pass through two projections.
 
 use axml_syntax::Expr;
-use axml_xquery::analysis::yields;
 
-use super::delegate::Core;
+use super::join_core::Core;
 use super::{Rule, semi_join};
 use crate::joins::{Joins, Range};
 use crate::planner::Planner;
 use crate::split::Part;
 use crate::usage::Usage;
 
-pub const RULE: Rule =
-    Rule { name: "broadcast-join", summary: "send the small sides of a join to each peer of the large one" };
+pub const RULE: Rule = Rule { name: "broadcast-join" };
 
 pub fn apply(planner: &mut Planner, expr: &Expr, usage: Usage) -> Option<Expr> {
-    if !(usage.copied || yields(expr).is_atomic()) || !planner.can_send(expr, usage) {
+    if !usage.takes_copy(expr) || !planner.can_send(expr, usage) {
         return None;
     }
     let mut whole = expr.clone();

@@ -16,8 +16,7 @@ use crate::planner::Planner;
 use crate::reads::is_closed;
 use crate::usage::Usage;
 
-pub const RULE: Rule =
-    Rule { name: "broadcast-value", summary: "send a small value to the peers whose conditions use it" };
+pub const RULE: Rule = Rule { name: "broadcast-value" };
 
 /// The most bytes in a sequence that counts as small.
 const MAX_BYTES: f64 = 16_000.0;

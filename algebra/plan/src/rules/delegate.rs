@@ -5,24 +5,23 @@
 //!                                 p2: distinct-values(B/@k) -> c1      p1: count(A[not(@k = receive(c1))]) -> c2
 //! ```
 //!
-//! It pays if the result is an aggregate, a few groups or the first few items, or is that side filtered by the others. Sound if the
-//! result is only copied, since nodes from a third peer would pass through two projections.
+//! It pays if the result is an aggregate, a few groups or the first few items, or is that side filtered by
+//! the others. Sound if the result is only copied, since nodes from a third peer would pass through two
+//! projections.
 
-use axml_syntax::{Clause, Expr, ExprKind};
-use axml_xquery::analysis::{standard_call, yields};
+use axml_syntax::Expr;
 
-use super::early_stop::limit;
+use super::join_core::Core;
 use super::{Rule, semi_join};
-use crate::columns::Need;
 use crate::joins::{Joins, Range};
 use crate::planner::Planner;
 use crate::usage::Usage;
 
-pub const RULE: Rule = Rule { name: "delegate", summary: "run a join at the peer with its largest side" };
+pub const RULE: Rule = Rule { name: "delegate" };
 
 pub fn apply(planner: &mut Planner, expr: &Expr, usage: Usage) -> Option<Expr> {
     let placeable = planner.reads(expr).sources.iter().all(|source| planner.catalog.site(source).is_some());
-    let copied = usage.copied || yields(expr).is_atomic();
+    let copied = usage.takes_copy(expr);
     if planner.at != planner.catalog.me() || !placeable || !copied || !planner.can_send(expr, usage) {
         return None;
     }
@@ -50,37 +49,4 @@ pub fn apply(planner: &mut Planner, expr: &Expr, usage: Usage) -> Option<Expr> {
     planner.place(&mut moved, Usage::ANSWER);
     planner.at = asker;
     Some(planner.send(&site, moved, true))
-}
-
-/// The join inside an expression, under the steps, limits and aggregates that take its result.
-pub(super) struct Core<'a> {
-    pub join: &'a mut Expr,
-    /// Much less comes out than goes in.
-    pub aggregated: bool,
-    pub need: Need,
-}
-
-impl<'a> Core<'a> {
-    pub fn of(mut expr: &'a mut Expr, usage: Usage) -> Self {
-        const AGGREGATES: [&str; 8] =
-            ["count", "sum", "avg", "min", "max", "exists", "empty", "distinct-values"];
-        let (mut aggregated, mut need) = (false, Need::of(usage));
-        loop {
-            let aggregates = matches!(standard_call(expr), Some((name, [_])) if AGGREGATES.contains(&name));
-            if aggregates || limit(expr).is_some() {
-                aggregated = true;
-            } else if !matches!(expr.kind, ExprKind::Path(..) | ExprKind::Map(..)) {
-                break;
-            }
-            need = need.of_children(expr)[0];
-            expr = expr.children_mut().swap_remove(0);
-        }
-        aggregated |= match &expr.kind {
-            ExprKind::Flwor { clauses, .. } => {
-                clauses.iter().any(|clause| matches!(clause, Clause::GroupBy { .. }))
-            }
-            other => matches!(other, ExprKind::Quantified { .. }),
-        };
-        Self { join: expr, aggregated, need }
-    }
 }

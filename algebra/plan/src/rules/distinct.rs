@@ -15,7 +15,7 @@ use crate::planner::Planner;
 use crate::template::{sequence, with_first};
 use crate::usage::Usage;
 
-pub const RULE: Rule = Rule { name: "distinct", summary: "remove duplicate values at each peer" };
+pub const RULE: Rule = Rule { name: "distinct" };
 
 pub fn apply(planner: &mut Planner, expr: &Expr, _: Usage) -> Option<Expr> {
     let ("distinct-values", [values]) = standard_call(expr)? else { return None };

@@ -17,8 +17,7 @@ use crate::planner::Planner;
 use crate::template::{fill, integer, sequence, with_first};
 use crate::usage::Usage;
 
-pub const RULE: Rule =
-    Rule { name: "early-stop", summary: "stop each peer after the items that a limit keeps" };
+pub const RULE: Rule = Rule { name: "early-stop" };
 
 pub fn apply(planner: &mut Planner, expr: &Expr, usage: Usage) -> Option<Expr> {
     let (base, most) = match &expr.kind {

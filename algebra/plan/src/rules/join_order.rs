@@ -15,13 +15,12 @@ use axml_xdm::recurse;
 use axml_xquery::analysis::{Yields, is_positional, yields};
 
 use super::Rule;
+use crate::clauses::{equalities, treats_each_alone};
 use crate::joins::{range_of, with_focus};
 use crate::planner::Planner;
-use crate::split::{equalities, treats_each_alone};
 use crate::template::{fill, flwor, for_clause, rename_bindings};
 
-pub const RULE: Rule =
-    Rule { name: "join-order", summary: "join along equalities instead of pairing all with all" };
+pub const RULE: Rule = Rule { name: "join-order" };
 
 /// An equality between a key of one variable and a key of another.
 struct Link {

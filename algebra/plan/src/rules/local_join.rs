@@ -18,15 +18,15 @@ use axml_xquery::analysis::{Purity, is_positional};
 
 use super::Rule;
 use crate::Urgency;
+use crate::clauses::{each_loop, equalities};
 use crate::planner::Planner;
 use crate::reads::is_closed;
 use crate::skeleton::Skeleton;
-use crate::split::{Part, equalities, treats_each_alone};
+use crate::split::Part;
 use crate::template::with_first;
 use crate::usage::received;
 
-pub const RULE: Rule =
-    Rule { name: "local-join", summary: "join equally partitioned collections on each peer" };
+pub const RULE: Rule = Rule { name: "local-join" };
 
 /// No channel's name starts so.
 const MARK: char = '@';
@@ -181,18 +181,11 @@ impl Finder<'_, '_> {
     /// Marks each `for` that a later `where` ties to the outer key.
     fn clauses(&mut self, expr: &mut Expr, in_focus: bool) {
         let ExprKind::Flwor { clauses, .. } = &mut expr.kind else { return };
-        let mut rest = &mut clauses[..];
-        while let Some((clause, later)) = rest.split_first_mut() {
-            if let Clause::For { var, at: None, allowing_empty: false, source } = clause
-                && Some(var.id) != self.subject
-            {
-                let tests = later.iter().take_while(|clause| treats_each_alone(clause));
-                let tests =
-                    tests.filter(|clause| matches!(clause, Clause::Where(_))).flat_map(Clause::children);
-                let mut pairs = tests.flat_map(equalities);
-                pairs.find_map(|(own, other)| self.cut(source, (own, Some(var.id)), other, in_focus));
+        each_loop(clauses, |id, source, tests| {
+            if Some(id) != self.subject {
+                let mut pairs = tests.into_iter().flat_map(equalities);
+                pairs.find_map(|(own, other)| self.cut(source, (own, Some(id)), other, in_focus));
             }
-            rest = later;
-        }
+        });
     }
 }

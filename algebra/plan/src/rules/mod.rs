@@ -4,18 +4,19 @@ mod bind_join;
 mod bloom;
 mod broadcast_join;
 mod broadcast_value;
-pub(crate) mod delegate;
+mod delegate;
 mod distinct;
 mod early_stop;
+mod join_core;
 mod join_order;
 pub(crate) mod local_join;
 mod partial;
 mod partial_aggregate;
 mod partial_group;
-pub(crate) mod projection;
+mod projection;
 mod push_clauses;
 mod push_map;
-pub(crate) mod push_selection;
+mod push_selection;
 mod push_sort;
 pub(crate) mod push_subquery;
 mod push_through_union;
@@ -36,7 +37,6 @@ use crate::usage::Usage;
 #[derive(Debug)]
 pub struct Rule {
     pub name: &'static str,
-    pub summary: &'static str,
 }
 
 /// Every rule.

@@ -17,7 +17,7 @@ use crate::split::Part;
 use crate::template::{fill, sequence, with_first};
 use crate::usage::Usage;
 
-pub const RULE: Rule = Rule { name: "partial-aggregate", summary: "count, add or compare at each peer" };
+pub const RULE: Rule = Rule { name: "partial-aggregate" };
 
 pub fn apply(planner: &mut Planner, expr: &Expr, _: Usage) -> Option<Expr> {
     if let ExprKind::Quantified { every, source, test, .. } = &expr.kind {

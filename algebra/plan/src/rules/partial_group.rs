@@ -15,15 +15,16 @@ use axml_xquery::analysis::{is_positional, yields};
 
 use super::partial::{Partial, in_any_order, is_sum, partial};
 use super::{Rule, shuffle, shuffle_join};
+use crate::clauses::treats_each_alone;
 use crate::joins::{Numbering, Outcome, Shuffle};
 use crate::planner::Planner;
-use crate::split::{Part, are_ordered, treats_each_alone};
+use crate::split::{Part, are_ordered};
 use crate::template::{
     array, fill, flwor, for_clause, integer, let_clause, member, sequence, variable, with_first,
 };
 use crate::usage::Usage;
 
-pub const RULE: Rule = Rule { name: "partial-group", summary: "group and aggregate at each peer" };
+pub const RULE: Rule = Rule { name: "partial-group" };
 
 /// One aggregate of the groups.
 pub(super) struct Column {

@@ -15,7 +15,7 @@ use crate::planner::Planner;
 use crate::reads::source_call;
 use crate::usage::Usage;
 
-pub const RULE: Rule = Rule { name: "projection", summary: "ship only the paths that the query can reach" };
+pub const RULE: Rule = Rule { name: "projection" };
 
 pub fn apply(planner: &mut Planner, expr: &Expr, usage: Usage) -> Option<Expr> {
     source_call(expr)?;

@@ -17,8 +17,7 @@ use crate::planner::Planner;
 use crate::template::{flwor, for_clause, variable};
 use crate::usage::{Usage, received};
 
-pub const RULE: Rule =
-    Rule { name: "push-clauses", summary: "run the first clauses of a loop at their peer, and ship rows" };
+pub const RULE: Rule = Rule { name: "push-clauses" };
 
 pub fn apply(planner: &mut Planner, expr: &Expr, usage: Usage) -> Option<Expr> {
     if planner.strategy.careful

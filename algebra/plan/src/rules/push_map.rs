@@ -15,14 +15,14 @@ use axml_xquery::analysis::{Purity, standard_call, yields};
 use axml_xquery::substitute;
 
 use super::Rule;
-use crate::columns::{Columns, Need, Subject, groups};
-use crate::joins::{Joins, range_of};
+use crate::clauses::groups;
+use crate::columns::{Columns, Need, Subject};
+use crate::joins::{Joins, filtered_range, range_of};
 use crate::normalise::drop_unused_lets;
 use crate::planner::Planner;
 use crate::skeleton::Skeleton;
 
-pub const RULE: Rule =
-    Rule { name: "push-map", summary: "compute from each item at its source, and ship rows" };
+pub const RULE: Rule = Rule { name: "push-map" };
 
 /// Gives a row to each range that gains by it, and tells whether any did.
 pub fn apply(planner: &mut Planner, joins: &mut Joins, rest: &mut Expr, need: Need) -> bool {
@@ -63,12 +63,8 @@ struct Rows<'a, 'p> {
 }
 
 impl Rows<'_, '_> {
-    /// Whether `expr` is the range, with or without filters.
-    fn is_range(&self, mut expr: &Expr) -> bool {
-        while let ExprKind::Filter(base, _) = &expr.kind {
-            expr = base;
-        }
-        range_of(expr) == Some(self.range)
+    fn is_range(&self, expr: &Expr) -> bool {
+        filtered_range(expr) == Some(self.range)
     }
 
     fn with_focus(&mut self, expr: &mut Expr, need: Need) -> Option<()> {

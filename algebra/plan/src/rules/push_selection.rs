@@ -17,7 +17,7 @@ use crate::joins::Joins;
 use crate::planner::Planner;
 use crate::usage::Usage;
 
-pub const RULE: Rule = Rule { name: "push-selection", summary: "filter each side of a join at its source" };
+pub const RULE: Rule = Rule { name: "push-selection" };
 
 pub fn apply(planner: &mut Planner, expr: &Expr, usage: Usage) -> Option<Expr> {
     let (mut joins, mut rest) = Joins::find(planner, expr)?;

@@ -9,16 +9,15 @@
 //! Sound because the sort is stable and the parts arrive in order, if the results are only copied.
 
 use axml_syntax::{Expr, ExprKind};
-use axml_xquery::analysis::yields;
 
 use super::{Rule, top_k};
 use crate::planner::Planner;
 use crate::usage::Usage;
 
-pub const RULE: Rule = Rule { name: "push-sort", summary: "ship results with their sort keys" };
+pub const RULE: Rule = Rule { name: "push-sort" };
 
 pub fn apply(planner: &mut Planner, expr: &Expr, usage: Usage) -> Option<Expr> {
-    let fits = matches!(expr.kind, ExprKind::Flwor { .. }) && (usage.copied || yields(expr).is_atomic());
+    let fits = matches!(expr.kind, ExprKind::Flwor { .. }) && usage.takes_copy(expr);
     let merged =
         (fits && !planner.strategy.careful).then(|| top_k::merge_sorted(planner, expr, None, usage))??;
     // The query may stop before it has asked for every result.

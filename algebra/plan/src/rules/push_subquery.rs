@@ -14,7 +14,7 @@ use super::Rule;
 use crate::planner::Planner;
 use crate::usage::Usage;
 
-pub const RULE: Rule = Rule { name: "push-subquery", summary: "evaluate a subquery where its documents are" };
+pub const RULE: Rule = Rule { name: "push-subquery" };
 
 pub fn apply(planner: &mut Planner, expr: &Expr, usage: Usage) -> Option<Expr> {
     let mut sites: Vec<_> =

@@ -15,8 +15,7 @@ use crate::planner::Planner;
 use crate::template::sequence;
 use crate::usage::Usage;
 
-pub const RULE: Rule =
-    Rule { name: "push-through-union", summary: "give each peer its share of a union or collection" };
+pub const RULE: Rule = Rule { name: "push-through-union" };
 
 pub fn apply(planner: &mut Planner, expr: &Expr, usage: Usage) -> Option<Expr> {
     // The members of a plain sequence are better placed one by one.

@@ -8,7 +8,7 @@ use axml_syntax::Expr;
 use super::Rule;
 use crate::planner::Planner;
 
-pub const RULE: Rule = Rule { name: "replica", summary: "read a document from a copy" };
+pub const RULE: Rule = Rule { name: "replica" };
 
 /// The catalog chooses each site; this records that one of them is not the owner.
 pub(crate) fn note(planner: &mut Planner, query: &Expr) {

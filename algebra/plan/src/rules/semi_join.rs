@@ -18,7 +18,7 @@ use crate::joins::{Joins, Range};
 use crate::planner::Planner;
 use crate::template::{fill, integer, sequence};
 
-pub const RULE: Rule = Rule { name: "semi-join", summary: "ship keys first, then only the items that match" };
+pub const RULE: Rule = Rule { name: "semi-join" };
 
 /// A reduction must leave at most this share of the items.
 const MAX_SHARE: f64 = 0.7;
@@ -111,7 +111,7 @@ pub(crate) fn reduce(planner: &mut Planner, joins: &mut Joins, step: Step) {
     let mode = bloom::pays(planner, joins, &edge, step.keys).then_some(Mode::Filter);
     let shares: Vec<Expr> = (source.parts.iter().enumerate())
         .map(|(index, part)| {
-            let site = part.site.clone().unwrap_or_else(|| planner.at.clone());
+            let site = planner.peer_of(&part.site);
             let keys = planner.send_as(&site, source.values(part, key), true, mode);
             planner.expect(&keys, Some(step.keys * source.portion(index)));
             keys

@@ -9,9 +9,10 @@
 use axml_xdm::Str;
 
 use super::Rule;
-use crate::planner::{Draft, Planner};
+use crate::drafts::Draft;
+use crate::planner::Planner;
 
-pub const RULE: Rule = Rule { name: "share", summary: "evaluate equal subplans once" };
+pub const RULE: Rule = Rule { name: "share" };
 
 /// Adds a node unless there is an equal one, and gives the channel to read.
 pub(crate) fn add(planner: &mut Planner, draft: Draft) -> Str {

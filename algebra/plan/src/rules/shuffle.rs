@@ -16,8 +16,7 @@ use crate::Mode;
 use crate::planner::Planner;
 use crate::template::{array, fill, flwor, integer, member, sequence};
 
-pub const RULE: Rule =
-    Rule { name: "shuffle", summary: "merge many groups on several peers, partitioned by key" };
+pub const RULE: Rule = Rule { name: "shuffle" };
 
 const MAX_REDUCERS: usize = 8;
 
@@ -48,8 +47,7 @@ pub(super) fn apply(
     let channel: axml_xdm::Str = format!("c{}", planner.drafts.len() + 1).into();
     for (index, (site, rows)) in shares.into_iter().enumerate() {
         let numbered = fill(&mut planner.module, NUMBERED, &[&rows, &first_place(index, &span)]);
-        let site = site.unwrap_or_else(|| planner.at.clone());
-        let receive = planner.send(&site, numbered, true);
+        let receive = planner.send(&planner.peer_of(&site), numbered, true);
         for node in planner.senders(&receive) {
             (node.channel, node.mode, node.shared_as) = (channel.clone(), Some(Mode::Partition), None);
         }

@@ -12,7 +12,7 @@
 //! [`partial_group`](super::partial_group) shuffles a join under `group by`.
 
 use axml_syntax::{Expr, ExprKind};
-use axml_xquery::analysis::{standard_call, yields};
+use axml_xquery::analysis::standard_call;
 
 use super::Rule;
 use super::partial::in_any_order;
@@ -21,14 +21,13 @@ use crate::planner::Planner;
 use crate::template::{fill, flwor, let_clause, sequence, variable};
 use crate::usage::Usage;
 
-pub const RULE: Rule =
-    Rule { name: "shuffle-join", summary: "run a large join on several peers, partitioned by key" };
+pub const RULE: Rule = Rule { name: "shuffle-join" };
 
 pub fn apply(planner: &mut Planner, expr: &Expr, usage: Usage) -> Option<Expr> {
     match standard_call(expr) {
         _ if !planner.can_send(expr, usage) => None,
         Some(_) => aggregate(planner, expr),
-        None if usage.copied || yields(expr).is_atomic() => in_order(planner, expr),
+        None if usage.takes_copy(expr) => in_order(planner, expr),
         None => None,
     }
 }

@@ -7,18 +7,18 @@
 //! The test compares a path with a constant, and is ruled out by the range, the buckets or the sketch
 //! of that path. Sound while the share has the versions that were measured, which the plan assumes.
 
-use axml_syntax::{BinaryOp, Clause, Expr, ExprKind, VarId};
+use axml_syntax::{BinaryOp, Expr, ExprKind, VarId};
 use axml_xdm::{Atomic, AtomicType, Comparison, ItemType, recurse};
 
 use super::Rule;
+use crate::clauses::{conjuncts, each_loop};
 use crate::planner::Planner;
 use crate::reads::source_call;
 use crate::skeleton::{Skeleton, leads_on};
-use crate::split::{conjuncts, treats_each_alone};
 use crate::template::{fill, sequence};
 use crate::{Assumption, Urgency};
 
-pub const RULE: Rule = Rule { name: "skip-peer", summary: "leave out peers whose statistics rule them out" };
+pub const RULE: Rule = Rule { name: "skip-peer" };
 
 /// Drops the shares that are empty.
 pub fn drop_vacant(planner: &mut Planner, expr: &mut Expr) {
@@ -40,19 +40,11 @@ pub fn drop_ruled_out(planner: &mut Planner, expr: &mut Expr, checks: &mut Vec<E
         ExprKind::Path(_, step) if matches!(step.kind, ExprKind::Step { .. }) => step.children(),
         ExprKind::Filter(_, test) => vec![test],
         ExprKind::Flwor { clauses, .. } => {
-            let mut rest = &mut clauses[..];
-            while let Some((clause, later)) = rest.split_first_mut() {
-                if let Clause::For { var, at: None, allowing_empty: false, source } = clause {
-                    let later = later.iter().take_while(|clause| treats_each_alone(clause));
-                    let tests =
-                        later.filter(|clause| matches!(clause, Clause::Where(_))).flat_map(Clause::children);
-                    tests
-                        .flat_map(conjuncts)
-                        .for_each(|test| _ = narrow(planner, source, test, Some(var.id), checks));
+            return each_loop(clauses, |id, source, tests| {
+                for test in tests.into_iter().flat_map(conjuncts) {
+                    narrow(planner, source, test, Some(id), checks);
                 }
-                rest = later;
-            }
-            return;
+            });
         }
         _ => return,
     };

@@ -10,7 +10,6 @@
 //! their identity, they travel beside the keys in a channel of their own.
 
 use axml_syntax::{Clause, Expr, ExprKind, OrderKey};
-use axml_xquery::analysis::yields;
 
 use super::Rule;
 use super::early_stop::{first_items, last_position, limit};
@@ -18,7 +17,7 @@ use crate::planner::Planner;
 use crate::template::{array, fill, flwor, for_clause, let_clause, member, sequence, variable, with_first};
 use crate::usage::Usage;
 
-pub const RULE: Rule = Rule { name: "top-k", summary: "sort at each peer, and ship only its first items" };
+pub const RULE: Rule = Rule { name: "top-k" };
 
 pub fn apply(planner: &mut Planner, expr: &Expr, usage: Usage) -> Option<Expr> {
     let Some((sorted, most)) = limit(expr) else { return counted(planner, expr) };
@@ -37,7 +36,7 @@ pub(super) fn merge_sorted(
     let ExprKind::Flwor { clauses, ret } = &sorted.kind else { return None };
     let [tuples @ .., Clause::OrderBy(keys)] = &clauses[..] else { return None };
     let parts = planner.split_tuples(tuples).filter(|parts| parts.len() > 1)?;
-    let copied = usage.copied || yields(ret).is_atomic();
+    let copied = usage.takes_copy(ret);
     let is_item = |clause: &Clause| matches!((clause, &ret.kind), (Clause::For { var, allowing_empty: false, .. }, ExprKind::Var(id)) if var.id == *id);
     let mut rest = keys.iter().map(|key| &key.key).chain([&**ret]);
     if !(copied || tuples.iter().any(is_item))

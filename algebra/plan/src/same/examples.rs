@@ -16,24 +16,26 @@ struct Case(Vec<(String, Document)>);
 
 const CONTEXT: &str = ".";
 
+fn no_example() -> Error {
+    Error::new("FODC0002", "no example").fatal()
+}
+
 impl Host for Case {
     fn doc(&self, uri: &str, _: Option<&str>) -> Result<Node> {
         let found = self.0.iter().find(|(name, _)| name == uri && name != CONTEXT);
-        found
-            .map(|(_, doc)| doc.clone().into_root())
-            .ok_or_else(|| Error::new("FODC0002", "no example").fatal())
+        found.map(|(_, doc)| doc.clone().into_root()).ok_or_else(no_example)
     }
 
     fn collection(&self, _: Option<&str>, _: Option<&str>) -> Result<Sequence> {
-        Err(Error::new("FODC0002", "no example").fatal())
+        Err(no_example())
     }
 
     fn uri_collection(&self, _: Option<&str>, _: Option<&str>) -> Result<Vec<axml_xdm::Str>> {
-        Err(Error::new("FODC0002", "no example").fatal())
+        Err(no_example())
     }
 
     fn call(&self, _: &str, _: &axml_xdm::Map) -> Result<Sequence> {
-        Err(Error::new("FODC0002", "no example").fatal())
+        Err(no_example())
     }
 }
 
