@@ -93,18 +93,11 @@ impl Builder {
         (self.depth - self.floor) as usize
     }
 
-    /// As [`Sink::start_element`], for a borrowed name.
     #[inline]
-    pub fn start_element_ref(&mut self, name: NameRef<'_>) {
+    fn start_element_ref(&mut self, name: NameRef<'_>) {
         self.push(Kind::Element, name, "");
         self.depth += 1;
         self.in_tag = true;
-    }
-
-    /// As [`Sink::attribute`], for a borrowed name.
-    #[inline]
-    pub fn attribute_ref(&mut self, name: NameRef<'_>, value: &str) {
-        self.push(Kind::Attribute, name, value);
     }
 
     /// As [`Sink::start_element`], and faster for a name that is used often.
@@ -189,7 +182,7 @@ impl Sink for Builder {
 
     #[inline]
     fn attribute(&mut self, name: &Name, value: &str) {
-        self.attribute_ref(name.borrowed(), value);
+        self.push(Kind::Attribute, name.borrowed(), value);
     }
 
     #[inline(always)]
@@ -225,7 +218,7 @@ impl Sink for Builder {
             self.namespace(prefix, uri);
         }
         for attribute in doc.attributes(id, &crate::ANY) {
-            self.attribute_ref(doc.name_ref(attribute), doc.value(attribute));
+            self.push(Kind::Attribute, doc.name_ref(attribute), doc.value(attribute));
         }
         self.copy_content(doc, doc.content_start(id)..doc.end(id), shift);
         self.end_element();

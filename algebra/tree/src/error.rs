@@ -38,6 +38,8 @@ pub enum TreeError {
 }
 
 impl TreeError {
+    pub(crate) const TOO_MANY_PAGES: Self = Self::TooLarge("a document takes over 1,048,575 pages");
+
     /// The error code that XQuery or its Update Facility gives this failure, if any.
     pub fn code(&self) -> Option<&'static str> {
         Some(match self {

@@ -211,7 +211,7 @@ impl Document {
 
     /// Whether a node's string value is `value`, without joining text that spans pages.
     #[inline]
-    pub fn has_string_value(&self, id: NodeId, value: &str) -> bool {
+    fn has_string_value(&self, id: NodeId, value: &str) -> bool {
         if self.page(id).size(id.row()) > 0 {
             return self.string_value(id) == value;
         }

@@ -34,11 +34,6 @@ impl Test {
         Self { kinds: 0x7f, print: 0, mask: 0, uri: None, local: None, either: None }
     }
 
-    /// No node.
-    pub const fn none() -> Self {
-        Self { kinds: 0, print: 0, mask: 0, uri: None, local: None, either: None }
-    }
-
     /// Every node of one kind.
     pub const fn kind(kind: Kind) -> Self {
         Self { kinds: kind.bit(), print: 0, mask: 0, uri: None, local: None, either: None }

@@ -83,7 +83,7 @@ impl Document {
     /// The document made of these pages, if they join into one tree.
     pub fn from_pages(pages: Vec<Page>, meta: Meta) -> Result<Self, TreeError> {
         if pages.len() > MAX_PAGES {
-            return Err(TreeError::TooLarge("a document takes over 1,048,575 pages"));
+            return Err(TreeError::TOO_MANY_PAGES);
         }
         Page::check_sequence(&pages)?;
         Ok(Self::assemble(pages.into(), Some(Box::new(meta)), None))

@@ -22,6 +22,10 @@ const MEAN_SLACK: u64 = 5 << 10;
 const WINDOW: usize = 48;
 const MAX_TAGS: usize = 255;
 const MAX_VALUE: usize = 1 << 30;
+/// Each page spells out its names, and a long one fills a page for the price of an `<a/>`. So those
+/// over this length may take only [`MAX_LONG_NAMES`] bytes in all.
+const LONG_NAME: usize = 1 << 10;
+const MAX_LONG_NAMES: usize = 64 << 20;
 const SLOTS: usize = 512;
 
 struct Entry {
@@ -40,6 +44,8 @@ pub(crate) struct PageWriter {
     pub on_page: Option<PageObserver>,
     /// The rows in `pages`.
     sealed_rows: u64,
+    /// The bytes of the long names of all pages so far.
+    long_names: usize,
     rows: usize,
     tags: [u8; MAX_ROWS],
     /// Depths modulo 256, until the least is known.
@@ -74,6 +80,7 @@ impl PageWriter {
             error: None,
             on_page: None,
             sealed_rows: 0,
+            long_names: 0,
             rows: 0,
             tags: [0; MAX_ROWS],
             depths: [0; MAX_ROWS + sizes::OVERREAD],
@@ -174,7 +181,8 @@ impl PageWriter {
             self.push_row(self.text_tag, depth, self.text.len());
             self.open_text = Some(depth);
         }
-        if self.text.len() + value.len() > MAX_VALUE + MAX_WEIGHT {
+        let end = self.text.len() + value.len();
+        if end > MAX_VALUE && end - usize::from(u16::from_le_bytes(self.offsets[self.rows - 1])) > MAX_VALUE {
             return self.fail(TreeError::TooLarge("a text node takes over 1 GiB"));
         }
         match value.as_bytes() {
@@ -215,7 +223,7 @@ impl PageWriter {
     /// The pages written. The writer is left empty, and can be used again.
     pub fn finish(&mut self) -> Result<SmallVec<[Page; 1]>, TreeError> {
         self.cut();
-        (self.on_page, self.sealed_rows) = (None, 0);
+        (self.on_page, self.sealed_rows, self.long_names) = (None, 0, 0);
         let pages = std::mem::take(&mut self.pages);
         self.error.take().map_or(Ok(pages), Err)
     }
@@ -302,8 +310,10 @@ impl PageWriter {
             }
             slot = (slot + 1) % SLOTS;
         }
-        if name.text.len() > usize::from(u16::MAX) {
-            return self.refuse_name(kind);
+        if name.text.len() > LONG_NAME
+            && let Some(stand_in) = self.count_long_name(kind, name.text.len())
+        {
+            return stand_in;
         }
         self.slots[slot] = self.entries.len() as u8;
         self.entries.push(Entry {
@@ -320,16 +330,24 @@ impl PageWriter {
         self.slots[slot]
     }
 
-    /// The tag that stands in for a name that is too long, until `finish` fails.
+    /// Past a limit, it gives the tag that stands in for the name until `finish` fails.
     #[cold]
-    fn refuse_name(&mut self, kind: Kind) -> u8 {
-        self.fail(TreeError::TooLarge("a name and its namespace take over 65,535 bytes"));
-        self.tag(kind, NameRef::NONE)
+    fn count_long_name(&mut self, kind: Kind, length: usize) -> Option<u8> {
+        self.long_names = self.long_names.saturating_add(length);
+        let cause = if length > usize::from(u16::MAX) {
+            "a name and its namespace take over 65,535 bytes"
+        } else if self.long_names > MAX_LONG_NAMES {
+            "names that take over 1 KiB with their namespaces are repeated past 64 MiB"
+        } else {
+            return None;
+        };
+        self.fail(TreeError::TooLarge(cause));
+        Some(self.tag(kind, NameRef::NONE))
     }
 
     fn add(&mut self, page: Page) {
         if self.pages.len() == MAX_PAGES {
-            return self.fail(TreeError::TooLarge("a document takes over 1,048,575 pages"));
+            return self.fail(TreeError::TOO_MANY_PAGES);
         }
         self.sealed_rows += page.rows() as u64;
         self.pages.push(page);

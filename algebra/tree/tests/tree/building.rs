@@ -110,8 +110,6 @@ fn events_that_make_no_tree_are_refused() {
         }),
     ];
     assert!(failures.iter().all(|failure| matches!(failure, Err(TreeError::Malformed(_)))));
-    let long = built(|sink| sink.attribute(&Name::local_only(&"n".repeat(70_000)), ""));
-    assert!(matches!(long, Err(TreeError::TooLarge(_))));
 }
 
 #[test]

@@ -3,5 +3,6 @@
 mod axes;
 mod building;
 mod edits;
+mod limits;
 mod model;
 mod pages;
