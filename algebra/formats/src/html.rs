@@ -19,6 +19,8 @@ use crate::{Cause, Options, ReadError, input};
 
 /// How deep elements may nest. The standard's algorithm costs that much for each tag.
 const MAX_DEPTH: usize = 1024;
+/// The nodes that repairs may make, beyond one for each byte of input.
+const FREE_NODES: usize = 1 << 16;
 /// How much is parsed between two looks at the limits.
 const CHUNK: usize = 1 << 12;
 /// How many bytes are searched for a `<meta>` that names the encoding.
@@ -39,7 +41,7 @@ pub(crate) fn read(input: &mut dyn Read, options: &Options) -> Result<Document, 
 
 /// The tree, and the encoding that it declares.
 fn parse(mut text: &str) -> Result<(Dom, Option<&'static Encoding>), Cause> {
-    let most_nodes = (1 << 16) + text.len();
+    let length = text.len();
     let dom = Dom::default();
     dom.add(Data::Document);
     let settings = TreeBuilderOpts { scripting_enabled: false, ..TreeBuilderOpts::default() };
@@ -62,9 +64,11 @@ fn parse(mut text: &str) -> Result<(Dom, Option<&'static Encoding>), Cause> {
         let dom = &tokenizer.sink.sink;
         if dom.deepest.get() > MAX_DEPTH {
             return Err(Cause::Limit(format!("the HTML nests deeper than the limit of {MAX_DEPTH}")));
-        } else if dom.nodes.borrow().len() > most_nodes {
+        } else if dom.nodes.borrow().len() > FREE_NODES + length {
             return Err(Cause::Limit("repairing this HTML makes more elements than it has bytes".into()));
         }
+        let what = "the attributes that repairing this HTML repeats";
+        input::check_expansion(what, dom.attribute_bytes.get() as u64, length as u64)?;
     }
     tokenizer.end();
     Ok((tokenizer.sink.sink, declared))
@@ -88,13 +92,16 @@ fn write(nodes: &[Node], builder: &mut Builder) {
             Data::Element(name, attributes) => {
                 builder.start_element(&Name::local_only(&xml_name(&name.local)));
                 given.clear();
-                for Attribute { name, value } in attributes {
+                for (index, Attribute { name, value }) in attributes.iter().enumerate() {
                     let mut local = match &name.prefix {
                         Some(prefix) if !prefix.is_empty() => xml_name(&format!("{prefix}:{}", name.local)),
                         _ => xml_name(&name.local),
                     };
-                    while local == "xmlns" || !given.insert(local.clone()) {
+                    if local == "xmlns" || given.contains(&local) {
                         local.insert(0, '_');
+                    }
+                    while !given.insert(local.clone()) {
+                        local = format!("{local}_{}", index + 1);
                     }
                     builder.attribute(&Name::local_only(&local), &characters(value));
                 }
@@ -132,6 +139,8 @@ struct Handle {
 struct Dom {
     nodes: RefCell<Vec<Node>>,
     deepest: Cell<usize>,
+    /// An unclosed `<b>` or `<a>` is made again, with its attributes, in each paragraph after it.
+    attribute_bytes: Cell<usize>,
 }
 
 impl Dom {
@@ -188,6 +197,8 @@ impl TreeSink for Dom {
     }
 
     fn create_element(&self, name: QualName, attributes: Vec<Attribute>, flags: ElementFlags) -> Handle {
+        let bytes: usize = attributes.iter().map(|it| it.name.local.len() + it.value.len()).sum();
+        self.attribute_bytes.update(|before| before + bytes);
         let name = Rc::new(name);
         let Handle { index, .. } = self.add(Data::Element(name.clone(), attributes));
         Handle { index, name: Some(name), holds_html: flags.mathml_annotation_xml_integration_point }

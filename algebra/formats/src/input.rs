@@ -1,4 +1,4 @@
-//! Unpacking and decoding, for every format.
+//! Unpacking and decoding for every format, and how far an input may grow.
 
 use std::cell::Cell;
 use std::io::{self, Read};
@@ -14,8 +14,23 @@ const FREE_UNPACKING: u64 = 256 << 20;
 /// Bytes that it may unpack to beyond that, for each of its own.
 const UNPACKING_RATIO: u64 = 100;
 
+/// Bytes that markup which stands for more than itself may add to any document.
+const FREE_EXPANSION: u64 = 16 << 20;
+/// Bytes that it may add beyond that, for each byte of input.
+const EXPANSION_RATIO: u64 = 20;
+
 /// Bytes that a [`Stream`] reads at a time. Tests have the ends of many parts.
 pub(crate) const STRIDE: usize = if cfg!(test) { 1 << 12 } else { 1 << 20 };
+
+/// Fails if `what` has added more bytes than so much input allows.
+#[inline]
+pub(crate) fn check_expansion(what: &str, added: u64, input: u64) -> Result<(), Cause> {
+    if added <= FREE_EXPANSION + EXPANSION_RATIO * input {
+        return Ok(());
+    }
+    let limit = format!("{} MiB plus {EXPANSION_RATIO} times the input", FREE_EXPANSION >> 20);
+    Err(Cause::Limit(format!("{what} expand past the limit of {limit}")))
+}
 
 /// The input, unpacked if it starts as gzip does. No text starts that way.
 pub(crate) fn unpacked<'a>(input: &'a mut dyn Read) -> Result<Box<dyn Read + 'a>, ReadError> {
@@ -129,4 +144,19 @@ pub(crate) fn undecodable(encoding: &str) -> Cause {
     Cause::Malformed(format!(
         "these bytes are not valid {encoding}; name the file's encoding, as in --encoding windows-1252"
     ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn unpacking_stops_at_its_limit() {
+        let last = |bytes| {
+            let (decoder, packed) = (io::repeat(0).take(bytes), Rc::new(Cell::new(7)));
+            io::copy(&mut Unpacking { decoder, packed, unpacked: 256 << 20 }, &mut io::sink())
+        };
+        assert_eq!(last(700).unwrap(), 700);
+        assert!(last(701).unwrap_err().to_string().contains("256 MiB plus 100 times its size"));
+    }
 }

@@ -117,12 +117,9 @@ pub fn parse_xml(text: &str, fragment: bool, options: &Options) -> Result<Docume
 
 /// Reads any number of XML elements, gzipped or not, as the children of one named `events`. White space,
 /// comments and instructions between them are dropped.
-pub fn read_events(input: impl Read, options: &Options) -> Result<Document, ReadError> {
-    read_marked_events(input, None, options)
-}
-
-/// As [`read_events`], and gives each event an attribute with this prefixed name and this value. An event
-/// that declares the name's prefix or its namespace is left as it is.
+///
+/// A `mark` gives each event an attribute with this prefixed name and this value. An event that declares
+/// the name's prefix or its namespace is left as it is.
 pub fn read_marked_events(
     mut input: impl Read,
     mark: Option<(&Name, &str)>,

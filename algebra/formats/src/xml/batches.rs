@@ -17,7 +17,7 @@ const BATCH: usize = 1 << 18;
 
 /// Refuses markup that starts at `start`, and is still unfinished after this many bytes.
 pub(super) fn check_markup(length: usize, start: Position) -> Result<(), ReadError> {
-    if length <= MAX_MARKUP {
+    if length < MAX_MARKUP {
         return Ok(());
     }
     let cause = format!("this markup is longer than the limit of {} MiB", MAX_MARKUP >> 20);
@@ -65,7 +65,8 @@ impl<R: Read> Batches<R> {
     fn fill(&mut self, text: &mut String) -> Result<bool, ReadError> {
         check_markup(text.len(), self.position)?;
         // Doubling keeps the rescanning of one long tag linear.
-        let filled = self.characters.fill(text, text.len().clamp(BATCH, MAX_MARKUP));
+        let size = text.len().min(MAX_MARKUP - text.len()).max(BATCH);
+        let filled = self.characters.fill(text, size);
         filled.map_err(|cause| ReadError::at(self.position.after(text), cause))
     }
 }

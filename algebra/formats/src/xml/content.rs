@@ -92,7 +92,7 @@ impl Content {
         if read < text.len() {
             let (start, text) = (batch.start.after(&text[..read]), text[read..].to_owned());
             check_markup(text.len(), start)?;
-            self.unfinished = Some(Unfinished { due: (2 * text.len()).min(MAX_MARKUP + 1), text, start });
+            self.unfinished = Some(Unfinished { due: (2 * text.len()).min(MAX_MARKUP), text, start });
         }
         Ok(batch.last.take().transpose()?.is_some())
     }

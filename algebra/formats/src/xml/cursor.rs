@@ -18,11 +18,6 @@ impl Fault {
     }
 
     #[cold]
-    pub fn limit(at: usize, cause: String) -> Self {
-        Self::of(at, Cause::Limit(cause))
-    }
-
-    #[cold]
     pub fn of(at: usize, cause: Cause) -> Self {
         Fault(Box::new((at, cause)))
     }

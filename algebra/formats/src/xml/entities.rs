@@ -5,13 +5,11 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::cursor::{Cursor, Fault, Reference, Result};
+use crate::Cause;
+use crate::input::check_expansion;
 
-/// Bytes that entities and attribute defaults may add to any document.
-pub const FREE_EXPANSION: u64 = 16 << 20;
-/// Bytes that they may add beyond that, for each byte of input.
-pub const EXPANSION_RATIO: u64 = 20;
 /// How deep entities may refer to each other.
-pub const MAX_ENTITY_DEPTH: usize = 64;
+const MAX_ENTITY_DEPTH: usize = 64;
 /// What one reference counts for besides its text, so that empty entities are not free.
 const REFERENCE_COST: usize = 16;
 
@@ -75,11 +73,8 @@ impl Entities {
     /// Counts bytes that the document did not spell out.
     pub fn charge(&mut self, bytes: usize, at: usize) -> Result<()> {
         self.expanded += (bytes + REFERENCE_COST) as u64;
-        if self.expanded <= FREE_EXPANSION + EXPANSION_RATIO * self.input {
-            return Ok(());
-        }
-        let limit = format!("{} MiB plus {EXPANSION_RATIO} times the input", FREE_EXPANSION >> 20);
-        Err(Fault::limit(at, format!("entities and attribute defaults expand past the limit of {limit}")))
+        check_expansion("entities and attribute defaults", self.expanded, self.input)
+            .map_err(|cause| Fault::of(at, cause))
     }
 
     /// Starts expanding an entity. `leave` must follow.
@@ -88,10 +83,8 @@ impl Entities {
             return Err(Fault::new(at, format!("the entity '{name}' refers to itself")));
         }
         if self.open.len() == MAX_ENTITY_DEPTH {
-            return Err(Fault::limit(
-                at,
-                format!("entities nest deeper than the limit of {MAX_ENTITY_DEPTH}"),
-            ));
+            let cause = format!("entities nest deeper than the limit of {MAX_ENTITY_DEPTH}");
+            return Err(Fault::of(at, Cause::Limit(cause)));
         }
         self.open.push(text.clone());
         self.charge(text.len(), at)

@@ -96,5 +96,5 @@ pub fn attribute_types(doctype: &str) -> Vec<(String, String, AttributeType)> {
 
 #[inline]
 fn is_space(byte: u8) -> bool {
-    matches!(byte, b' ' | b'\n' | b'\t' | b'\r')
+    axml_xdm::lexical::is_space(byte.into())
 }

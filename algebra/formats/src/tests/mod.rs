@@ -1,3 +1,5 @@
+mod limits;
+
 use std::io::Write;
 
 use super::*;
@@ -190,7 +192,8 @@ fn a_doctype_keeps_its_place() {
 
 #[test]
 fn events_are_elements_under_one() {
-    let events = |text: &str| read_events(text.as_bytes(), &Options::default()).map(|doc| doc.to_xml());
+    let events =
+        |text: &str| read_marked_events(text.as_bytes(), None, &Options::default()).map(|doc| doc.to_xml());
     let two = events("<?xml version='1.0'?>\n<a> <!--x--></a> <!--y--><?p?>\n<b/>");
     assert_eq!(two.unwrap(), "<events><a> <!--x--></a><b/></events>");
     assert_eq!(events(" ").unwrap(), "<events/>");
@@ -240,28 +243,6 @@ fn damaged_input_never_panics() {
             }
         }
     }
-}
-
-#[test]
-fn limits_refuse() {
-    let laughs: String =
-        (1..20).map(|n| format!("<!ENTITY e{n} '{}'>", format!("&e{};", n - 1).repeat(10))).collect();
-    let laughs = format!("<!DOCTYPE a [<!ENTITY e0 '{}'>{laughs}]><a>&e19;</a>", "x".repeat(1000));
-    let inputs = [
-        (Format::Xml, laughs),
-        (Format::Xml, "<a>".repeat(MAX_DEPTH + 1)),
-        (Format::Json, "[".repeat(MAX_DEPTH + 1)),
-        (Format::Html, "<div>".repeat(2000)),
-        (Format::Csv, "a,".repeat(2000) + &"\n1".repeat(2000)),
-    ];
-    for (format, input) in inputs {
-        let error = read(input.as_bytes(), format, &Options::default()).err();
-        assert!(matches!(error, Some(ReadError { cause: Cause::Limit(_), .. })), "{format}: {error:?}");
-    }
-    assert!(
-        read_xml(("<a>".repeat(MAX_DEPTH) + &"</a>".repeat(MAX_DEPTH)).as_bytes(), &Options::default())
-            .is_ok()
-    );
 }
 
 #[test]
@@ -326,12 +307,24 @@ fn csv_reads_as_people_save_it() {
             ("a\n1,5\n2,5", "error: line 2, column 1: 1 is no name for a column"),
             ("Who,,Sums\na,b,c", "error: line 1, column 1: this row gives column 2 no name"),
             ("", "<csv/>"),
+            (
+                "a, b\n5\" pipe, x\n\"1\"\", 2\", y",
+                "<csv><row><a>5\" pipe</a><b>x</b></row><row><a>1\", 2</a><b>y</b></row></csv>",
+            ),
+            ("a,b\r1,2\r1,2,3\r", "error: line 3, column 1: this row has 3 cells"),
         ],
     );
     let headed = |header, text| outcome(text, Format::Csv, &Options { header, ..Options::default() });
     assert_eq!(headed(Some(0), "1,2"), "<csv><row><column1>1</column1><column2>2</column2></row></csv>");
     assert_eq!(headed(None, "Sales;\n\na;b\n1;2"), "<csv><!--Sales--><row><a>1</a><b>2</b></row></csv>");
-    assert_eq!(headed(Some(2), "By,Ann\na,b\n1,2"), "<csv><!--By Ann--><row><a>1</a><b>2</b></row></csv>");
+    for text in ["By,Ann\na,b\n1,2", "By,Ann\r\na,b\r\n1,2", "By,Ann\ra,b\r1,2"] {
+        assert_eq!(headed(Some(2), text), "<csv><!--By Ann--><row><a>1</a><b>2</b></row></csv>");
+    }
+    assert_eq!(
+        headed(Some(3), "a,b\n1,2"),
+        "error: --header gives line 3, but the last row starts on line 2"
+    );
+    assert_eq!(headed(Some(1), ""), "<csv/>");
 }
 
 /// The end of the first part of the input falls at each place in a run of values of every kind.
@@ -384,6 +377,10 @@ fn html_reads_as_in_a_browser() {
             (
                 "<!doctype html><P class=a>1&nbsp;<b>2<p>3",
                 "<html><head/><body><p class=\"a\">1\u{A0}<b>2</b></p><p><b>3</b></p></body></html>",
+            ),
+            (
+                "<p @=1 #=2 %=3 ?=4>",
+                r#"<html><head/><body><p _="1" __="2" ___3="3" ___4="4"/></body></html>"#,
             ),
             (
                 "<table>x<td @a=1 xmlns=u><!--a--b--->",
