@@ -5,30 +5,18 @@ use axml_xdm::{AtomicType, Result, ns};
 
 use super::Parser;
 use super::names::Unprefixed;
+use super::types::KIND_TESTS;
 use crate::program::Reference;
 use crate::{Binding, Callee, CastTarget, Expr, ExprKind, FunctionId, Lambda, MAX_ARITY};
 
-/// The names that need a prefix to be those of functions.
-const RESERVED_FUNCTION_NAMES: [&str; 18] = [
-    "array",
-    "attribute",
-    "comment",
-    "document-node",
-    "element",
-    "empty-sequence",
-    "function",
-    "if",
-    "item",
-    "map",
-    "namespace-node",
-    "node",
-    "processing-instruction",
-    "schema-attribute",
-    "schema-element",
-    "switch",
-    "text",
-    "typeswitch",
-];
+/// Whether a name needs a prefix to be that of a function.
+fn is_reserved(name: &str) -> bool {
+    KIND_TESTS.contains(&name)
+        || matches!(
+            name,
+            "array" | "empty-sequence" | "function" | "if" | "item" | "map" | "switch" | "typeswitch"
+        )
+}
 
 /// A dynamic call, or a partial application if any argument is a placeholder.
 pub(super) fn apply(function: Expr, args: Vec<Option<Expr>>) -> ExprKind {
@@ -41,7 +29,7 @@ pub(super) fn apply(function: Expr, args: Vec<Option<Expr>>) -> ExprKind {
 impl Parser<'_> {
     pub(super) fn function_name(&mut self) -> Result<Name> {
         let written = self.eqname()?;
-        if written.is_bare() && RESERVED_FUNCTION_NAMES.contains(&written.local) {
+        if written.is_bare() && is_reserved(written.local) {
             let error =
                 self.syntax_error_from(written.start, format!("`{}` cannot name a function", written.local));
             return Err(match written.local {

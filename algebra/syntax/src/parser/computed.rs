@@ -35,10 +35,7 @@ impl Parser<'_> {
 
     /// `{ name }`, which may not be empty.
     fn name_expr(&mut self) -> Result<Expr> {
-        self.expect("{")?;
-        let name = self.expr()?;
-        self.expect("}")?;
-        Ok(name)
+        self.bracketed(["{", "}"])
     }
 
     fn node_name(&mut self, unprefixed: Unprefixed) -> Result<NodeName> {

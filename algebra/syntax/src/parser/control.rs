@@ -24,10 +24,7 @@ impl Parser<'_> {
     /// `keyword (operand)`
     fn operand_of(&mut self, keyword: &str) -> Result<Box<Expr>> {
         self.expect_word(keyword)?;
-        self.expect("(")?;
-        let operand = self.expr()?;
-        self.expect(")")?;
-        Ok(operand.into())
+        self.bracketed(["(", ")"]).map(Box::new)
     }
 
     pub(super) fn conditional(&mut self) -> Result<ExprKind> {

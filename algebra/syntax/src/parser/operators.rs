@@ -46,6 +46,13 @@ impl Parser<'_> {
         self.single()
     }
 
+    /// An expression between brackets, which may not be empty.
+    pub(super) fn bracketed(&mut self, [open, close]: [&str; 2]) -> Result<Expr> {
+        self.expect(open)?;
+        let inner = self.expr()?;
+        self.expect(close).map(|()| inner)
+    }
+
     /// `{ ... }`, which may be empty.
     pub(super) fn enclosed_raw(&mut self) -> Result<Expr> {
         let start = self.pos;
@@ -254,10 +261,7 @@ impl Parser<'_> {
         } else if !self.at("{") {
             self.either("lax", "strict")?;
         }
-        self.expect("{")?;
-        let inner = self.expr()?;
-        self.expect("}")?;
-        Ok(inner)
+        self.bracketed(["{", "}"])
     }
 }
 

@@ -76,10 +76,7 @@ impl Parser<'_> {
     }
 
     pub(super) fn predicate(&mut self) -> Result<Expr> {
-        self.expect("[")?;
-        let test = self.expr()?;
-        self.expect("]")?;
-        Ok(test)
+        self.bracketed(["[", "]"])
     }
 
     fn axis(&mut self) -> Result<Option<Axis>> {

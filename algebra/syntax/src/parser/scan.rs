@@ -6,7 +6,7 @@ use axml_xdm::{Error, Result, lexical};
 use super::Parser;
 
 pub(super) fn is_space(byte: u8) -> bool {
-    matches!(byte, b' ' | b'\t' | b'\n' | b'\r')
+    lexical::is_space(byte.into())
 }
 
 /// The `NCName` that `text` starts with, which may be empty.

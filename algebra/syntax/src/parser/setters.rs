@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
+use axml_tree::Name;
 use axml_xdm::{DecimalFormat, Result, Str, lexical, uri};
+use foldhash::HashSet;
 
 use super::Parser;
 use super::names::NO_NAMESPACE;
@@ -12,6 +14,7 @@ use crate::Settings;
 #[derive(Default)]
 pub(super) struct Setters {
     seen: Vec<&'static str>,
+    decimal_formats: HashSet<Option<Name>>,
     collation: Option<(Str, usize)>,
     no_preserve: bool,
     no_inherit: bool,
@@ -45,9 +48,9 @@ impl Parser<'_> {
             let uri = self.uri_literal()?;
             self.declare_prefix(prefix, uri, start);
         } else if self.eat_words(&["declare", "default", "decimal-format"]) {
-            self.decimal_format(false, start)?;
+            self.decimal_format(false, setters, start)?;
         } else if self.eat_words(&["declare", "decimal-format"]) {
-            self.decimal_format(true, start)?;
+            self.decimal_format(true, setters, start)?;
         } else {
             let words =
                 |setting: &'static str| ["declare"].into_iter().chain(setting.split(' ')).collect::<Vec<_>>();
@@ -118,9 +121,9 @@ impl Parser<'_> {
         })
     }
 
-    fn decimal_format(&mut self, named: bool, start: usize) -> Result<()> {
+    fn decimal_format(&mut self, named: bool, setters: &mut Setters, start: usize) -> Result<()> {
         let name = named.then(|| self.name(NO_NAMESPACE)).transpose()?;
-        if self.statics.decimal_formats.iter().any(|(declared, _)| *declared == name) {
+        if !setters.decimal_formats.insert(name.clone()) {
             self.fault("XQST0111", "this decimal format is declared twice", start);
         }
         let mut format = DecimalFormat::default();

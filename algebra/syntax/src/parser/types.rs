@@ -9,7 +9,7 @@ use super::Parser;
 use super::names::{NO_NAMESPACE, Unprefixed};
 use crate::CastTarget;
 
-const KIND_TESTS: [&str; 10] = [
+pub(super) const KIND_TESTS: [&str; 10] = [
     "node",
     "text",
     "comment",

@@ -51,6 +51,7 @@ fn each_static_error_has_its_code() {
         XQST0098 declare default decimal-format digit = "7"; 1
         XQST0103 for tumbling window $w in 1 start $w when 1 return 1
         XQST0110 declare option output:indent "no"; declare option output:indent "no"; 1
+        XQST0111 declare decimal-format a; declare decimal-format b; declare decimal-format Q{}a; 1
         XQST0118 <a></b>
         XUST0001 (delete node a, 1)
         XUST0001 count(delete node a)

@@ -44,6 +44,15 @@ fn deeper_ones_are_refused() {
 }
 
 #[test]
+fn each_operator_of_a_chain_is_one_level() {
+    // The query itself is the first level, and a right operand another.
+    for (nesting, most) in [(("(", "1", ")"), MAX_DEPTH - 1), (("", "1", " + 1"), MAX_DEPTH - 2)] {
+        assert_eq!(code(read(&nest(nesting, most))), "none", "{nesting:?}");
+        assert_eq!(code(read(&nest(nesting, most + 1))), "XPDY0130", "{nesting:?}");
+    }
+}
+
+#[test]
 fn long_runs_are_not_deep() {
     for link in [", a", " or a", " and a/b", " | a", " || a"] {
         assert_eq!(code(read(&nest(("", "a", link), 20_000))), "none", "{link}");
