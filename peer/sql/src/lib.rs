@@ -19,7 +19,9 @@
 //! ```
 
 mod backend;
+mod databases;
 mod index;
+mod link;
 mod postgres;
 mod push;
 mod request;
@@ -29,8 +31,9 @@ mod statement;
 #[cfg(test)]
 mod tests;
 
+pub use databases::Databases;
 pub use push::push_down;
-pub use session::{Databases, Session};
+pub use session::Session;
 
 /// What the name of a table's document starts with.
 pub const SCHEME: &str = "sql:";

@@ -1,9 +1,17 @@
 //! What a query wants of a table, in the query's own terms. Columns go by their elements' names.
 
-use axml_xdm::Comparison;
 use std::collections::BTreeSet;
 
+use axml_xdm::{Comparison, Error, Result};
 use serde::{Deserialize, Serialize};
+
+use crate::SCHEME;
+
+/// The database and the table in a document's name.
+pub fn split(uri: &str) -> Result<(&str, &str)> {
+    let parts = uri.strip_prefix(SCHEME).and_then(|rest| rest.split_once('/'));
+    parts.ok_or_else(|| Error::new("FODC0002", format!("{uri:?} is not of the form sql:DATABASE/TABLE")))
+}
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Request {
@@ -17,6 +25,12 @@ pub struct Request {
     /// The answer is then an array of the value, or nothing if the database cannot compute it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub aggregate: Option<(Aggregate, Option<String>)>,
+}
+
+impl Request {
+    pub fn whole(table: &str) -> Self {
+        Self { rows: Rows { table: table.into(), ..Rows::default() }, ..Self::default() }
+    }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -35,7 +35,9 @@ struct Sqlite {
 
 pub fn connect(path: &str) -> Result<Box<dyn Backend>> {
     let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-    let connection = Connection::open_with_flags(path, flags).map_err(failure)?;
+    // The library's message names the file, which those who ask a query are not to learn.
+    let connection = Connection::open_with_flags(path, flags)
+        .map_err(|error| failure(error.to_string().replace(&format!(": {path}"), "")))?;
     let encoding: String = connection.query_row("PRAGMA encoding", [], |row| row.get(0)).map_err(failure)?;
     let (verdicts, ordinary) = Default::default();
     Ok(Box::new(Sqlite { connection, is_utf8: encoding == "UTF-8", version: -1, verdicts, ordinary }))

@@ -1,13 +1,11 @@
 //! Writes as much of a request in SQL as has the same meaning there.
 
-use std::sync::Arc;
-
 use axml_xdm::{Atomic, Comparison, Result};
 use axml_xquery::Control;
 
 use crate::backend::{Class, Column, Statement, Table, Value};
+use crate::link::Link;
 use crate::request::{Aggregate, Condition, Request, Rows};
-use crate::session::Link;
 
 /// Below this, a double and an integer compare as two doubles do.
 const EXACT: f64 = (1u64 << 53) as f64;
@@ -26,7 +24,7 @@ fn exact(sql: impl Into<String>) -> Option<Filter> {
 }
 
 fn symbol(relation: Comparison) -> &'static str {
-    ["=", "<>", "<", "<=", ">", ">="][relation as usize]
+    if relation == Comparison::Ne { "<>" } else { relation.symbol() }
 }
 
 fn find<'t>(table: &'t Table, element: &str) -> Option<&'t Column> {
@@ -203,7 +201,7 @@ impl Writer<'_> {
 
     /// Two cells compare as texts, which for these classes are equal just when the values are.
     fn join(&mut self, column: &Column, other: &Rows, key: &str) -> Result<Option<Filter>> {
-        let table: Option<Arc<Table>> = self.link.table(&other.table).ok();
+        let table = self.link.table(&other.table).ok();
         let Some(table) = table.filter(|table| finds_only_rows(other, table)) else { return Ok(None) };
         let alike =
             |key: &&Column| key.class == column.class && matches!(key.class, Class::Integer | Class::Text);

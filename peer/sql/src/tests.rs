@@ -209,6 +209,35 @@ fn a_slow_loop_reads_the_table_once_and_agrees() {
 }
 
 #[test]
+fn a_statement_takes_ten_thousand_values() {
+    let bench = Bench::sqlite([&[], &[]]);
+    let sent =
+        |count: usize| bench.agrees(&format!("let $ids := 30 to {} return #a//row[id = $ids]", 29 + count));
+    assert!(sent(10_000).ends_with("?10000) ORDER BY +t.rowid  [runs: 1, rows: 10]"));
+    assert!(sent(10_001).ends_with("WHERE TRUE ORDER BY t.rowid  [runs: 1, rows: 39]"));
+}
+
+#[test]
+fn a_statement_joins_five_tables() {
+    let bench = Bench::sqlite([&[], &[]]);
+    for count in [5, 6] {
+        let joined = |n| format!("for $r{n} in #a//row where $r{n}/id = $r{}/id ", n - 1);
+        let joins: String = (2..=count).map(joined).collect();
+        let sql = bench.agrees(&format!("for $r1 in #a//row[id = 7] {joins} return $r{count}/s"));
+        let most = sql.lines().map(|statement| statement.matches("SELECT").count()).max();
+        assert_eq!(most, Some(5), "{sql}");
+    }
+}
+
+#[test]
+fn an_error_does_not_give_the_address() {
+    let home = TempDir::new().unwrap();
+    let path = home.path().join("absent.db").display().to_string();
+    let error = Bench::new(path, "", Runtime::new().unwrap(), home).ask("#a", true).0.unwrap_err();
+    assert_eq!(error.message(), "database db: unable to open database file");
+}
+
+#[test]
 fn postgresql_gets_what_it_can_do_and_agrees() {
     let Ok(url) = std::env::var("AXML_TEST_POSTGRES") else {
         // Written past the test harness, which hides what a passing test prints.

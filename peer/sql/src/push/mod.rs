@@ -164,9 +164,7 @@ impl Walk<'_> {
 
     fn other(&mut self, expr: &mut Expr, mut used: Use) {
         if let Some(name) = table_name(expr) {
-            let mut request = Request::default();
-            request.rows.table = name.into();
-            *expr = call(&request, Operands::default(), &expr.span);
+            *expr = call(&Request::whole(name), Operands::default(), &expr.span);
             return;
         }
         match &mut expr.kind {
@@ -267,12 +265,15 @@ impl Walk<'_> {
     }
 
     fn aggregate(&self, name: &str, args: &[Expr]) -> Option<(Request, Operands)> {
-        let all = [Aggregate::Count, Aggregate::Sum, Aggregate::Avg, Aggregate::Min, Aggregate::Max];
-        let (function, [items]) =
-            (all[["count", "sum", "avg", "min", "max"].iter().position(|known| *known == name)?], args)
-        else {
-            return None;
+        let function = match name {
+            "count" => Aggregate::Count,
+            "sum" => Aggregate::Sum,
+            "avg" => Aggregate::Avg,
+            "min" => Aggregate::Min,
+            "max" => Aggregate::Max,
+            _ => return None,
         };
+        let [items] = args else { return None };
         let (selection, column) = match (&items.kind, Selection::of(items)) {
             (_, Some(selection)) => (selection, None),
             (ExprKind::Path(rows, step), _) => (Selection::of(rows)?, Some(column_of(step, None)?)),
