@@ -78,12 +78,11 @@ pub fn try_from_text(original: &str, target: AtomicType) -> Result<Option<Atomic
     Ok(match target.primitive() {
         T::Double | T::Numeric => float::parse_double(text).map(Atomic::Double),
         T::Float => float::parse(text).map(Atomic::Float),
-        T::Decimal if target == T::Decimal => Decimal::parse(text).map(Atomic::Decimal),
+        T::Decimal if target == T::Decimal => Decimal::read(text).transpose()?.map(Atomic::Decimal),
         T::Decimal => match text.parse() {
             Ok(small) if target == T::Integer => Some(Atomic::Integer(small)),
-            _ => {
-                Decimal::parse(text).filter(|_| !text.contains('.')).and_then(|value| integer(value, target))
-            }
+            _ if text.contains('.') => None,
+            _ => Decimal::read(text).transpose()?.and_then(|value| integer(value, target)),
         },
         T::String => string(original, target),
         T::Untyped | T::AnyAtomic => Some(Atomic::untyped(original)),

@@ -70,6 +70,7 @@ impl Rounding {
             };
         if up { floor + T::one() } else { floor }
     }
+
     /// As `divide`, with the much quicker 64-bit division where it is enough.
     #[inline]
     fn divide_small(self, dividend: i128, divisor: i128) -> i128 {
@@ -154,10 +155,18 @@ impl Decimal {
 
     /// A result of arithmetic, held to [`MAX_DIGITS`].
     fn limited(digits: BigInt, scale: u32) -> Result<Self> {
-        if (digits.bits() as f64 - 1.0) * std::f64::consts::LOG10_2 >= f64::from(MAX_DIGITS + scale) {
-            return Err(overflow());
-        }
-        Ok(Self::from_big(digits, scale).round(MAX_DIGITS.into(), Rounding::HalfEven))
+        Self::from_big(digits, scale).round(MAX_DIGITS.into(), Rounding::HalfEven).checked()
+    }
+
+    /// The number, or `FOAR0002` if it has more than [`MAX_DIGITS`] before its point.
+    #[inline]
+    pub fn checked(self) -> Result<Self> {
+        let is_too_long = |(digits, scale): &(BigInt, u32)| {
+            // The count of bits decides, unless it is within a digit of the limit.
+            let over = digits.bits() as f64 * std::f64::consts::LOG10_2 - f64::from(MAX_DIGITS + scale);
+            over > 1.0 || over > -1.0 && digits.magnitude() >= power(MAX_DIGITS + scale).magnitude()
+        };
+        if matches!(&self.0, Repr::Big(big) if is_too_long(big)) { Err(overflow()) } else { Ok(self) }
     }
 
     #[inline]
@@ -197,13 +206,21 @@ impl Decimal {
     /// Reads the lexical form of `xs:decimal`, with no white space and at most [`MAX_DIGITS`] on
     /// each side of the point.
     pub fn parse(text: &str) -> Option<Self> {
+        Self::read(text)?.ok()
+    }
+
+    /// `None` if the text is malformed, and an error if it has too many digits.
+    #[inline]
+    pub(crate) fn read(text: &str) -> Option<Result<Self>> {
         let mut rest = text;
         let negative = !lexical::eat(&mut rest, '+') && lexical::eat(&mut rest, '-');
         let whole = lexical::take_digits(&mut rest);
         let fraction = if lexical::eat(&mut rest, '.') { lexical::take_digits(&mut rest) } else { "" };
         let len = whole.len() + fraction.len();
-        if !rest.is_empty() || len == 0 || whole.len().max(fraction.len()) > MAX_DIGITS as usize {
+        if !rest.is_empty() || len == 0 {
             return None;
+        } else if whole.len().max(fraction.len()) > MAX_DIGITS as usize {
+            return Some(Err(overflow()));
         }
         let digits = whole.bytes().chain(fraction.bytes());
         let value = if len <= 18 {
@@ -212,7 +229,7 @@ impl Decimal {
         } else {
             Self::from_big(BigInt::parse_bytes(&digits.collect::<Vec<_>>(), 10)?, fraction.len() as u32)
         };
-        Some(if negative { value.negate() } else { value })
+        Some(Ok(if negative { value.negate() } else { value }))
     }
 
     /// The exact value of a finite double.
@@ -240,6 +257,12 @@ impl Decimal {
             Repr::Small(_, high) => ((high.get() >> 1) as u8).into(),
             Repr::Big(big) => big.1,
         }
+    }
+
+    /// Whether it has so few digits that hardly any other such number rounds to the same double.
+    #[inline]
+    pub fn is_short(&self) -> bool {
+        self.small().is_some_and(|(digits, _)| digits.unsigned_abs() < 1 << 53)
     }
 
     /// Whether the number is zero.

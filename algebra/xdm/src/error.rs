@@ -109,7 +109,7 @@ impl Error {
         if code.uri() == ns::ERR || code.uri().is_empty() {
             code.local().to_owned()
         } else if code.prefix().is_empty() {
-            format!("Q{{{}}}{}", code.uri(), code.local())
+            code.eqname()
         } else {
             code.to_string()
         }

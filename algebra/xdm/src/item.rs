@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use axml_tree::{Document, Kind, Node, NodeId};
 
-use crate::{Array, Atomic, Error, Function, Map, Result, Sequence, SequenceType, Str, recurse};
+use crate::{Array, Atomic, Error, Function, Map, Result, Sequence, SequenceType, Str, hold, recurse};
 
 /// A node, an atomic value or a function item.
 #[derive(Clone, Debug)]
@@ -102,20 +102,27 @@ impl Item {
         match self {
             Self::Node(node) => each(Self::typed_value(node)),
             Self::Atomic(atomic) => each(atomic.clone()),
-            _ => self.atomize_function(each),
+            _ => self.atomize_function(&mut 0, each),
         }
     }
 
-    fn atomize_function(&self, mut each: &mut dyn FnMut(Atomic) -> Result<()>) -> Result<()> {
+    /// Arrays share their members, so a small one may have endlessly many within it. They are counted.
+    fn atomize_function(
+        &self,
+        members: &mut usize,
+        mut each: &mut dyn FnMut(Atomic) -> Result<()>,
+    ) -> Result<()> {
         let Self::Array(array) = self else {
             return Err(Error::new(
                 "FOTY0013",
                 format!("an item of type {} cannot be atomized", self.type_name()),
             ));
         };
+        *members += array.len();
+        hold(*members)?;
         // `each` is handed down as it is: a reference to it at each level would make its call recurse too.
         array.iter().flat_map(Sequence::iter).try_for_each(|item| match &*item {
-            Self::Array(_) => recurse(|| item.atomize_function(each)),
+            Self::Array(_) => recurse(|| item.atomize_function(members, each)),
             other => other.atomize_with(&mut each),
         })
     }

@@ -85,6 +85,12 @@ pub(crate) fn key_hash(key: &Atomic) -> u64 {
     match key {
         // Long integers that are near each other round to one double.
         _ if key.as_f64().is_some_and(|number| number.abs() >= 9e15) => exact(key).hash(&mut state),
+        // So do long decimals. Only one that is exactly a double has to hash as that does.
+        Atomic::Decimal(long)
+            if !long.is_short() && Decimal::from_f64(long.to_f64()).as_ref() != Some(long) =>
+        {
+            long.hash(&mut state)
+        }
         _ => hash_value(key, &mut state),
     }
     state.finish()

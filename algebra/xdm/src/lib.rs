@@ -56,7 +56,7 @@ pub use collation::Collation;
 pub use collection::Collection;
 pub use compare::{Comparison, compare_untyped, equal, general_compare, order, sort_order, value_compare};
 pub use decimal::{Decimal, MAX_DIGITS, Rounding};
-pub use deep_equal::{deep_equal, deep_equal_items};
+pub use deep_equal::{DeepEqual, deep_equal, deep_equal_items};
 pub use duration::{Duration, SECOND};
 pub use error::{Error, Result, quoted};
 pub use float::parse_double;

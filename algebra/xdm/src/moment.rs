@@ -200,7 +200,9 @@ impl Moment {
         if year.abs() > MAX_YEAR {
             return Some(Err(overflow()));
         }
-        Some(Ok(Self::new((year, month, day), time, timezone)?.restrict(kind)))
+        let moment = Self::new((year, month, day), time, timezone)?.restrict(kind);
+        // 24:00:00 may be in the next year.
+        Some(if year == MAX_YEAR && moment.date().0 > year { Err(overflow()) } else { Ok(moment) })
     }
 
     pub(crate) fn write(self, kind: AtomicType, f: &mut fmt::Formatter<'_>) -> fmt::Result {

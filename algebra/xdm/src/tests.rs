@@ -138,3 +138,40 @@ fn sort_keys_agree_with_pairwise_order() {
         assert_eq!(SortKeys::sort(&[(column, true)]).collect::<Vec<_>>(), wanted);
     }
 }
+
+#[test]
+fn held_items_end_at_their_limit() {
+    assert!(hold(100_000_000).is_ok());
+    let refusal = hold(100_000_001).unwrap_err();
+    assert!(refusal.is("XPDY0130") && refusal.is_fatal());
+}
+
+#[test]
+fn a_number_ends_at_its_last_digit() {
+    let nines = "9".repeat(100_000);
+    let most = Decimal::parse(&nines).unwrap();
+    assert_eq!(most.plus(&0.into()).unwrap(), most);
+    assert!(most.plus(&1.into()).unwrap_err().is("FOAR0002"));
+    for (text, kind) in [(format!("{nines}9"), T::Integer), (format!("0.{nines}9"), T::Decimal)] {
+        assert!(from_text(&text, kind).unwrap_err().is("FOAR0002"));
+    }
+}
+
+#[test]
+fn long_decimals_that_are_near_each_other_hash_apart() {
+    let near = |n| crate::key::key_hash(&Decimal::new(10_i128.pow(25) + n, 25).into());
+    assert_eq!((1..=100).map(near).collect::<std::collections::BTreeSet<_>>().len(), 100);
+}
+
+#[test]
+fn a_comparison_of_endlessly_many_members_can_be_stopped() {
+    let endless = (0..100).fold(Sequence::empty(), |half, _| Array::new(vec![half.clone(), half]).into());
+    let mut left = 1000;
+    let tick = || {
+        left -= 1;
+        if left > 0 { Ok(()) } else { Err(Error::axml("cancelled", "stopped")) }
+    };
+    let outcome =
+        DeepEqual { collation: &Collation::Codepoint, timezone: 0, tick }.sequences(&endless, &endless);
+    assert_eq!(outcome.unwrap_err().code_text(), "axml:cancelled");
+}
