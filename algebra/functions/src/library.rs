@@ -26,8 +26,8 @@ pub const FAMILIES: &[(&str, &[Declaration])] = &[
     ("Arrays", crate::arrays::FUNCTIONS),
     ("JSON", crate::json::FUNCTIONS),
     ("Parsing and serializing", crate::parsing::FUNCTIONS),
-    ("Context and errors", crate::environment::CONTEXT),
-    ("Documents, files and services", crate::environment::SOURCES),
+    ("Context and errors", crate::environment::FUNCTIONS),
+    ("Documents, files and services", crate::sources::FUNCTIONS),
     ("Constructors", crate::constructors::FUNCTIONS),
 ];
 

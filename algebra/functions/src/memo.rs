@@ -5,7 +5,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use crate::characters::Indexed;
 use crate::ids::Ids;
-use crate::nodes::Positions;
+use crate::path::Positions;
 
 /// The library's memory for one query.
 #[derive(Default)]

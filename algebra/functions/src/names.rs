@@ -1,7 +1,7 @@
 //! Functions on QNames and namespaces.
 
 use axml_tree::{Name, Node};
-use axml_xdm::{Atomic, AtomicType, Error, Result, Sequence, Str, lexical, ns, quoted};
+use axml_xdm::{Atomic, AtomicType, Error, Result, Sequence, lexical, ns, quoted};
 
 use crate::args::Args;
 use crate::{Context, Declaration, declare};
@@ -29,7 +29,7 @@ pub(crate) const FUNCTIONS: &[Declaration] = &[
     }),
     declare(
         "fn:namespace-uri-for-prefix($prefix as xs:string?, $element as element()) as xs:anyURI?",
-        |_, args| Ok(namespace(args.node(1), args.str(0)).map(Atomic::AnyUri).into()),
+        |_, args| Ok(namespace(args.node(1), args.str(0)).map(|uri| Atomic::AnyUri(uri.into())).into()),
     ),
     declare("fn:in-scope-prefixes($element as element()) as xs:string*", |_, args| {
         Ok(bindings(args.node(0)).map(|(prefix, _)| prefix).collect())
@@ -45,24 +45,20 @@ fn split(text: &str) -> Result<(&str, &str)> {
     lexical::split_qname(lexical::trim(text)).ok_or_else(invalid)
 }
 
-fn bindings(element: &Node) -> impl Iterator<Item = (Str, Str)> {
-    let declared = element.doc.in_scope_namespaces(element.id).into_iter();
-    let declared = declared.map(|(prefix, uri)| (Str::from(prefix), Str::from(uri)));
-    declared
-        .filter(|(prefix, uri)| prefix != "xml" && !uri.is_empty())
-        .chain([("xml".into(), ns::XML.into())])
+fn bindings(element: &Node) -> impl Iterator<Item = (&str, &str)> {
+    element.doc.in_scope_namespaces(element.id).into_iter().chain([("xml", ns::XML)])
 }
 
-fn namespace(element: &Node, prefix: &str) -> Option<Str> {
-    bindings(element).find(|(bound, _)| bound == prefix).map(|(_, uri)| uri)
+fn namespace<'a>(element: &'a Node, prefix: &str) -> Option<&'a str> {
+    bindings(element).find(|(bound, _)| *bound == prefix).map(|(_, uri)| uri)
 }
 
 fn resolve_qname(_: &mut dyn Context, args: &[Sequence]) -> Result<Sequence> {
     let Some((prefix, local)) = args.optional_str(0).map(split).transpose()? else {
         return Ok(Sequence::empty());
     };
-    let uri = namespace(args.node(1), prefix).or_else(|| prefix.is_empty().then(Str::new));
+    let uri = namespace(args.node(1), prefix).or(prefix.is_empty().then_some(""));
     let uri =
         uri.ok_or_else(|| Error::new("FONS0004", format!("the prefix {} is not in scope", quoted(prefix))))?;
-    Ok(Name::new(prefix, &uri, local).into())
+    Ok(Name::new(prefix, uri, local).into())
 }

@@ -1,13 +1,11 @@
 //! Functions on nodes.
 
-use std::fmt::Write;
-
-use axml_tree::{ANY, Document, ELEMENTS, Kind, Node, NodeId, Siblings, Test};
+use axml_tree::{ANY, ELEMENTS, Kind, Node};
 use axml_xdm::{Atomic, Item, Result, Sequence, Str, ns, uri};
-use foldhash::HashMap;
 
 use crate::args::Args;
 use crate::builtin::on_node;
+use crate::path::path;
 use crate::{Context, Declaration, declare};
 
 pub(crate) const FUNCTIONS: &[Declaration] = &[
@@ -96,58 +94,4 @@ fn lang(_: &mut dyn Context, args: &[Sequence]) -> Result<Sequence> {
     let starts =
         args.str(0).chars().flat_map(char::to_lowercase).all(|wanted| language.next() == Some(wanted));
     Ok((starts && language.next().is_none_or(|next| next == '-')).into())
-}
-
-/// By document, parent and kind of step, the child that `fn:path` last counted and its position.
-pub(crate) type Positions = HashMap<(u64, NodeId, Test), (NodeId, usize)>;
-
-/// A node's position among the siblings that pass a test, counted on from the last one asked about.
-fn position(doc: &Document, id: NodeId, alike: &Test, known: &mut Positions) -> usize {
-    let Some(parent) = doc.parent(id) else { return 1 };
-    let up_to = |siblings: Siblings| siblings.take_while(|&other| other <= id).count();
-    if doc.children(parent, alike).take(16).any(|other| other == id) {
-        return up_to(doc.children(parent, alike));
-    }
-    if known.len() > 4096 {
-        known.clear();
-    }
-    let key = (doc.stamp(), parent, alike.clone());
-    let position = match known.get(&key) {
-        Some(&(last, position)) if last <= id => position + up_to(doc.following_siblings(last, alike)),
-        _ => up_to(doc.children(parent, alike)),
-    };
-    known.insert(key, (id, position));
-    position
-}
-
-fn path(node: &Node, known: &mut Positions) -> String {
-    let doc = &node.doc;
-    let mut path = String::new();
-    if doc.kind(doc.root()) != Kind::Document {
-        path = format!("Q{{{}}}root()", ns::FN);
-    }
-    let chain: Vec<_> = [node.id].into_iter().chain(doc.ancestors(node.id, &ANY)).collect();
-    for &id in chain.iter().rev().skip(1) {
-        write_step(doc, id, known, &mut path).expect("a string accepts every write");
-    }
-    if path.is_empty() { "/".to_owned() } else { path }
-}
-
-fn write_step(doc: &Document, id: NodeId, known: &mut Positions, path: &mut String) -> std::fmt::Result {
-    let (kind, name) = (doc.kind(id), doc.name_ref(id));
-    let (uri, local) = (name.uri(), name.local());
-    match kind {
-        Kind::Attribute if uri.is_empty() => return write!(path, "/@{local}"),
-        Kind::Attribute => return write!(path, "/@Q{{{uri}}}{local}"),
-        Kind::Namespace if local.is_empty() => {
-            return write!(path, "/namespace::*[Q{{{}}}local-name()=\"\"]", ns::FN);
-        }
-        Kind::Namespace => return write!(path, "/namespace::{local}"),
-        Kind::Element | Kind::Document => write!(path, "/Q{{{uri}}}{local}"),
-        Kind::Text => write!(path, "/text()"),
-        Kind::Comment => write!(path, "/comment()"),
-        Kind::Pi => write!(path, "/processing-instruction({local})"),
-    }?;
-    let alike = if local.is_empty() { Test::kind(kind) } else { Test::new(kind, Some(uri), Some(local)) };
-    write!(path, "[{}]", position(doc, id, &alike, known))
 }

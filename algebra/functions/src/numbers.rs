@@ -43,7 +43,12 @@ fn round(args: &[Sequence], rounding: Rounding) -> Result<Sequence> {
     let precision = args.optional_integer(1).unwrap_or(0);
     let exact = |value: &Decimal| value.round(precision, rounding);
     let floating = |value| round_double(value, precision, rounding);
-    Ok(args.optional_atomic(0).map(|number| apply(number, exact, floating)).into())
+    match args.optional_atomic(0).map(|number| apply(number, exact, floating)) {
+        // Rounding up may add a digit.
+        Some(Atomic::Decimal(value)) => Ok(value.checked()?.into()),
+        Some(Atomic::OtherInteger(_, value)) => Ok(Atomic::integer(value.checked()?).into()),
+        other => Ok(other.into()),
+    }
 }
 
 /// Rounds a double as the exact decimal that it is.

@@ -7,7 +7,7 @@ use crate::args::Args;
 use crate::output::{self, Parameters};
 use crate::{Context, Declaration, declare};
 
-pub const FUNCTIONS: &[Declaration] = &[
+pub(crate) const FUNCTIONS: &[Declaration] = &[
     declare("fn:parse-xml($arg as xs:string?) as document-node(element(*))?", |context, args| {
         parse(context, args, false)
     })

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use axml_xdm::{Atomic, Error, Item, Key, Result, Rounding, Sequence, deep_equal, equal};
+use axml_xdm::{Atomic, DeepEqual, Error, Item, Key, Result, Rounding, Sequence, equal};
 use foldhash::HashSet;
 
 use crate::args::Args;
@@ -59,7 +59,10 @@ pub(crate) const FUNCTIONS: &[Declaration] = &[
     declare(
         "fn:deep-equal($a as item()*, $b as item()*[, $collation as xs:string]) as xs:boolean",
         |context, args| {
-            Ok(deep_equal(&args[0], &args[1], &args.collation(2, context)?, context.timezone())?.into())
+            let (collation, timezone) = (&args.collation(2, context)?, context.timezone());
+            Ok(DeepEqual { collation, timezone, tick: || context.tick(1) }
+                .sequences(&args[0], &args[1])?
+                .into())
         },
     ),
     declare("fn:zero-or-one($arg as item()*) as item()?", |_, args| {
@@ -94,8 +97,15 @@ fn distinct_values(context: &mut dyn Context, args: &[Sequence]) -> Result<Seque
     let (collation, timezone) = (args.collation(1, context)?, context.timezone());
     let Some(items @ [_, _, ..]) = args[0].as_slice() else { return Ok(args[0].clone()) };
     let has_floats = items.iter().any(|item| matches!(item, Item::Atomic(Atomic::Float(_))));
+    let all_exact = !has_floats && !items.iter().any(|item| matches!(item, Item::Atomic(Atomic::Double(_))));
+    let mut long_numbers = HashSet::default();
     let (mut seen, mut as_floats, mut distinct) = (HashSet::default(), HashSet::default(), Vec::new());
     work::each_atomic(context, &args[0], |value| {
+        // A key hashes a number as a double, which many long ones share.
+        if all_exact && let Some(long) = value.as_decimal().filter(|number| !number.is_short()) {
+            distinct.extend(long_numbers.insert(long).then(|| Item::Atomic(value.clone())));
+            return Ok(());
+        }
         // A float equals every decimal that rounds to it, which no one hash can express.
         let rounded = (has_floats && !matches!(value, Atomic::Double(_)))
             .then(|| Some((matches!(value, Atomic::Float(_)), (value.as_f32()? + 0.0).to_bits())))

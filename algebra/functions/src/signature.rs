@@ -83,9 +83,6 @@ impl<'a> Reader<'a> {
     }
 
     fn sequence_type(&mut self) -> SequenceType {
-        if self.eat("empty-sequence()") {
-            return SequenceType::EMPTY;
-        }
         // The specification's name for the result of a function that never returns.
         if self.eat("none") {
             return SequenceType::ANY;
@@ -125,7 +122,6 @@ impl<'a> Reader<'a> {
             "function" if self.eat("*") => ItemType::AnyFunction,
             "map" if self.eat("*") => ItemType::AnyMap,
             "array" if self.eat("*") => ItemType::AnyArray,
-            "array" => ItemType::Array(Box::new(self.sequence_type())),
             "map" => {
                 let keys = Self::atomic_type(self.word());
                 self.eat(",");

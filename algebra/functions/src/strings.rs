@@ -5,10 +5,10 @@ use std::ops::Range;
 
 use axml_xdm::{Atomic, AtomicType, Error, Result, Sequence, Str, lexical, quoted};
 use foldhash::HashMap;
-use icu_normalizer::{ComposingNormalizerBorrowed, DecomposingNormalizerBorrowed};
 
 use crate::args::Args;
 use crate::builtin::on_text;
+use crate::normal_form::Form;
 use crate::sequences::window;
 use crate::{Context, Declaration, characters, declare, work};
 
@@ -97,7 +97,7 @@ pub(crate) const FUNCTIONS: &[Declaration] = &[
     ),
 ];
 
-/// The longest string that joining gives.
+/// The longest string that joining or replacing gives.
 const MAX_STRING_BYTES: usize = 1 << 31;
 
 /// Adds to a string, unless that makes it too long.
@@ -106,6 +106,18 @@ pub fn append(text: &mut Str, part: &str) -> Result<()> {
     if text.len() + part.len() > MAX_STRING_BYTES {
         return Err(string_too_long());
     }
+    text.push_str(part);
+    Ok(())
+}
+
+/// As [`append`], for a string that is not yet shared.
+#[inline]
+pub(crate) fn push(text: &mut String, part: &str) -> Result<()> {
+    if text.len() + part.len() > MAX_STRING_BYTES {
+        return Err(string_too_long());
+    }
+    text.try_reserve(part.len())
+        .map_err(|_| Error::new("XPDY0130", "there is no memory for the string").fatal())?;
     text.push_str(part);
     Ok(())
 }
@@ -147,10 +159,12 @@ fn string_join(context: &mut dyn Context, args: &[Sequence]) -> Result<Sequence>
     }
     let (mut text, mut separator) = (String::new(), "");
     work::each_atomic(context, &args[0], |value| {
-        text.push_str(separator);
+        push(&mut text, separator)?;
         separator = args.str(1);
-        value.push_to(&mut text);
-        if text.len() > MAX_STRING_BYTES { Err(string_too_long()) } else { Ok(()) }
+        match value.as_str() {
+            Some(part) => push(&mut text, part),
+            None => push(&mut text, &value.to_str()),
+        }
     })?;
     Ok(text.into())
 }
@@ -158,12 +172,10 @@ fn string_join(context: &mut dyn Context, args: &[Sequence]) -> Result<Sequence>
 fn normalize_unicode(_: &mut dyn Context, text: &str, args: &[Sequence]) -> Result<Sequence> {
     let normal = match lexical::trim(args.optional_str(1).unwrap_or("NFC")).to_uppercase().as_str() {
         "" => text.into(),
-        "NFC" => ComposingNormalizerBorrowed::new_nfc().normalize(text),
-        "NFKC" => ComposingNormalizerBorrowed::new_nfkc().normalize(text),
-        "NFD" => DecomposingNormalizerBorrowed::new_nfd().normalize(text),
-        "NFKD" => DecomposingNormalizerBorrowed::new_nfkd().normalize(text),
-        form => {
-            return Err(Error::new("FOCH0003", format!("the normal form {} is not supported", quoted(form))));
+        name => {
+            let unknown =
+                || Error::new("FOCH0003", format!("the normal form {} is not supported", quoted(name)));
+            Form::named(name).ok_or_else(unknown)?.normalize(text)
         }
     };
     Ok(changed(args, normal))

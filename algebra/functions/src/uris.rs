@@ -19,7 +19,7 @@ const NOT_IN_URIS: &AsciiSet = &CONTROLS
     .add(b'^')
     .add(b'`');
 
-pub const FUNCTIONS: &[Declaration] = &[
+pub(crate) const FUNCTIONS: &[Declaration] = &[
     declare("fn:resolve-uri($relative as xs:string?[, $base as xs:string]) as xs:anyURI?", resolve_uri),
     declare("fn:encode-for-uri($uri-part as xs:string?) as xs:string", |_, args| {
         escape(args, NOT_UNRESERVED)

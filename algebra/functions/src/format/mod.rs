@@ -18,7 +18,7 @@ use axml_xdm::{Result, Str};
 
 use crate::{Declaration, declare};
 
-pub const FUNCTIONS: &[Declaration] = &[
+pub(crate) const FUNCTIONS: &[Declaration] = &[
     declare(
         "fn:format-integer($value as xs:integer?, $picture as xs:string[, $lang as xs:string?]) as xs:string",
         integer::format_integer,

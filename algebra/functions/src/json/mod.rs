@@ -11,7 +11,7 @@ use axml_xdm::{AtomicType, Error, Item, Map, Result, Sequence};
 use crate::args::Args;
 use crate::{Declaration, declare, options};
 
-pub const FUNCTIONS: &[Declaration] = &[
+pub(crate) const FUNCTIONS: &[Declaration] = &[
     declare("fn:parse-json($json-text as xs:string?[, $options as map(*)]) as item()?", |_, args| {
         let reading = Reading::new(args.optional_map(1), Duplicates::UseLast)?;
         args.optional_str(0).map_or(Ok(Sequence::empty()), |text| to_items::parse(text, &reading))

@@ -9,7 +9,7 @@ use super::markup::Markup;
 use super::{Method, Parameters, serialize};
 
 pub(super) fn write(item: &Item, parameters: &Parameters, out: &mut String) -> Result<()> {
-    super::room::check(out)?;
+    super::room::check(out.len())?;
     match item {
         Item::Atomic(value) => atomic(value, parameters, out),
         Item::Node(item) => node(item, parameters, out)?,
@@ -36,7 +36,7 @@ pub(super) fn write(item: &Item, parameters: &Parameters, out: &mut String) -> R
                 [(ns::FN, "fn"), (ns::MATH, "math"), (ns::MAP, "map"), (ns::ARRAY, "array"), (ns::XS, "xs")];
             let name = function.name().map(|name| match known.iter().find(|(uri, _)| *uri == name.uri()) {
                 Some((_, prefix)) => format!("{prefix}:{}", name.local()),
-                None => format!("Q{{{}}}{}", name.uri(), name.local()),
+                None => name.eqname(),
             });
             let _ = write!(out, "{}#{}", name.as_deref().unwrap_or("(anonymous-function)"), function.arity());
         }
@@ -75,7 +75,7 @@ fn atomic(value: &Atomic, parameters: &Parameters, out: &mut String) {
     }
     let _ = match value {
         Atomic::Boolean(value) => write!(out, "{value}()"),
-        Atomic::QName(name) => write!(out, "Q{{{}}}{}", name.uri(), name.local()),
+        Atomic::QName(name) => out.write_str(&name.eqname()),
         Atomic::Double(value) if value.is_finite() => {
             let text = format!("{value:e}");
             out.write_str(&if text.contains('.') { text } else { text.replace('e', ".0e") })

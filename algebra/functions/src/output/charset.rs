@@ -4,11 +4,8 @@ use std::borrow::Cow;
 
 use axml_formats::Encoding;
 use axml_xdm::{Error, Result};
-use icu_normalizer::{
-    ComposingNormalizerBorrowed as Composing, DecomposingNormalizerBorrowed as Decomposing,
-};
 
-use super::Parameters;
+use super::{Parameters, room};
 
 /// An output encoding.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -70,42 +67,10 @@ impl Charset {
     }
 }
 
-/// A Unicode normalization form.
-#[derive(Clone, Copy, Debug)]
-pub(super) enum Form {
-    C,
-    D,
-    Kc,
-    Kd,
-}
-
-impl Form {
-    pub fn named(name: &str) -> Result<Option<Self>> {
-        Ok(Some(match name {
-            "none" => return Ok(None),
-            "NFC" => Form::C,
-            "NFD" => Form::D,
-            "NFKC" => Form::Kc,
-            "NFKD" => Form::Kd,
-            _ => {
-                return Err(Error::new(
-                    "SESU0011",
-                    format!("the normalization form {name:?} is not supported"),
-                ));
-            }
-        }))
-    }
-}
-
 impl Parameters {
+    #[inline]
     pub(super) fn normalized<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        match self.normalization_form {
-            None => text.into(),
-            Some(Form::C) => Composing::new_nfc().normalize(text),
-            Some(Form::D) => Decomposing::new_nfd().normalize(text),
-            Some(Form::Kc) => Composing::new_nfkc().normalize(text),
-            Some(Form::Kd) => Decomposing::new_nfkd().normalize(text),
-        }
+        self.normalization_form.map_or(text.into(), |form| form.normalize(text))
     }
 
     /// Appends `text`: mapped characters as their strings, and the rest, normalized, through `escape`.
@@ -115,36 +80,14 @@ impl Parameters {
         while !self.character_map.is_empty()
             && let Some((at, c, replacement)) = text.char_indices().find_map(mapped)
         {
+            // The rest would be wasted: whoever looks at the length next refuses it.
+            if room::check(out.len()).is_err() {
+                return;
+            }
             escape(&self.normalized(&text[..at]), out);
             out.push_str(replacement);
             text = &text[at + c.len_utf8()..];
         }
         escape(&self.normalized(text), out);
     }
-}
-
-/// Appends `text`, handing each character whose first byte is `special` to `replace`, with the text after it.
-#[inline]
-pub(super) fn push_escaped(
-    mut text: &str,
-    out: &mut String,
-    special: impl Fn(u8) -> bool,
-    mut replace: impl FnMut(char, &str, &mut String),
-) {
-    while let Some(at) = text.bytes().position(&special) {
-        out.push_str(&text[..at]);
-        let mut chars = text[at..].chars();
-        if let Some(c) = chars.next() {
-            replace(c, chars.as_str(), out);
-        }
-        text = chars.as_str();
-    }
-    out.push_str(text);
-}
-
-/// Starts a line. Indentation stops growing at some depth, so that output stays linear in the input.
-pub(super) fn new_line(depth: usize, out: &mut String) {
-    const SPACES: &str = "                                                                                ";
-    out.push('\n');
-    out.push_str(&SPACES[..SPACES.len().min(2 * depth)]);
 }

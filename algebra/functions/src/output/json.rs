@@ -4,7 +4,7 @@ use axml_formats::json::Unit;
 use axml_xdm::{Atomic, Error, Item, Map, Result, Sequence, recurse};
 use foldhash::HashSet;
 
-use super::charset::{new_line, push_escaped};
+use super::escape::{new_line, push_escaped};
 use super::{Parameters, records, serialize};
 
 /// The rules for what JSON has no form for.
@@ -46,7 +46,7 @@ impl<'a> Json<'a> {
             members.into_iter().try_for_each(|value| {
                 self.out.extend(any.then_some(','));
                 any = true;
-                super::room::check(self.out)?;
+                super::room::check(self.out.len())?;
                 self.line();
                 member(self, value)
             })

@@ -1,13 +1,14 @@
 //! The XML, XHTML and HTML output methods.
 
-use std::fmt::Write;
+use std::borrow::Cow;
 
 use axml_tree::{ANY, Document, Kind, Name, NameRef, NodeId};
-use axml_xdm::{Error, Result, Str, recurse};
-use foldhash::{HashMap, HashSet};
-use icu_normalizer::ComposingNormalizerBorrowed;
+use axml_xdm::{Error, Result, recurse};
+use foldhash::HashSet;
 
-use super::charset::{Charset, new_line, push_escaped};
+use super::charset::Charset;
+use super::escape::{Place, escape, escape_uri, new_line};
+use super::scope::Scope;
 use super::serialize::Piece;
 use super::{Method, Parameters, html};
 
@@ -25,10 +26,7 @@ pub(super) struct Markup<'a> {
     method: Method,
     parameters: &'a Parameters,
     html5: bool,
-    /// The namespace of each prefix, as written so far.
-    bound: HashMap<Str, Str>,
-    /// The declarations on the open elements: each one's prefix, and the namespace that it hides.
-    scope: Vec<(Str, Str)>,
+    scope: Scope,
     /// Whether the first element, which a DOCTYPE names, is still to come.
     before_root: bool,
 }
@@ -40,15 +38,7 @@ impl<'a> Markup<'a> {
             Some(version) => version >= 5.0 && method != Method::Xml,
             None => method == Method::Html,
         };
-        Markup {
-            out,
-            method,
-            parameters,
-            html5,
-            bound: HashMap::default(),
-            scope: Vec::new(),
-            before_root: true,
-        }
+        Markup { out, method, parameters, html5, scope: Scope::default(), before_root: true }
     }
 
     pub fn document(&mut self, pieces: &[Piece]) -> Result<()> {
@@ -70,7 +60,7 @@ impl<'a> Markup<'a> {
             self.declaration(!has_text && kinds().filter(|&kind| kind == Kind::Element).count() <= 1)?;
         }
         for (index, child) in children.into_iter().enumerate() {
-            super::room::check(self.out)?;
+            super::room::check(self.out.len())?;
             if parameters.indent && !has_text && index > 0 {
                 self.out.push('\n');
             }
@@ -141,28 +131,30 @@ impl<'a> Markup<'a> {
     }
 
     fn node(&mut self, doc: &Document, id: NodeId, depth: usize, indent: bool, text: Text) -> Result<()> {
-        super::room::check(self.out)?;
+        super::room::check(self.out.len())?;
         match doc.kind(id) {
             Kind::Element => return recurse(|| self.element(doc, id, depth, indent)),
-            Kind::Comment => self.out.extend(["<!--", &doc.string_value(id), "-->"]),
+            Kind::Comment => self.out.extend(["<!--", doc.value(id), "-->"]),
             Kind::Pi => {
-                let (data, is_html) = (doc.string_value(id), self.method == Method::Html);
+                let (data, is_html) = (doc.value(id), self.method == Method::Html);
                 if is_html && data.contains('>') {
                     return Err(Error::new("SERE0015", "in HTML a processing instruction cannot hold '>'"));
                 }
                 let (space, end) = (if data.is_empty() { "" } else { " " }, if is_html { ">" } else { "?>" });
-                self.out.extend(["<?", doc.local_name(id), space, &data, end]);
+                self.out.extend(["<?", doc.local_name(id), space, data, end]);
             }
-            _ => self.text(&doc.string_value(id), text)?,
+            _ => self.text(doc.value(id), text)?,
         }
         Ok(())
     }
 
     /// The element's name in lower case, if this method takes it for one of HTML's.
+    #[inline]
     fn html_name(&self, name: NameRef<'_>) -> Option<String> {
-        let recognised = match (self.method, name.uri()) {
-            (Method::Html, "") | (Method::Xhtml, html::XHTML) => true,
-            (_, "" | html::XHTML) => self.html5,
+        let (is_bare, is_xhtml) = (name.uri().is_empty(), name.uri() == html::XHTML);
+        let recognised = match self.method {
+            Method::Html => is_bare || is_xhtml && self.html5,
+            Method::Xhtml => is_xhtml || is_bare && self.html5,
             _ => false,
         };
         recognised.then(|| name.local().to_ascii_lowercase())
@@ -172,14 +164,16 @@ impl<'a> Markup<'a> {
         let name = doc.name_ref(id);
         let html_name = self.html_name(name);
         let (html_name, is_html) = (html_name.as_deref(), html_name.is_some() && self.method == Method::Html);
-        let prefix = if self.html5 && html::UNPREFIXED.contains(&name.uri()) { "" } else { name.prefix() };
-        let written = [prefix, if prefix.is_empty() { "" } else { ":" }, name.local()];
+        let (prefix, written) = match self.html5 && html::UNPREFIXED.contains(&name.uri()) {
+            true => ("", name.local()),
+            false => (name.prefix(), name.lexical()),
+        };
         if std::mem::take(&mut self.before_root) {
-            self.doctype(&written.concat(), html_name);
+            self.doctype(written, html_name);
         }
-        let outer = self.scope.len();
+        let outer = self.scope.mark();
         self.out.push('<');
-        self.out.extend(written);
+        self.out.push_str(written);
         self.namespaces(doc, id, depth == 0, (prefix, name.uri()));
         indent &= self.attributes(doc, id, html_name)?;
 
@@ -187,7 +181,7 @@ impl<'a> Markup<'a> {
         let is_void = html_name.is_some_and(|name| html::is_void(name, self.html5));
         if !adds_meta && doc.children(id, &ANY).next().is_none() && (is_void || html_name.is_none()) {
             self.out.push_str(if is_void { self.void_end() } else { "/>" });
-            self.bound.extend(self.scope.drain(outer..).rev());
+            self.scope.restore(outer);
             return Ok(());
         }
         self.out.push('>');
@@ -199,7 +193,7 @@ impl<'a> Markup<'a> {
         };
         if adds_meta {
             self.line(indent, depth + 1);
-            self.content_type(written);
+            self.content_type(prefix);
         }
         for child in doc.children(id, &ANY) {
             if !(indent && doc.kind(child) == Kind::Text || adds_meta && is_content_type(doc, child)) {
@@ -210,10 +204,10 @@ impl<'a> Markup<'a> {
         if !(is_void && is_html) {
             self.line(indent, depth);
             self.out.push_str("</");
-            self.out.extend(written);
+            self.out.push_str(written);
             self.out.push('>');
         }
-        self.bound.extend(self.scope.drain(outer..).rev());
+        self.scope.restore(outer);
         Ok(())
     }
 
@@ -237,7 +231,7 @@ impl<'a> Markup<'a> {
         let mut has_markup = html_name == Some("head");
         for child in doc.children(id, &ANY) {
             match doc.kind(child) {
-                Kind::Text if doc.string_value(child).trim_ascii().is_empty() => {}
+                Kind::Text if doc.value(child).trim_ascii().is_empty() => {}
                 Kind::Text => return false,
                 Kind::Element if self.method != Method::Xml && is_inline(child) => return false,
                 _ => has_markup = true,
@@ -246,10 +240,11 @@ impl<'a> Markup<'a> {
         has_markup
     }
 
-    fn content_type(&mut self, [prefix, colon, _]: [&str; 3]) {
+    fn content_type(&mut self, prefix: &str) {
         let Parameters { media_type, encoding, .. } = self.parameters;
         let (media_type, encoding) =
             (media_type.as_deref().unwrap_or("text/html"), encoding.as_deref().unwrap_or("UTF-8"));
+        let colon = if prefix.is_empty() { "" } else { ":" };
         self.out.extend(["<", prefix, colon, "meta http-equiv=\"Content-Type\" content"]);
         self.attribute_value(&format!("{media_type}; charset={encoding}"), false);
         self.out.push_str(self.void_end());
@@ -271,17 +266,16 @@ impl<'a> Markup<'a> {
         };
         if outermost {
             doc.in_scope_namespaces(id).into_iter().for_each(|(prefix, uri)| declare(prefix, uri));
-        } else {
+        } else if doc.has_namespaces() {
             doc.declared_namespaces(id).for_each(|(prefix, uri)| declare(prefix, uri));
         }
     }
 
     /// Writes a namespace declaration, unless it is in force.
+    #[inline]
     fn declare(&mut self, prefix: &str, uri: &str) {
-        let bound = self.bound.get(prefix).map_or("", Str::as_str);
-        if bound != uri && prefix != "xml" {
-            let hidden = self.bound.insert(prefix.into(), uri.into());
-            self.scope.push((prefix.into(), hidden.unwrap_or_default()));
+        if !self.scope.binds(prefix, uri) && prefix != "xml" {
+            self.scope.bind(prefix, uri);
             self.out.extend([if prefix.is_empty() { " xmlns" } else { " xmlns:" }, prefix]);
             self.out.push_str("=\"");
             escape(uri, self.out, self.parameters.charset, Place::Attribute);
@@ -294,12 +288,13 @@ impl<'a> Markup<'a> {
         let mut indent = true;
         for attribute in doc.attributes(id, &ANY) {
             let name = doc.name_ref(attribute);
-            let mut value = doc.string_value(attribute);
-            indent &= (name.prefix(), name.local(), &*value) != ("xml", "space", "preserve");
+            let mut value = Cow::Borrowed(doc.value(attribute));
+            indent &= name.lexical() != "xml:space" || value != "preserve";
             if !name.prefix().is_empty() {
                 self.declare(name.prefix(), name.uri());
             }
-            self.out.extend([" ", name.lexical()]);
+            self.out.push(' ');
+            self.out.push_str(name.lexical());
             if let Some(element) = html_name.filter(|_| name.uri().is_empty()) {
                 let local = name.local().to_ascii_lowercase();
                 if self.method == Method::Html
@@ -363,40 +358,7 @@ fn is_among(name: NameRef<'_>, names: &HashSet<Name>) -> bool {
 fn is_content_type(doc: &Document, id: NodeId) -> bool {
     let says_so = |attribute| {
         doc.local_name(attribute).eq_ignore_ascii_case("http-equiv")
-            && doc.string_value(attribute).trim_ascii().eq_ignore_ascii_case("content-type")
+            && doc.value(attribute).trim_ascii().eq_ignore_ascii_case("content-type")
     };
     doc.local_name(id).eq_ignore_ascii_case("meta") && doc.attributes(id, &ANY).any(says_so)
-}
-
-fn escape_uri(uri: &str) -> String {
-    let mut out = String::new();
-    for byte in ComposingNormalizerBorrowed::new_nfc().normalize(uri).bytes() {
-        let _ = if (b' '..=b'~').contains(&byte) {
-            out.write_char(byte.into())
-        } else {
-            write!(out, "%{byte:02X}")
-        };
-    }
-    out
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Place {
-    Text,
-    Attribute,
-    HtmlAttribute,
-}
-
-fn escape(text: &str, out: &mut String, charset: Charset, place: Place) {
-    let special = |byte| !(b' '..0x7F).contains(&byte) | matches!(byte, b'<' | b'>' | b'&' | b'"');
-    push_escaped(text, out, special, |c, rest, out| match (c, place) {
-        ('&', Place::HtmlAttribute) if rest.starts_with('{') => out.push(c),
-        ('<' | '>', Place::HtmlAttribute) | ('"' | '\n' | '\t', Place::Text) => out.push(c),
-        ('&', _) => out.push_str("&amp;"),
-        ('<', _) => out.push_str("&lt;"),
-        ('>', _) => out.push_str("&gt;"),
-        ('"', _) => out.push_str("&quot;"),
-        ('\u{A0}'.., _) if c != '\u{2028}' && charset.holds(c) => out.push(c),
-        _ => drop(write!(out, "&#x{:X};", u32::from(c))),
-    });
 }

@@ -5,6 +5,7 @@
 
 mod adaptive;
 mod charset;
+mod escape;
 mod html;
 pub(crate) mod json;
 mod markup;
@@ -12,6 +13,7 @@ mod parameters;
 mod records;
 mod room;
 mod rows;
+mod scope;
 mod serialize;
 mod writer;
 

@@ -5,7 +5,8 @@ use axml_tree::{ANY, Kind, Name, Node};
 use axml_xdm::{Atomic, AtomicType, Error, Item, Map, Result, Sequence, StaticContext, Str, ns};
 use foldhash::{HashMap, HashSet};
 
-use super::charset::{Charset, Form};
+use super::charset::Charset;
+use crate::normal_form::Form;
 use crate::options;
 
 /// An output method.
@@ -232,7 +233,12 @@ impl Parameters {
             "media-type" => self.media_type = Some(text.into()),
             "version" => self.version = Some(token.into()),
             "html-version" => self.html_version = Some(token.parse().map_err(|_| invalid())?),
-            "normalization-form" => self.normalization_form = Form::named(token)?,
+            "normalization-form" if token == "none" => self.normalization_form = None,
+            "normalization-form" => {
+                let unknown =
+                    || Error::new("SESU0011", format!("the normalization form {token:?} is not supported"));
+                self.normalization_form = Some(Form::named(token).ok_or_else(unknown)?);
+            }
             "encoding" => {
                 let known = Encoding::for_label_no_replacement(token.as_bytes());
                 let known =

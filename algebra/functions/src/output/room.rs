@@ -14,10 +14,10 @@ pub fn limit_text(bytes: usize) {
     LONGEST.store(bytes, Relaxed);
 }
 
-/// Fails once a text has outgrown the limit.
+/// Fails once the length of a text has outgrown the limit.
 #[inline]
-pub(super) fn check(text: &str) -> Result<()> {
-    if text.len() > LONGEST.load(Relaxed) { Err(refusal()) } else { Ok(()) }
+pub(super) fn check(bytes: usize) -> Result<()> {
+    if bytes > LONGEST.load(Relaxed) { Err(refusal()) } else { Ok(()) }
 }
 
 #[cold]

@@ -103,6 +103,7 @@ impl Rows {
     }
 
     fn value(&mut self, column: Column<&str>, value: &Sequence) -> Result<()> {
+        super::room::check(self.text.len())?;
         match value.single() {
             Some(Item::Node(node)) => return self.nodes(column, &node.doc, &[node.id]),
             Some(Item::Atomic(atomic)) => super::json::push_atomic(atomic, &mut self.text),

@@ -21,11 +21,12 @@ pub fn serialize(items: &Sequence, parameters: &Parameters) -> Result<String> {
             }
         }
         method => {
-            let mut pieces = Pieces { parameters, pieces: Vec::new(), started: false };
+            let mut pieces = Pieces { parameters, pieces: Vec::new(), started: false, members: 0, bytes: 0 };
             pieces.add(items)?;
             document(&pieces.pieces, method, parameters, &mut out)?;
         }
     }
+    room::check(out.len())?;
     parameters.charset.check(&out)?;
     Ok(out)
 }
@@ -40,6 +41,10 @@ struct Pieces<'a> {
     parameters: &'a Parameters,
     pieces: Vec<Piece>,
     started: bool,
+    /// The members of the arrays that have been opened, which may share endlessly many.
+    members: usize,
+    /// The length of all the texts.
+    bytes: usize,
 }
 
 impl Pieces<'_> {
@@ -47,21 +52,20 @@ impl Pieces<'_> {
         for item in items {
             axml_xdm::hold(self.pieces.len())?;
             if let Item::Array(array) = &*item {
+                self.members += array.len();
+                axml_xdm::hold(self.members)?;
                 recurse(|| array.iter().try_for_each(|member| self.add(member)))?;
                 continue;
             }
             let after_atomic = matches!(self.pieces.last(), Some(Piece::Text(_)));
             match (&self.parameters.item_separator, &*item) {
-                (Some(separator), _) if self.started => self.text().push_str(separator),
-                (None, Item::Atomic(_)) if after_atomic => self.text().push(' '),
+                (Some(separator), _) if self.started => self.text(separator)?,
+                (None, Item::Atomic(_)) if after_atomic => self.text(" ")?,
                 _ => {}
             }
             self.started = true;
             match &*item {
-                Item::Atomic(atomic) => {
-                    room::check(self.text())?;
-                    atomic.push_to(self.text());
-                }
+                Item::Atomic(atomic) => self.text(&atomic.to_str())?,
                 Item::Node(node) => self.pieces.push(Piece::Node(child(node)?)),
                 other => return Err(unwritable(other)),
             }
@@ -69,12 +73,14 @@ impl Pieces<'_> {
         Ok(())
     }
 
-    fn text(&mut self) -> &mut String {
-        if !matches!(self.pieces.last(), Some(Piece::Text(_))) {
-            self.pieces.push(Piece::Text(String::new()));
+    fn text(&mut self, more: &str) -> Result<()> {
+        self.bytes += more.len();
+        room::check(self.bytes)?;
+        match self.pieces.last_mut() {
+            Some(Piece::Text(text)) => text.push_str(more),
+            _ => self.pieces.push(Piece::Text(more.into())),
         }
-        let Some(Piece::Text(text)) = self.pieces.last_mut() else { unreachable!("a text was just added") };
-        text
+        Ok(())
     }
 }
 
@@ -98,7 +104,7 @@ fn document(pieces: &[Piece], method: Method, parameters: &Parameters, out: &mut
         return Markup::new(out, method, parameters).document(pieces);
     }
     for piece in pieces {
-        room::check(out)?;
+        room::check(out.len())?;
         let text = match piece {
             Piece::Text(text) => text.into(),
             Piece::Node(node) if matches!(node.doc.kind(node.id), Kind::Comment | Kind::Pi) => continue,

@@ -5,13 +5,16 @@ use std::str::FromStr;
 use std::{fmt, mem};
 
 use axml_tree::{Name, Sink, XmlWriter};
-use axml_xdm::{Error, Item, Result, Sequence, StaticContext, Str};
+use axml_xdm::{Error, Item, Result, Sequence, StaticContext, Str, hold};
 
 use super::charset::Charset;
 use super::json::{Dialect, Json};
 use super::rows::Rows;
 use super::serialize::{is_markup, push_value};
 use super::{Method, Output, Parameters, serialize};
+
+/// An item's text that is longer than this is not copied on its way out.
+const LONG_LINE: usize = 64 << 10;
 
 /// How a result is written. The first three give way to a query's `declare option output:*`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -183,6 +186,11 @@ impl<W: Write> Writer<W> {
         Ok(())
     }
 
+    /// Writes past the XML writer's buffer.
+    fn write_through(&mut self, text: &str) -> Result<()> {
+        self.xml.flush().and_then(|()| self.get_mut().write_all(text.as_bytes())).map_err(failed)
+    }
+
     #[inline]
     fn end_item(&mut self) -> Result<()> {
         self.count += 1;
@@ -211,14 +219,18 @@ impl<W: Write> Output for Writer<W> {
         if let Some(items) = &mut self.declared {
             self.count += 1;
             items.push(item);
-            return Ok(());
+            return hold(items.len());
         } else if matches!(self.style, Style::Csv | Style::Table) {
             self.count += 1;
             return self.rows.add(&item);
         }
         let mut line = mem::take(&mut self.line);
         self.write(&item, &mut line)?;
-        self.xml.raw(line.as_bytes());
+        if line.len() > LONG_LINE {
+            self.write_through(&line)?;
+        } else {
+            self.xml.raw(line.as_bytes());
+        }
         line.clear();
         self.line = line;
         self.end_item()
@@ -234,7 +246,7 @@ impl<W: Write> Output for Writer<W> {
 
     fn markup(&mut self, lines: &str, count: u64) -> Result<()> {
         self.count += count;
-        self.xml.flush().and_then(|()| self.get_mut().write_all(lines.as_bytes())).map_err(failed)
+        self.write_through(lines)
     }
 
     fn sink(&mut self) -> &mut dyn Sink {

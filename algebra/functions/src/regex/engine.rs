@@ -6,6 +6,7 @@
 use std::cell::{Cell, RefCell};
 use std::ops::Range;
 
+use memchr::memmem::Finder;
 use regex_automata::util::primitives::NonMaxUsize;
 use regex_automata::{Input, meta};
 use smallvec::{SmallVec, smallvec};
@@ -23,6 +24,7 @@ pub(super) enum Engine {
     Interpreter { regex: regex_lite::Regex, trial: Cell<usize> },
     Automaton { regex: meta::Regex, cache: Box<RefCell<meta::Cache>> },
     Run(Box<Run>),
+    Text(Box<Finder<'static>>),
 }
 
 /// The start and end of each group of one match.
@@ -42,6 +44,10 @@ impl Found {
         self.group(0).unwrap_or_default()
     }
 
+    fn fill_whole(&mut self, whole: Range<usize>) {
+        self.fill(|group| (group == 0).then(|| whole.clone()));
+    }
+
     pub(super) fn fill(&mut self, group: impl Fn(usize) -> Option<Range<usize>>) {
         for (number, slots) in self.0.chunks_exact_mut(2).enumerate() {
             let ends = group(number).map(|span| [span.start, span.end].map(NonMaxUsize::new));
@@ -51,6 +57,11 @@ impl Found {
 }
 
 impl Engine {
+    /// For a pattern that matches just its own text, and so needs no compiling.
+    pub(super) fn text(pattern: &str) -> Self {
+        Self::Text(Finder::new(pattern).into_owned().into())
+    }
+
     /// None for a pattern that is too large to interpret.
     pub(super) fn interpreter(pattern: &str) -> Option<Self> {
         let regex = regex_lite::RegexBuilder::new(pattern).size_limit(16 << 10).build().ok()?;
@@ -76,7 +87,7 @@ impl Engine {
     /// Roughly the bytes that it takes once it has been used.
     pub(super) fn size(&self) -> usize {
         match self {
-            Self::Interpreter { .. } | Self::Run(_) => 32 << 10,
+            Self::Interpreter { .. } | Self::Run(_) | Self::Text(_) => 32 << 10,
             Self::Automaton { regex, .. } => (64 << 10) + 2 * regex.memory_usage(),
         }
     }
@@ -86,6 +97,7 @@ impl Engine {
         match self {
             Self::Interpreter { regex, .. } => regex.is_match(text),
             Self::Run(run) => run.find(text, 0).is_some(),
+            Self::Text(finder) => finder.find(text.as_bytes()).is_some(),
             Self::Automaton { regex, cache } => {
                 regex.search_half_with(&mut cache.borrow_mut(), &Input::new(text).earliest(true)).is_some()
             }
@@ -99,9 +111,10 @@ impl Engine {
                 .captures_at(text, from)
                 .map(|groups| found.fill(|number| Some(groups.get(number)?.range())))
                 .is_some(),
-            Self::Run(run) => run
-                .find(text, from)
-                .map(|whole| found.fill(|group| (group == 0).then(|| whole.clone())))
+            Self::Run(run) => run.find(text, from).map(|whole| found.fill_whole(whole)).is_some(),
+            Self::Text(finder) => finder
+                .find(&text.as_bytes()[from..])
+                .map(|at| found.fill_whole(from + at..from + at + finder.needle().len()))
                 .is_some(),
             Self::Automaton { regex, cache } => {
                 let input = Input::new(text).range(from..);
@@ -120,13 +133,14 @@ mod tests {
     fn the_engines_agree() {
         let atoms = [
             "a", "é", "K", ".", "*", "+?", "+", "?", "|", "(a)", "(b|a*)", "(x){0}", "[^a]", "[a-[a]]",
-            r"\w", r"\P{Lu}", "^", "$", "{1,2}", r"\n",
+            r"\w", r"\W", r"[^\d]", r"\P{Lu}", "^", "$", "{1,2}", r"\n",
         ];
         let mut random = fastrand::Rng::with_seed(5);
         for _ in 0..1000 {
             let source: String = (0..random.usize(1..5)).map(|_| random.choice(atoms).unwrap()).collect();
-            let text: String =
-                (0..random.usize(..6)).map(|_| random.choice(['a', 'b', 'É', 'k', '\n']).unwrap()).collect();
+            let text: String = (0..random.usize(..6))
+                .map(|_| random.choice(['a', 'b', 'É', 'k', '\u{212A}', '7', '\n']).unwrap())
+                .collect();
             let flags = Flags::parse(random.choice(["", "i", "m", "s"]).unwrap()).unwrap();
             let Ok(full) = translate(&source, flags, text.len(), char::MAX) else { continue };
             let narrow = translate(&source, flags, text.len(), text.chars().max().unwrap_or('\0')).unwrap();

@@ -8,15 +8,16 @@ mod replacement;
 mod run;
 mod translate;
 
-use axml_xdm::{Item, Result, Sequence, lexical};
+use axml_xdm::{Item, Result, Sequence, hold, lexical};
 
 use crate::args::Args;
 use crate::builtin::on_text;
+use crate::strings::push;
 use crate::{Context, Declaration, declare, work};
 use pattern::Pattern;
 use replacement::Replacement;
 
-pub const FUNCTIONS: &[Declaration] = &[
+pub(crate) const FUNCTIONS: &[Declaration] = &[
     on_text("fn:matches($input as xs:string?, $pattern as xs:string[, $flags as xs:string]) as xs:boolean", matches),
     on_text(
         "fn:replace($input as xs:string?, $pattern as xs:string, $replacement as xs:string[, $flags as xs:string]) as xs:string",
@@ -43,15 +44,15 @@ fn replace(context: &mut dyn Context, input: &str, args: &[Sequence]) -> Result<
         if done == 0 {
             out.reserve(input.len());
         }
-        out.push_str(&input[done..whole.start]);
-        replacement.expand(input, found, &mut out);
+        push(&mut out, &input[done..whole.start])?;
+        replacement.expand(input, found, &mut out)?;
         done = whole.end;
         context.tick(1 + (out.len() - before) / size_of::<Item>())
     })?;
     if let (0, Some(unchanged)) = (done, args.optional_atomic(0)) {
         return Ok(Item::from(unchanged.to_str()).into());
     }
-    out.push_str(&input[done..]);
+    push(&mut out, &input[done..])?;
     Ok(Item::from(out).into())
 }
 
@@ -65,6 +66,7 @@ fn tokenize(context: &mut dyn Context, input: &str, args: &[Sequence]) -> Result
         let whole = found.whole();
         tokens.push(Item::from(&input[done..whole.start]));
         done = whole.end;
+        hold(tokens.len())?;
         context.tick(1)
     })?;
     tokens.extend((!input.is_empty()).then(|| Item::from(&input[done..])));
@@ -73,5 +75,5 @@ fn tokenize(context: &mut dyn Context, input: &str, args: &[Sequence]) -> Result
 
 /// The character that a pattern stands for, if it is one with no special meaning.
 fn plain_character(pattern: &str) -> Option<char> {
-    pattern.parse().ok().filter(|c| !r"\.^$|?*+()[]{}".contains(*c))
+    pattern.parse().ok().filter(|&c| !translate::is_special(c))
 }

@@ -81,6 +81,11 @@ impl Pattern {
 
     /// On trial, it is interpreted if it can be, and its classes are cut down to what `text` needs.
     fn compile(source: &str, flags: Flags, text: &str, on_trial: bool) -> Result<Self> {
+        if flags.take_as_text(source) {
+            let (parents, exact, backtracking, matches_empty) = Default::default();
+            let (limit, ceiling, linear) = (usize::MAX, char::MAX, Some(Engine::text(source)));
+            return Ok(Self { flags, parents, limit, ceiling, linear, exact, backtracking, matches_empty });
+        }
         let ceiling = if on_trial { text.chars().fold('\x7f', char::max) } else { char::MAX };
         let Translation { linear, exact, parents, limit } = translate(source, flags, text.len(), ceiling)?;
         let build = if on_trial { Engine::interpreter } else { Engine::automaton };

@@ -4,6 +4,7 @@ use axml_xdm::{Error, Result};
 use smallvec::SmallVec;
 
 use super::engine::Found;
+use crate::strings::push;
 
 enum Piece<'a> {
     Text(&'a str),
@@ -40,7 +41,7 @@ impl<'a> Replacement<'a> {
             }
             text = &text[end..];
         }
-        pieces.push(Piece::Text(text));
+        pieces.extend((!text.is_empty()).then_some(Piece::Text(text)));
         Ok(Self(pieces))
     }
 
@@ -48,12 +49,10 @@ impl<'a> Replacement<'a> {
         self.0.iter().any(|piece| matches!(piece, Piece::Group(1..)))
     }
 
-    pub(super) fn expand(&self, input: &str, found: &Found, out: &mut String) {
-        for piece in &self.0 {
-            out.push_str(match *piece {
-                Piece::Text(text) => text,
-                Piece::Group(group) => &input[found.group(group).unwrap_or_default()],
-            });
-        }
+    pub(super) fn expand(&self, input: &str, found: &Found, out: &mut String) -> Result<()> {
+        self.0.iter().try_for_each(|piece| match *piece {
+            Piece::Text(text) => push(out, text),
+            Piece::Group(group) => push(out, &input[found.group(group).unwrap_or_default()]),
+        })
     }
 }

@@ -42,6 +42,16 @@ impl Flags {
         }
         Ok(flags)
     }
+
+    /// Whether a pattern matches just its own text.
+    pub(super) fn take_as_text(self, pattern: &str) -> bool {
+        !self.ignore_case && (self.literal || !self.ignore_space && !pattern.contains(is_special))
+    }
+}
+
+/// Whether a character outside a class does not stand for itself.
+pub(super) fn is_special(c: char) -> bool {
+    matches!(c, '\\' | '.' | '^' | '$' | '|' | '?' | '*' | '+' | '(' | ')' | '[' | ']' | '{' | '}')
 }
 
 /// See the fields of [`Pattern`](super::pattern::Pattern).
@@ -75,7 +85,7 @@ pub(super) fn translate(pattern: &str, flags: Flags, len: usize, ceiling: char) 
     let mut translator = Translator {
         rest: stripped.as_deref().unwrap_or(pattern),
         flags,
-        out: String::new(),
+        out: String::with_capacity(64 + pattern.len()),
         parents: Vec::new(),
         open: Vec::new(),
         back_references: false,
@@ -193,12 +203,15 @@ impl Translator<'_> {
     }
 
     fn character(&mut self, c: char) {
-        if self.flags.ignore_case {
+        if !self.flags.ignore_case || c.is_ascii() && !c.is_ascii_alphabetic() {
+            self.code(c);
+        } else if c.is_ascii() && self.ceiling.is_ascii() {
+            self.out.extend(['[', c.to_ascii_uppercase(), c.to_ascii_lowercase(), ']']);
+        } else {
             let mut class = classes::of([(c, c)]);
             class.case_fold_simple();
-            return self.set(&class);
+            self.set(&class);
         }
-        self.code(c);
     }
 
     fn code(&mut self, c: char) {
@@ -209,7 +222,7 @@ impl Translator<'_> {
     }
 
     fn set(&mut self, class: &ClassUnicode) {
-        let ranges = &class.ranges()[..class.ranges().partition_point(|range| range.start() <= self.ceiling)];
+        let ranges = classes::up_to(class, self.ceiling);
         self.out.push_str(if ranges.is_empty() { r"[^\x00-\x{10ffff}" } else { "[" });
         for range in ranges {
             self.code(range.start());
@@ -280,14 +293,15 @@ impl Translator<'_> {
                 let (name, rest) = braced.ok_or_else(|| invalid("`\\p` takes a name in braces"))?;
                 self.rest = rest;
                 let unknown = || invalid(format!("{} is not a Unicode category or block", quoted(name)));
-                let mut class = classes::property(name).ok_or_else(unknown)?;
+                let mut class = classes::property(name, self.ceiling).ok_or_else(unknown)?;
                 if letter == 'P' {
                     class.negate();
                 }
                 Chars::Set(class)
             }
             c => Chars::Set(
-                classes::multi_character(c).ok_or_else(|| invalid(format!("there is no escape `\\{c}`")))?,
+                classes::multi_character(c, self.ceiling)
+                    .ok_or_else(|| invalid(format!("there is no escape `\\{c}`")))?,
             ),
         })
     }
