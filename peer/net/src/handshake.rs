@@ -17,8 +17,8 @@ use crate::shared::{Shared, now};
 use crate::ticket::Secret;
 use crate::{Error, MAX_FRAME, PeerName, PublicKey, Result, Stream};
 
-/// The most that is read from a caller who may be a stranger.
-const MAX_GREETING: usize = 1 << 20;
+/// The most that is read from a caller who is not known as a member.
+pub(crate) const MAX_GREETING: usize = 1 << 20;
 
 #[derive(Serialize, Deserialize)]
 enum Greeting {
@@ -33,7 +33,7 @@ enum Greeting {
 }
 
 #[derive(Serialize, Deserialize)]
-enum Verdict {
+pub(crate) enum Verdict {
     /// With the entries that the caller may lack, and followed by a [`Postscript`].
     Welcome(Vec<Entry>),
     /// With the proof, if the caller was once a member.
@@ -67,7 +67,7 @@ pub(crate) async fn call(
         (roster.credentials(&shared.identity.key()), roster.digest(), roster.all_known())
     });
     let mut known = Known::default();
-    let mut control = link.open().await?;
+    let mut control = link.open_control().await?;
     match purpose {
         Purpose::Reconnect => {
             known.extend(&credentials);
@@ -113,7 +113,7 @@ async fn note_outside_address(shared: &Shared, seen_at: SocketAddr) {
 
 /// Hands a member the roster in which this peer has left. It answers only once that is on its disk.
 pub(crate) async fn say_goodbye(shared: &Shared, connection: Connection, entries: Vec<Entry>) -> Result<()> {
-    let mut control = Link::new(&connection, shared.counters(&connection.key)).open().await?;
+    let mut control = Link::new(&connection, shared.counters(&connection.key)).open_control().await?;
     control.sender.send_message(&Greeting::Goodbye(entries)).await?;
     match control.receiver.expect_message().await? {
         Verdict::Refused { proof, .. } if !proof.is_empty() => Ok(()),
@@ -125,9 +125,18 @@ pub(crate) async fn answer(shared: &Arc<Shared>, mut connection: Connection) -> 
     let key = connection.key;
     let link = Link::new(&connection, shared.counters(&key));
     let mut control = Stream::new(connection.inbound.recv().await?, link.clone(), None);
-    control.receiver.limit = MAX_GREETING;
+    if !shared.read(|saved| saved.roster.contains(&key)) {
+        control.receiver.limit = MAX_GREETING;
+    }
     let mut known = Known::default();
-    let (greeting, digest) = control.receiver.expect_extended::<Greeting, Digest>().await.ok()?;
+    let (greeting, digest) = match control.receiver.expect_extended::<Greeting, Digest>().await {
+        Err(_) if control.receiver.is_over_limit() => {
+            let reason =
+                "it has not heard of this peer, whose chain of invitations is over the limit of 1 MiB";
+            return refuse(control, reason.into(), Vec::new()).await;
+        }
+        received => received.ok()?,
+    };
     let outcome = match greeting {
         Greeting::Member(entries) | Greeting::Goodbye(entries) => {
             known.extend(&entries);
@@ -177,12 +186,15 @@ pub(crate) async fn answer(shared: &Arc<Shared>, mut connection: Connection) -> 
             let proof = shared.read(|saved| {
                 if saved.roster.contains(&key) { Vec::new() } else { saved.roster.farewell(&key) }
             });
-            control.sender.send_message(&Verdict::Refused { reason, proof }).await.ok()?;
-            // Closing at once could discard the verdict.
-            let _ = tokio::time::timeout(Duration::from_secs(1), control.receiver.closed()).await;
-            None
+            refuse(control, reason, proof).await
         }
     }
+}
+
+async fn refuse(mut control: Stream, reason: String, proof: Vec<Entry>) -> Option<()> {
+    control.sender.send_message(&Verdict::Refused { reason, proof }).await.ok()?;
+    // Closing at once could discard the verdict.
+    tokio::time::timeout(Duration::from_secs(1), control.receiver.closed()).await.ok()
 }
 
 fn admit(shared: &Arc<Shared>, key: PublicKey, name: PeerName, secret: &Secret) -> Result<()> {

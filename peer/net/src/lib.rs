@@ -6,7 +6,7 @@
 //! - Only members reach a protocol or a relay. A stranger may present an invitation, and nothing else.
 //! - A stream succeeds only by an explicit end frame, so a death never reads as a short answer.
 //! - Whoever waits on a dead or frozen peer gets, in bounded time, an error that names it.
-//! - [`roster`] decides membership with no socket, file or clock. No libp2p type leaves the crate.
+//! - `roster` decides membership with no socket, file or clock. No libp2p type leaves the crate.
 //!
 //! ```
 //! use std::time::Duration;
@@ -42,7 +42,7 @@ mod name;
 mod network;
 mod pulse;
 mod rekey;
-pub mod roster;
+mod roster;
 mod route;
 mod saved;
 mod shared;

@@ -91,15 +91,10 @@ impl Sender {
         self.flush().await
     }
 
-    /// [`Self::feed`] for a value, encoded by postcard.
-    pub async fn feed_message<T: Serialize + ?Sized>(&mut self, message: &T) -> Result<()> {
-        let frame = postcard::to_stdvec(message).map_err(|error| self.link.misunderstood(error))?;
-        self.feed(&frame).await
-    }
-
+    /// [`Self::send`] for a value, encoded by postcard.
     pub async fn send_message<T: Serialize + ?Sized>(&mut self, message: &T) -> Result<()> {
-        self.feed_message(message).await?;
-        self.flush().await
+        let frame = postcard::to_stdvec(message).map_err(|error| self.link.misunderstood(error))?;
+        self.send(&frame).await
     }
 
     /// Sends what is queued and the end frame: the other end's `recv` gives `None`.
@@ -120,10 +115,6 @@ impl Sender {
         queued.clear();
         self.buffer = queued;
         watched(&self.link, self.writer.flush()).await
-    }
-
-    pub fn bytes_sent(&self) -> u64 {
-        self.sent
     }
 
     async fn frame(&mut self, kind: u8, body: &[u8]) -> Result<()> {
@@ -196,15 +187,11 @@ impl Receiver {
         Ok(None)
     }
 
-    /// [`Self::recv`] for a value encoded by postcard.
-    pub async fn recv_message<T: DeserializeOwned>(&mut self) -> Result<Option<T>> {
-        let frame = self.recv().await?;
-        frame.map(|frame| self.decode(&frame)).transpose()
-    }
-
-    /// [`Self::recv_message`] where the end of the stream would be an error.
+    /// [`Self::recv`] for a value encoded by postcard, where the end of the stream would be an error.
     pub async fn expect_message<T: DeserializeOwned>(&mut self) -> Result<T> {
-        self.recv_message().await?.ok_or_else(|| self.link.misunderstood("the stream ended before it"))
+        let frame =
+            self.recv().await?.ok_or_else(|| self.link.misunderstood("the stream ended before it"))?;
+        self.decode(&frame)
     }
 
     pub fn decode<T: DeserializeOwned>(&self, frame: &[u8]) -> Result<T> {
@@ -231,15 +218,19 @@ impl Receiver {
         }
     }
 
-    pub fn bytes_received(&self) -> u64 {
-        self.received
+    /// Whether the next frame says that it is longer than `limit`.
+    pub(crate) fn is_over_limit(&self) -> bool {
+        self.header().is_some_and(|(_, length)| length > self.limit)
+    }
+
+    /// The kind and length of the next frame, once they have arrived.
+    fn header(&self) -> Option<(u8, usize)> {
+        let &[kind, length @ ..] = self.buffer[..self.filled].first_chunk::<HEADER>()?;
+        Some((kind, u32::from_le_bytes(length) as usize))
     }
 
     fn take_frame(&mut self) -> Result<Option<(u8, Bytes)>> {
-        let Some(&[kind, a, b, c, d]) = self.buffer[..self.filled].first_chunk::<HEADER>() else {
-            return Ok(None);
-        };
-        let length = u32::from_le_bytes([a, b, c, d]) as usize;
+        let Some((kind, length)) = self.header() else { return Ok(None) };
         if length > self.limit {
             return Err(self.link.misunderstood("it is too large"));
         }

@@ -23,11 +23,6 @@ pub struct Ticket {
 }
 
 impl Ticket {
-    /// Where the sponsor listens.
-    pub fn addresses(&self) -> &[SocketAddr] {
-        &self.addresses
-    }
-
     /// From where it can be used.
     pub fn scope(&self) -> Scope {
         Scope::widest(&self.addresses)

@@ -1,5 +1,6 @@
 //! The roster alone, then real networks on loopback.
 
+mod limits;
 mod membership;
 mod relays;
 mod roster;

@@ -24,20 +24,6 @@ async fn frames_of_every_size_arrive_whole() {
     tokio::join!(send, receive);
 }
 
-#[tokio::test(flavor = "multi_thread")]
-async fn more_streams_than_the_yamux_default_stay_open_at_once() {
-    let site = Site::new();
-    let [p1, p2] = site.network().await;
-    echo(&p2);
-    let exchanges = (0..700u32).map(async |number| {
-        let mut stream = p1.open(&name("p2"), "echo/1").await.unwrap();
-        stream.sender.send_message(&number).await.unwrap();
-        assert_eq!(stream.receiver.expect_message::<u32>().await.unwrap(), number);
-        stream
-    });
-    futures::future::join_all(exchanges).await;
-}
-
 #[tokio::test]
 async fn only_an_end_frame_is_success() {
     let site = Site::new();

@@ -1,47 +1,34 @@
-//! One connection to a member: its streams, and the roster kept in step over it.
+//! One connection to a member: its streams, and what is known of its health.
 
-use std::collections::VecDeque;
+mod control;
+
 use std::fmt::Display;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use serde::{Deserialize, Serialize};
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
+pub(crate) use self::control::Control;
 use crate::behaviour::{Connection, MAX_STREAMS, Opener};
 use crate::contact::Counters;
 use crate::gauge::Gauge;
 use crate::pulse::Pulse;
-use crate::roster::{Entry, Known, Roster};
+use crate::roster::Roster;
 use crate::route::{Route, Scope};
-use crate::shared::Shared;
 use crate::swarm::DIAL_TIMEOUT;
-use crate::{Error, PeerName, PublicKey, Result, Stream, upkeep};
+use crate::{Error, PeerName, PublicKey, Result, Stream};
 
-/// How often a relayed link that has a direct one beside it offers to close.
-const OFFER_TO_CLOSE: Duration = Duration::from_secs(2);
-
-/// While reads of this size arrive, their sender is told this often, since its own probes queue behind them.
+/// A read of this size is part of a long answer.
 const BULK: usize = 4096;
-const REASSURE_EVERY: Duration = Duration::from_millis(500);
 
 /// Each side may open a little under half of what the connection can carry.
 const MAX_OPENED: usize = MAX_STREAMS / 2 - 48;
 
 /// Asks that the other end be brought up to date, and is answered once it is.
 type Settled = oneshot::Sender<()>;
-
-#[derive(Serialize, Deserialize)]
-pub(crate) enum Control {
-    News(Vec<Entry>),
-    Ping,
-    Pong,
-    /// The sender has no more use for this relayed link. The receiver closes it if it has none either.
-    Spare,
-}
 
 pub(crate) struct Link {
     pub key: PublicKey,
@@ -115,6 +102,15 @@ impl Link {
     pub async fn open(self: &Arc<Self>) -> Result<Stream> {
         let permit =
             self.permits.clone().try_acquire_owned().map_err(|_| Error::Busy(self.name().clone()))?;
+        self.open_with(Some(permit)).await
+    }
+
+    /// The first stream, which is no request and so counts against no limit.
+    pub async fn open_control(self: &Arc<Self>) -> Result<Stream> {
+        self.open_with(None).await
+    }
+
+    async fn open_with(self: &Arc<Self>, permit: Option<OwnedSemaphorePermit>) -> Result<Stream> {
         let _waiting = self.waiting();
         let raw = self
             .closed
@@ -122,7 +118,7 @@ impl Link {
             .await
             .flatten()
             .ok_or_else(|| self.broken())?;
-        Ok(Stream::new(raw, self.clone(), Some(permit)))
+        Ok(Stream::new(raw, self.clone(), permit))
     }
 
     /// Whether the other end has taken in the roster as it is now.
@@ -190,104 +186,5 @@ impl Link {
 
     pub fn misunderstood(&self, reason: impl Display) -> Error {
         Error::Protocol { peer: self.name().clone(), reason: reason.to_string() }
-    }
-
-    /// Puts a greeted connection to work until it ends. `known` is what the other end has of the
-    /// roster.
-    pub fn start(
-        self: &Arc<Self>,
-        shared: Arc<Shared>,
-        mut connection: Connection,
-        control: Stream,
-        known: Known,
-    ) {
-        let (pings, requests) = mpsc::channel(16);
-        let _ = self.pings.set(pings);
-        shared.attach(self.clone());
-        let link = self.clone();
-        tokio::spawn(async move {
-            let dispatch = async {
-                while let Some(raw) = connection.inbound.recv().await {
-                    tokio::spawn(shared.clone().dispatch(Stream::new(raw, link.clone(), None)));
-                }
-            };
-            tokio::select! {
-                _ = link.converse(&shared, control, requests, known) => {}
-                () = link.pulse.watch(link.route.leaves_machine(), || link.probe()) => {}
-                () = upkeep::keep_punching(&shared, &link) => {}
-                () = dispatch => {}
-            }
-            drop(connection);
-            shared.detach(&link);
-        });
-    }
-
-    /// Whether this is a relayed link that a direct one has taken over from.
-    fn is_bypassed(&self, shared: &Shared) -> bool {
-        !self.route.is_direct() && shared.direct_link(&self.key).is_some()
-    }
-
-    fn is_spare(&self, shared: &Shared) -> bool {
-        let is_unused = self.streams.load(Relaxed) == 1 && !self.pulse.is_awaited();
-        is_unused && shared.link(&self.key).is_some_and(|best| best.route.is_direct())
-    }
-
-    async fn receives_bulk(&self) {
-        self.bulk_arrived.notified().await;
-        tokio::time::sleep(REASSURE_EVERY).await;
-    }
-
-    async fn converse(
-        &self,
-        shared: &Arc<Shared>,
-        Stream { mut sender, mut receiver }: Stream,
-        mut requests: mpsc::Receiver<Settled>,
-        mut known: Known,
-    ) -> Result<()> {
-        let mut changes = shared.changes.subscribe();
-        let mut unanswered: VecDeque<(Instant, Settled)> = VecDeque::new();
-        let mut next = None;
-        loop {
-            // A peer outside the roster hears nothing more; it learns why when it next calls.
-            let news =
-                shared.read(|saved| saved.roster.contains(&self.key).then(|| saved.roster.news(&mut known)));
-            let Some(news) = news else { return Ok(()) };
-            if !news.is_empty() {
-                sender.send_message(&Control::News(news)).await?;
-            }
-            if let Some(message) = next.take() {
-                sender.send_message(&message).await?;
-            }
-            tokio::select! {
-                _ = changes.changed() => {}
-                Some(done) = requests.recv() => {
-                    unanswered.push_back((Instant::now(), done));
-                    next = Some(Control::Ping);
-                }
-                () = tokio::time::sleep(OFFER_TO_CLOSE), if self.is_bypassed(shared) => {
-                    next = self.is_spare(shared).then_some(Control::Spare);
-                }
-                () = self.receives_bulk() => next = Some(Control::News(Vec::new())),
-                frame = receiver.recv_idle() => match receiver.decode(&frame?.unwrap_or_default())? {
-                    Control::News(entries) => {
-                        known.extend(&entries);
-                        shared.learn(&self.key, entries)?;
-                    }
-                    Control::Ping => next = Some(Control::Pong),
-                    Control::Spare if self.is_bypassed(shared) && self.is_spare(shared) => {
-                        tracing::debug!("the link to {} no longer needs its relay", self.name());
-                        return Ok(());
-                    }
-                    Control::Spare => {}
-                    Control::Pong => {
-                        self.pulse.set_doubted(false);
-                        if let Some((sent, done)) = unanswered.pop_front() {
-                            self.gauge.note_round_trip(sent.elapsed());
-                            let _ = done.send(());
-                        }
-                    }
-                }
-            }
-        }
     }
 }
