@@ -6,6 +6,7 @@ mod casting;
 mod changes;
 mod commands;
 mod description;
+mod edges;
 mod examples;
 mod files;
 mod harness;

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, anyhow};
 use axml_casting::{Decision, Dtd, Verdict};
 use axml_formats::{Format, Options};
 
-use super::query::read_text;
+use super::request::read_text;
 use super::{Outcome, Target, table};
 use crate::http::Failure;
 use crate::http::client::Call;
@@ -29,15 +29,15 @@ fn with_dtd(call: Call, path: &Path) -> Result<Call> {
 }
 
 /// Prints the word for the verdict, and the obstacles on standard error.
-fn report(decision: &Decision, [safe, possible, impossible]: [&str; 3]) -> ExitCode {
+fn report(decision: &Decision, [safe, possible, impossible]: [&str; 3]) -> Outcome {
     let (word, status) = match decision.verdict {
         Verdict::Safe => (safe, 0),
         Verdict::Possible => (possible, UNSAFE),
         Verdict::Impossible => (impossible, UNSAFE),
     };
-    println!("{word}");
+    writeln!(io::stdout(), "{word}")?;
     decision.obstacles.iter().for_each(|obstacle| eprintln!("{obstacle}"));
-    status.into()
+    Ok(status.into())
 }
 
 fn unsafe_is_3(outcome: Result<()>) -> Outcome {
@@ -93,10 +93,10 @@ impl Cast {
     pub fn run(self, target: &Target) -> Outcome {
         let call = with_dtd(self.reach.apply(Call::post(&format!("/cast/{}", self.name))), &self.to)?;
         if self.check {
-            return Ok(report(
+            return report(
                 &target.client()?.fetch(call.flag("check", true))?,
                 ["safe", "possible", "impossible"],
-            ));
+            );
         }
         unsafe_is_3(target.client()?.print(call))
     }
@@ -137,7 +137,7 @@ impl Validate {
                 target.client()?.fetch(with_dtd(call.flag("expand", self.expand), &self.dtd)?)?
             }
         };
-        Ok(report(&decision, ["valid", "invalid", "invalid"]))
+        report(&decision, ["valid", "invalid", "invalid"])
     }
 }
 
@@ -207,7 +207,7 @@ pub struct Require {
     #[arg(long, group = "change", requires = "glob")]
     stop: bool,
     #[command(flatten)]
-    json: super::table::Json,
+    json: table::Json,
 }
 
 impl Require {

@@ -33,25 +33,22 @@ impl Subject {
 pub struct History {
     #[command(flatten)]
     subject: Subject,
-    /// Print JSON
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    json: table::Json,
 }
 
 impl History {
     pub fn run(self, target: &Target) -> Outcome {
-        let (mut client, call) = (target.client()?, self.subject.call(Call::get, "/history"));
-        if self.json {
-            client.print(call)?;
-            return Ok(ExitCode::SUCCESS);
-        }
         let cells = |row: Revision| {
             let size = if row.deleted { "deleted".into() } else { table::size(row.bytes) };
             [row.version, row.time, row.name, size, row.state]
         };
-        table::print(
-            ["VERSION", "TIME", "NAME", "SIZE", "STATE"],
-            client.fetch::<Vec<_>>(call)?.into_iter().map(cells),
+        self.json.or_else(
+            &mut target.client()?,
+            self.subject.call(Call::get, "/history"),
+            |rows: Vec<_>| {
+                table::print(["VERSION", "TIME", "NAME", "SIZE", "STATE"], rows.into_iter().map(cells))
+            },
         )?;
         Ok(ExitCode::SUCCESS)
     }

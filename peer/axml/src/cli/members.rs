@@ -59,9 +59,8 @@ fn expiry(valid_seconds: u64) -> String {
 pub struct Members {
     #[command(subcommand)]
     action: Option<Action>,
-    /// Print JSON
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    json: table::Json,
 }
 
 #[derive(clap::Subcommand)]
@@ -81,8 +80,7 @@ impl Members {
                 client.send(Call::delete(&format!("/members/{peer}")))?;
                 eprintln!("removed {peer}");
             }
-            None if self.json => client.print(Call::get("/members"))?,
-            None => print(client.fetch(Call::get("/members"))?)?,
+            None => self.json.or_else(&mut client, Call::get("/members"), print)?,
         }
         Ok(ExitCode::SUCCESS)
     }

@@ -1,5 +1,6 @@
 //! The command line. Each command is a module with a clap `Args` struct and its `run`.
 
+mod append;
 mod artifacts;
 mod casting;
 mod console;
@@ -19,8 +20,9 @@ mod partition;
 mod plans;
 mod put;
 mod queries;
-pub mod query;
+mod query;
 mod reach;
+pub mod request;
 mod rights;
 mod serve;
 mod status;
@@ -92,7 +94,7 @@ commands! {
     Host(artifacts::Host),
     Trace(artifacts::Trace),
     Activate(live::Activate),
-    Append(live::Append),
+    Append(append::Append),
     Subscribe(live::Subscribe),
     Subscriptions(live::Subscriptions),
     Unsubscribe(live::Unsubscribe),

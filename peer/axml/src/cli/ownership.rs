@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use axml_documents::Space;
 
 use super::history::Subject;
-use super::query::QueryArgs;
+use super::request::QueryArgs;
 use super::{Outcome, Target, Usage, complain, table};
 use crate::http::client::Call;
 use crate::http::routes::documents::Row;

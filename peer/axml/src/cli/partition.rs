@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use super::query::QueryArgs;
+use super::request::QueryArgs;
 use super::{Outcome, Target};
 use crate::http::client::Call;
 use crate::http::routes::documents::Row;

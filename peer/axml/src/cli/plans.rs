@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use axml_engine::Verdict;
 
-use super::query::{OutputArgs, QueryArgs, QueryOptions, read_text};
+use super::request::{OutputArgs, QueryArgs, QueryOptions, read_text};
 use super::{Outcome, Target};
 use crate::http::client::Call;
 

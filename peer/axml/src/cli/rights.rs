@@ -1,6 +1,7 @@
 //! `axml allow`, `group` and `token`.
 
 use std::collections::BTreeMap;
+use std::io::{self, Write};
 use std::process::ExitCode;
 
 use super::{Outcome, Target, table};
@@ -79,7 +80,7 @@ impl Token {
             Some(path) => {
                 let made: BTreeMap<String, String> =
                     client.fetch(Call::post(&path).flag("read-only", self.read_only))?;
-                made.values().for_each(|secret| println!("{secret}"));
+                made.values().try_for_each(|secret| writeln!(io::stdout(), "{secret}"))?;
             }
             None => self.json.or_else(&mut client, Call::get("/tokens"), |tokens: Vec<tokens::Token>| {
                 let cells = |token: tokens::Token| {

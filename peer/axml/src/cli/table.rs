@@ -31,12 +31,21 @@ pub fn print<const N: usize>(
     headings: [&str; N],
     rows: impl IntoIterator<Item = [String; N]>,
 ) -> io::Result<()> {
+    write(io::BufWriter::new(io::stdout().lock()), headings, rows)
+}
+
+fn write<const N: usize>(
+    mut out: impl Write,
+    headings: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> io::Result<()> {
     let rows: Vec<[String; N]> = std::iter::once(headings.map(String::from)).chain(rows).collect();
     let widths: [usize; N] =
         std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
-    let mut out = io::BufWriter::new(io::stdout().lock());
+    // `format!` panics at a width above 65,535.
+    let pad = |(cell, width): (&String, usize)| cell.clone() + &" ".repeat(width + 2 - cell.chars().count());
     for row in &rows {
-        let line: String = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
+        let line: String = row.iter().zip(widths).map(pad).collect();
         writeln!(out, "{}", line.trim_end())?;
     }
     out.flush()
@@ -71,4 +80,12 @@ fn sizes_keep_about_three_digits() {
         [0, 999, 1000, 12_340, 113_000_000].map(size),
         ["0 B", "999 B", "1.0 KB", "12.3 KB", "113 MB"]
     );
+}
+
+#[cfg(test)]
+#[test]
+fn a_cell_may_be_of_any_length() {
+    let (long, mut out) = ("é".repeat(70_000), Vec::new());
+    write(&mut out, ["A", "B"], [["one".into(), long.clone()]]).unwrap();
+    assert!(out == format!("A    B\none  {long}\n").into_bytes());
 }

@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use super::query::QueryArgs;
+use super::request::QueryArgs;
 use super::{Outcome, Target};
 use crate::http::client::Call;
 use crate::http::routes::update::Updated;

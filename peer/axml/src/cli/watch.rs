@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::anyhow;
 
-use super::query::QueryArgs;
+use super::request::QueryArgs;
 use super::{Outcome, Target};
 use crate::http::client::Call;
 use crate::http::routes::watch::Line;

@@ -61,13 +61,15 @@ impl From<axml_xdm::Error> for Failure {
     fn from(error: axml_xdm::Error) -> Self {
         let code = error.code_text();
         let status = match code.as_str() {
-            "FODC0002" => 404,
+            "FODC0002" | "axml:no-service" | "axml:no-version" | "axml:no-rule" => 404,
             "axml:peer-away" | "axml:away" | "axml:unavailable" | "axml:stale" | BUSY => 503,
             "axml:not-owner" => 403,
             "axml:moved" | "axml:invalid" | "axml:refused" => 409,
             "axml:precondition" => 412,
-            "axml:storage" | "axml:damaged" => 500,
-            "axml:disk-full" => 507,
+            "axml:limit" => 413,
+            "axml:storage" | "axml:damaged" | "axml:internal" => 500,
+            "axml:copies" => 504,
+            "axml:disk-full" | "axml:quota" => 507,
             _ => 400,
         };
         match error.hint() {
@@ -106,4 +108,11 @@ impl From<io::Error> for Failure {
     fn from(error: io::Error) -> Self {
         Self::bad_request(error)
     }
+}
+
+#[cfg(test)]
+#[test]
+fn a_code_has_the_same_status_when_it_comes_through_the_engine() {
+    let status = |code| Failure::from(axml_xdm::Error::axml(code, "")).status;
+    assert_eq!(["no-service", "limit", "internal", "quota", "call"].map(status), [404, 413, 500, 507, 400]);
 }

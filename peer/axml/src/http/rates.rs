@@ -34,7 +34,11 @@ impl Rates {
         let limit = per_second.unwrap_or(DEFAULT).get();
         let paid_until = match paid_until.get_mut(token) {
             Some(known) => known,
-            None => paid_until.entry(token.into()).or_insert(now),
+            None => {
+                // A token that has been still owes nothing, and may have been revoked.
+                paid_until.retain(|_, until| *until + BURST > now);
+                paid_until.entry(token.into()).or_insert(now)
+            }
         };
         let next = now.max(*paid_until) + BURST / limit;
         if next > now + BURST {
@@ -58,4 +62,6 @@ fn each_token_has_a_seconds_allowance_which_comes_back_evenly() {
     assert_eq!(admitted("one", start), 200_000);
     assert_eq!(admitted("one", start + Duration::from_millis(1)), 200);
     assert!(rates.admit("other", start).is_ok());
+    assert!(rates.admit("later", start + 3 * BURST).is_ok());
+    assert_eq!(Vec::from_iter(rates.0.lock().paid_until.keys()), ["later"]);
 }

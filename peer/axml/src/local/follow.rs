@@ -7,8 +7,9 @@ use std::time::{Duration, SystemTime};
 use anyhow::Result;
 
 use super::load::{self, Source};
+use super::send::{Adjust, send};
 use crate::cli::complain;
-use crate::http::client::{Call, Client};
+use crate::http::client::Client;
 
 const PAUSE: Duration = Duration::from_millis(500);
 
@@ -21,11 +22,7 @@ fn stamp(path: &Path) -> Option<Stamp> {
 
 /// Stores each file that `find` gives once it has stayed the same for a moment, and again after each
 /// change. A file that is refused waits for its next change. This ends only if the peer stops.
-pub fn follow(
-    dir: &Path,
-    find: impl Fn() -> Result<Vec<Source>>,
-    adjust: &(dyn Fn(Call) -> Call + Sync),
-) -> Result<()> {
+pub fn follow(dir: &Path, find: impl Fn() -> Result<Vec<Source>>, adjust: Adjust) -> Result<()> {
     let (mut seen, mut sent) = (HashMap::<PathBuf, Stamp>::new(), HashMap::new());
     let (mut sources, mut complaint) = (find()?, String::new());
     loop {
@@ -38,7 +35,7 @@ pub fn follow(
         });
         load::skip_unknown(&mut sources);
         if !sources.is_empty() {
-            match crate::local::send::send(dir, &sources, adjust) {
+            match send(dir, &sources, adjust) {
                 Ok(()) => sources.iter().for_each(|source| eprintln!("stored {}", source.name)),
                 Err(error) => Client::connect(dir).map(|_| complain(&error))?,
             }

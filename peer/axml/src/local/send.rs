@@ -21,7 +21,7 @@ use crate::progress;
 const CONNECTIONS: usize = 4;
 const SMALL_FILE: u64 = 256 << 10;
 
-type Adjust<'a> = &'a (dyn Fn(Call) -> Call + Sync);
+pub type Adjust<'a> = &'a (dyn Fn(Call) -> Call + Sync);
 
 /// A source with its size, if it is an ordinary file.
 type Measured<'a> = (&'a Source, Option<u64>);

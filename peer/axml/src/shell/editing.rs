@@ -3,13 +3,12 @@
 use std::cell::RefCell;
 
 use axml_engine::Request;
-use axml_syntax::Module;
-use axml_tree::Name;
 use rustyline::Context;
 use rustyline::completion::Completer;
 use rustyline::validate::{ValidationContext, ValidationResult, Validator};
 
 use super::{COMMANDS, Session};
+use crate::cli::request::parse;
 use crate::http::client::{Call, Client};
 use crate::http::routes::words::Words;
 
@@ -19,13 +18,6 @@ impl rustyline::Helper for Helper<'_> {}
 impl rustyline::highlight::Highlighter for Helper<'_> {}
 impl rustyline::hint::Hinter for Helper<'_> {
     type Hint = String;
-}
-
-pub fn parse(request: &Request) -> axml_xdm::Result<Module> {
-    let variables = request.vars.keys().map(|name| Name::local_only(name)).collect();
-    let options =
-        axml_syntax::Options { namespaces: request.namespaces.clone(), variables, ..Default::default() };
-    axml_xquery::check(&request.query, &options)
 }
 
 /// Whether the only fault of a query may be that it ends too soon.

@@ -20,8 +20,9 @@ use rustyline::{CompletionType, Config, Editor};
 use self::editing::Helper;
 use self::interrupt::Interrupt;
 use self::pager::Pager;
-use crate::cli::query::{QueryOptions, read_text};
+use crate::cli::request::{QueryOptions, read_text};
 use crate::cli::{Outcome, Target, complain, table};
+use crate::http::Failure;
 use crate::http::client::{Call, Client};
 use crate::http::routes::documents::Row;
 use crate::http::routes::update::Updated;
@@ -136,6 +137,10 @@ fn run_script(mut session: Session) -> Outcome {
     Ok(status)
 }
 
+fn says_it_is_an_update(failure: &Failure) -> bool {
+    failure.code == "XUST0001" && failure.message.starts_with("a query cannot change")
+}
+
 impl Session {
     fn asking(&self, query: &str) -> Request {
         Request { query: query.to_owned(), ..self.request.clone() }
@@ -171,17 +176,22 @@ impl Session {
                 self.show(Call::post("/explain").flag("analyze", true).json(&self.asking(rest)), interrupt)?
             }
             _ if word.starts_with(':') => bail!("there is no command {word}; :help lists them"),
-            _ if editing::parse(&self.asking(text)).is_ok_and(|module| module.updating) => {
-                let call = Call::post("/update").json(&self.asking(text));
-                let updated: Updated = interrupt.during(&self.dir, |client| client.fetch(call))?;
-                crate::cli::update::report(&updated);
-            }
-            _ => {
-                let call = Call::post("/query").parameter("output", Some(self.style));
-                self.show(call.json(&self.asking(text)), interrupt)?;
-            }
+            _ => self.evaluate(&self.asking(text), interrupt)?,
         }
         Ok(())
+    }
+
+    /// Only the peer can tell a query from an update, since that may depend on its modules.
+    fn evaluate(&self, request: &Request, interrupt: &Interrupt) -> Result<()> {
+        match self.show(Call::post("/query").parameter("output", Some(self.style)).json(request), interrupt) {
+            Err(error) if error.downcast_ref().is_some_and(says_it_is_an_update) => {
+                let call = Call::post("/update").json(request);
+                let updated: Updated = interrupt.during(&self.dir, |client| client.fetch(call))?;
+                crate::cli::update::report(&updated);
+                Ok(())
+            }
+            outcome => outcome,
+        }
     }
 
     fn show(&self, call: Call, interrupt: &Interrupt) -> Result<()> {

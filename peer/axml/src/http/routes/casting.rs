@@ -51,7 +51,7 @@ pub fn send(peer: &Peer, exchange: &mut Exchange) -> Result<(), Failure> {
         _ => return Err(Failure::bad_request("`calls` is make, leave or cast, and only cast takes a type")),
     };
     let entry = peer.engine.send(&exchange.name(), &to, rename.as_deref(), calls, exchange.control())?;
-    exchange.reply(&Row::new(&entry, "remote"))
+    exchange.reply(&Row::written(peer, &entry))
 }
 
 pub fn accept(peer: &Peer, exchange: &mut Exchange) -> Result<(), Failure> {

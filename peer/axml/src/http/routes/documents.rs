@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::history::name_even_deleted;
 use super::query::{Unflushed, report_doubts};
-use super::update::Wait;
+use super::update::{Wait, safeguard};
 use crate::http::{Exchange, Failure};
 use crate::peer::Peer;
 
@@ -32,7 +32,7 @@ pub struct Row {
 }
 
 impl Row {
-    pub fn new(entry: &Entry, copy: &str) -> Self {
+    fn new(entry: &Entry, copy: &str) -> Self {
         Self {
             name: entry.name.name.to_string(),
             owner: entry.name.owner.to_string(),
@@ -42,6 +42,11 @@ impl Row {
             calls: entry.content.as_ref().map_or(0, |content| content.calls),
             copy: copy.to_owned(),
         }
+    }
+
+    /// A version that a request has just made, here or on its owner.
+    pub fn written(peer: &Peer, entry: &Entry) -> Self {
+        Self::new(entry, if entry.name.owner == *peer.network.name() { "own" } else { "remote" })
     }
 
     pub fn of(peer: &Peer, listed: &Listed) -> Self {
@@ -153,7 +158,7 @@ pub fn put_document(peer: &Peer, exchange: &mut Exchange) -> Result<(), Failure>
         peer.engine.write_through(&target, Some(&document), expect)?
     };
     wait.until_copied(peer, &[Arc::clone(&entry)])?;
-    stored(exchange, &entry)
+    stored(peer, exchange, &entry)
 }
 
 /// The format that was asked for, or else that of the file's extension or the name's.
@@ -191,15 +196,15 @@ pub fn put_service(peer: &Peer, exchange: &mut Exchange) -> Result<(), Failure> 
     peer.engine.check_service(&text).map_err(blame)?;
     let entry = peer.documents.put_service(&name, &text, expect)?;
     wait.until_copied(peer, &[Arc::clone(&entry)])?;
-    stored(exchange, &entry)
+    stored(peer, exchange, &entry)
 }
 
-fn stored(exchange: &mut Exchange, entry: &Entry) -> Result<(), Failure> {
+fn stored(peer: &Peer, exchange: &mut Exchange, entry: &Entry) -> Result<(), Failure> {
     if entry.parent.is_none() {
         exchange.set_status(StatusCode::CREATED);
     }
     set_version(exchange, entry);
-    exchange.reply(&Row::new(entry, "own"))
+    exchange.reply(&Row::written(peer, entry))
 }
 
 pub fn delete_document(peer: &Peer, exchange: &mut Exchange) -> Result<(), Failure> {
@@ -233,12 +238,13 @@ fn unquote(tag: &str) -> &str {
     tag.trim().trim_matches('"')
 }
 
-/// A condition that cannot be read fails the write: ignoring it could overwrite someone's work.
+/// What the write's `If-Match` or `If-None-Match` asks of the present version.
 pub fn expectation(exchange: &Exchange) -> Result<Expect, Failure> {
     let unmet = |tag: &str| {
         Failure::new(412, "axml:precondition", format!("{tag:?} is not a version; send one ETag, or *"))
     };
-    match (exchange.header("if-match").map(unquote), exchange.header("if-none-match").map(unquote)) {
+    let (wanted, unwanted) = (safeguard(exchange, "if-match")?, safeguard(exchange, "if-none-match")?);
+    match (wanted.map(unquote), unwanted.map(unquote)) {
         (None, None) => Ok(Expect::Any),
         (Some("*"), None) => Ok(Expect::Present),
         (Some(tag), None) => tag.parse().map(Expect::Version).map_err(|_| unmet(tag)),

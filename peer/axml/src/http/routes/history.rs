@@ -104,5 +104,5 @@ pub fn restore(peer: &Peer, exchange: &mut Exchange) -> Result<(), Failure> {
     let version: Option<String> = exchange.parameter("version")?;
     let entry =
         peer.block_on(peer.documents.restore(space(exchange)?, &exchange.name(), version.as_deref()))?;
-    exchange.reply(&Row::new(&entry, "own"))
+    exchange.reply(&Row::written(peer, &entry))
 }

@@ -8,6 +8,7 @@ use axml_formats::{Format, Options};
 use axml_tree::{ELEMENTS, Name, Node};
 
 use super::documents::{Row, read_options};
+use super::update::safeguard;
 use crate::http::{Exchange, Failure};
 use crate::peer::Peer;
 
@@ -47,15 +48,16 @@ fn batch(
 pub fn events(peer: &Peer, exchange: &mut Exchange) -> Result<(), Failure> {
     let within = exchange.parameter::<humantime::Duration>("within")?.map(Into::into);
     let window = Window { keep: exchange.parameter("keep")?, within };
+    let key = safeguard(exchange, "idempotency-key")?.map(str::to_owned);
     // Only XML is marked as it is read, and a retry must read the same as the first try. Other events are
     // marked later, in a copy, so their pages are not worth writing.
-    let can_mark = format_of(exchange)? == Format::Xml && exchange.header("idempotency-key").is_none();
+    let can_mark = format_of(exchange)? == Format::Xml && key.is_none();
     let mark = window.mark()?.filter(|_| can_mark);
     let staging = (within.is_none() || mark.is_some()).then(|| peer.documents.stage());
     let batch = batch(exchange, staging.as_ref(), mark.as_ref().map(|(name, end)| (name, end.as_str())));
     staging.map_or(Ok(()), Staging::finish)?;
-    let entry = peer.engine.append(&exchange.name(), &batch?, window, exchange.header("idempotency-key"))?;
-    exchange.reply(&Row::new(&entry, "own"))
+    let entry = peer.engine.append(&exchange.name(), &batch?, window, key.as_deref())?;
+    exchange.reply(&Row::written(peer, &entry))
 }
 
 pub fn channel(peer: &Peer, exchange: &mut Exchange) -> Result<(), Failure> {

@@ -35,14 +35,14 @@ pub fn move_to(peer: &Peer, exchange: &mut Exchange) -> Result<(), Failure> {
     let (to, rename) = (required(exchange, "to")?, exchange.parameter::<String>("as")?);
     let entry =
         peer.block_on(peer.documents.move_to(space(exchange)?, &exchange.name(), &to, rename.as_deref()))?;
-    exchange.reply(&Row::new(&entry, "remote"))
+    exchange.reply(&Row::written(peer, &entry))
 }
 
 pub fn promote(peer: &Peer, exchange: &mut Exchange) -> Result<(), Failure> {
     let (space, rename) = (space(exchange)?, exchange.parameter::<String>("as")?);
     let name = peer.block_on(peer.documents.resolve(space, &exchange.name()))?;
     let entry = peer.block_on(peer.documents.promote(space, &name, rename.as_deref(), quorum(exchange)?))?;
-    exchange.reply(&Row::new(&entry, "own"))
+    exchange.reply(&Row::written(peer, &entry))
 }
 
 fn quorum(exchange: &Exchange) -> Result<Quorum, Failure> {
@@ -91,14 +91,14 @@ pub fn resolve(peer: &Peer, exchange: &mut Exchange) -> Result<(), Failure> {
     let keep: Option<String> = exchange.parameter("keep")?;
     let entry =
         peer.block_on(peer.documents.resolve_conflicts(space(exchange)?, &exchange.name(), keep.as_deref()))?;
-    exchange.reply(&Row::new(&entry, "own"))
+    exchange.reply(&Row::written(peer, &entry))
 }
 
 pub fn externalise(peer: &Peer, exchange: &mut Exchange) -> Result<(), Failure> {
     let (request, to, part): (Request, _, _) =
         (exchange.json()?, required(exchange, "to")?, required(exchange, "as")?);
     let entry = peer.engine.externalise(&request, &to, &part, exchange.control());
-    exchange.reply(&Row::new(&*entry.map_err(|error| Failure::in_query(error, &request.query))?, "remote"))
+    exchange.reply(&Row::written(peer, &*entry.map_err(|error| Failure::in_query(error, &request.query))?))
 }
 
 pub fn internalise(peer: &Peer, exchange: &mut Exchange) -> Result<(), Failure> {

@@ -15,6 +15,5 @@ pub fn post(peer: &Peer, exchange: &mut Exchange) -> Result<(), Failure> {
     let spread = if exchange.flag("whole")? { Engine::partition_documents } else { Engine::partition };
     let parts = spread(&peer.engine, &request, &key, &exchange.name(), &peers, exchange.control());
     let parts = parts.map_err(|error| Failure::in_query(error, &request.query))?;
-    let held = |owner| if owner == peer.documents.name() { "own" } else { "remote" };
-    exchange.reply(&parts.iter().map(|part| Row::new(part, held(&part.name.owner))).collect::<Vec<_>>())
+    exchange.reply(&parts.iter().map(|part| Row::written(peer, part)).collect::<Vec<_>>())
 }

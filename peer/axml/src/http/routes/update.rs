@@ -1,4 +1,4 @@
-//! `POST /update`, and the wait for copies that any write may ask for.
+//! `POST /update`, and what any write may ask for: safeguards, and a wait for copies.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,6 +12,8 @@ use crate::http::{Exchange, Failure};
 use crate::peer::Peer;
 
 const PATIENCE: Duration = Duration::from_secs(30);
+/// As good as for ever, and still a time that a clock can hold.
+const CENTURY: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 
 #[derive(Serialize, Deserialize)]
 pub struct Updated {
@@ -30,7 +32,7 @@ pub struct Wait {
 impl Wait {
     pub fn of(exchange: &Exchange) -> Result<Self, Failure> {
         let patience = exchange.parameter::<humantime::Duration>("timeout")?.map_or(PATIENCE, Into::into);
-        Ok(Self { copies: exchange.parameter("copies")?.unwrap_or(1), patience })
+        Ok(Self { copies: exchange.parameter("copies")?.unwrap_or(1), patience: patience.min(CENTURY) })
     }
 
     pub fn until_copied(&self, peer: &Peer, entries: &[Arc<Entry>]) -> Result<(), Failure> {
@@ -41,13 +43,18 @@ impl Wait {
     }
 }
 
+/// A header that guards a write. One that cannot be read fails it: to ignore it could overwrite
+/// someone's work, or apply a change twice.
+pub fn safeguard<'a>(exchange: &'a Exchange, name: &str) -> Result<Option<&'a str>, Failure> {
+    let value = exchange.request.headers.get(name).map(|value| value.to_str());
+    value.transpose().map_err(|_| Failure::bad_request(format!("the header {name} must be ASCII text")))
+}
+
 pub fn post(peer: &Peer, exchange: &mut Exchange) -> Result<(), Failure> {
     let (request, wait): (Request, _) = (exchange.json()?, Wait::of(exchange)?);
-    let key = exchange.request.headers.get("idempotency-key").map(|key| key.to_str());
-    let key = key.transpose().map_err(|_| Failure::bad_request("an Idempotency-Key is ASCII text"))?;
-    let applied = peer.engine.update(&request, key, exchange.control());
+    let applied = peer.engine.update(&request, safeguard(exchange, "idempotency-key")?, exchange.control());
     let applied = applied.map_err(|error| Failure::in_query(error, &request.query))?;
     wait.until_copied(peer, &applied.entries)?;
-    let changed = applied.entries.iter().map(|entry| Row::new(entry, "own")).collect();
+    let changed = applied.entries.iter().map(|entry| Row::written(peer, entry)).collect();
     exchange.reply(&Updated { changed, repeated: applied.repeated, stats: applied.stats })
 }
