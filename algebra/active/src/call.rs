@@ -1,16 +1,18 @@
 //! Reads an `axml:call` element.
 
 use std::collections::HashMap;
-use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex};
 use std::time::Duration;
 
 use axml_syntax::{Axis, Expr, ExprKind};
 use axml_tree::{ANY, Document, Kind, NodeId};
 use axml_xdm::{Error, Result, Str, lexical, ns};
 use axml_xquery::{Options, Query};
+use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 
 use crate::analysis::{LazyDemands, Source, analyse_at_call};
+use crate::lock;
 use crate::marks::Reached;
 use crate::session::Returns;
 
@@ -82,12 +84,7 @@ impl Programs {
                 walks_up,
             }))
         };
-        self.0
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .entry(code.clone())
-            .or_insert_with_key(compile)
-            .clone()
+        lock(&self.0).entry(code.clone()).or_insert_with_key(compile).clone()
     }
 }
 
@@ -115,8 +112,19 @@ pub(crate) struct Call {
     pub returns: Option<Returns>,
 }
 
-pub(crate) fn is_param(doc: &Document, id: NodeId) -> bool {
-    doc.kind(id) == Kind::Element && doc.local_name(id) == "param" && doc.name_ref(id).uri() == ns::AXML
+/// A service's name without its peer.
+pub(crate) fn bare(service: &str) -> &str {
+    service.rsplit_once('@').map_or(service, |(name, _)| name)
+}
+
+/// Whether a node is an `axml:call` element.
+pub fn is_call(doc: &Document, id: NodeId) -> bool {
+    doc.kind(id) == Kind::Element && doc.name_ref(id).is(ns::AXML, "call")
+}
+
+/// Whether a node is an `axml:param` element.
+pub fn is_param(doc: &Document, id: NodeId) -> bool {
+    doc.kind(id) == Kind::Element && doc.name_ref(id).is(ns::AXML, "param")
 }
 
 pub(crate) fn is_blank(doc: &Document, id: NodeId) -> bool {
@@ -131,7 +139,8 @@ pub fn named_author(doc: &Document, call: NodeId) -> Option<&str> {
     doc.attribute(call, "", AUTHOR)
 }
 
-pub(crate) fn is_distinct(doc: &Document, call: NodeId) -> bool {
+/// Whether a call drops the results that equal a sibling.
+pub fn is_distinct(doc: &Document, call: NodeId) -> bool {
     matches!(doc.attribute(call, "", "distinct"), Some("true" | "1"))
 }
 
@@ -197,10 +206,10 @@ impl Call {
         if !stores && get("key").is_some() {
             return Err(malformed("a lazy call stores no results, so it has no key"));
         }
-        let mut params: Vec<Param> = Vec::new();
+        let (mut params, mut names) = (Vec::new(), HashSet::default());
         for child in doc.children(id, &ANY).filter(|&child| !is_blank(doc, child)) {
             if is_param(doc, child) {
-                params.push(Param::read(doc, child, &params)?);
+                params.push(Param::read(doc, child, &mut names)?);
             } else if !stores {
                 return Err(malformed("a lazy call holds only axml:param elements"));
             }
@@ -218,7 +227,7 @@ impl Call {
 }
 
 impl Param {
-    fn read(doc: &Document, id: NodeId, earlier: &[Self]) -> Result<Self> {
+    fn read<'a>(doc: &'a Document, id: NodeId, names: &mut HashSet<&'a str>) -> Result<Self> {
         let name = doc.attribute(id, "", "name").ok_or_else(|| malformed("an axml:param needs a name"))?;
         if let Some(other) = doc
             .attributes(id, &ANY)
@@ -230,7 +239,7 @@ impl Param {
                 other.local()
             )));
         }
-        if earlier.iter().any(|param| param.name == name) {
+        if !names.insert(name) {
             return Err(malformed(format!("the parameter {name:?} is given twice")));
         }
         let select = Code::at(doc, id, "select");

@@ -2,6 +2,10 @@
 //!
 //! A "yes" is always right. A "no" may miss a containment that holds through wildcards.
 
+use std::{ptr, slice};
+
+use foldhash::HashMap;
+
 use crate::demand::{Branch, Condition, Constant, Demand, Edge, Relation, Selector};
 
 /// Sibling branches beyond this many are merged when equal, but not compared in pairs.
@@ -45,7 +49,7 @@ impl Demand {
 
 impl Branch {
     fn contains(&self, other: &Self) -> bool {
-        self.selector.contains(&other.selector)
+        Proof::default().contains(&self.selector, &other.selector)
             && (self.output || !other.output || other.selector.is_never())
             && self.below.contains(&other.below)
     }
@@ -57,13 +61,6 @@ impl Branch {
 }
 
 impl Selector {
-    /// Whether it selects every node that `other` selects from the same place.
-    pub(crate) fn contains(&self, other: &Self) -> bool {
-        self.edge >= other.edge
-            && self.label.contains(&other.label)
-            && (other.is_never() || implies(&other.conditions, &self.conditions))
-    }
-
     /// Sorts the conditions, and drops those that another implies.
     pub(crate) fn normalise(&mut self) {
         if self.is_never() {
@@ -76,7 +73,7 @@ impl Selector {
         }
         self.conditions.sort();
         self.conditions.dedup();
-        drop_redundant(&mut self.conditions, Condition::implies);
+        drop_redundant(&mut self.conditions, |a, b| implies(slice::from_ref(a), slice::from_ref(b)));
     }
 }
 
@@ -93,28 +90,58 @@ fn drop_redundant<T>(members: &mut Vec<T>, covers: impl Fn(&T, &T) -> bool) {
 
 /// Whether a node that passes all of `known` passes all of `wanted`.
 pub(crate) fn implies(known: &[Condition], wanted: &[Condition]) -> bool {
-    wanted.iter().all(|wanted| {
-        known.iter().any(|known| known.implies(wanted))
-            || matches!(wanted, Condition::Either(lists) if lists.iter().any(|list| implies(known, list)))
-    })
+    Proof::default().implies(known, wanted)
 }
 
-impl Condition {
-    fn implies(&self, wanted: &Self) -> bool {
-        match (self, wanted) {
-            _ if self == wanted => true,
-            (Self::Never, _) => true,
-            (Self::Either(lists), _) => lists.iter().all(|list| implies(list, std::slice::from_ref(wanted))),
-            (_, Self::Either(lists)) => lists.iter().any(|list| implies(std::slice::from_ref(self), list)),
-            (Self::Has(known), Self::Has(selector)) => {
-                selector.contains(known)
-                    || selector.edge == Edge::Descendant && known.conditions.iter().any(|c| c.implies(wanted))
-            }
+/// The pairs of conditions compared so far, by address. Choices and descendant edges lead to one pair
+/// by exponentially many ways.
+#[derive(Default)]
+struct Proof(HashMap<(*const Condition, *const Condition), bool>);
+
+impl Proof {
+    /// Whether `larger` selects every node that `smaller` selects from the same place.
+    fn contains(&mut self, larger: &Selector, smaller: &Selector) -> bool {
+        larger.edge >= smaller.edge
+            && larger.label.contains(&smaller.label)
+            && (smaller.is_never() || self.implies(&smaller.conditions, &larger.conditions))
+    }
+
+    fn implies(&mut self, known: &[Condition], wanted: &[Condition]) -> bool {
+        wanted.iter().all(|wanted| {
+            known.iter().any(|known| self.follows(known, wanted))
+                || matches!(wanted, Condition::Either(lists) if lists.iter().any(|list| self.implies(known, list)))
+        })
+    }
+
+    fn follows(&mut self, known: &Condition, wanted: &Condition) -> bool {
+        match (known, wanted) {
+            _ if known == wanted => true,
+            (Condition::Never, _) => true,
+            (Condition::Either(lists), _) => self.once(known, wanted, |proof| {
+                lists.iter().all(|list| proof.implies(list, slice::from_ref(wanted)))
+            }),
+            (Condition::Has(found), Condition::Has(sought)) => match sought.edge {
+                Edge::Child => self.contains(sought, found),
+                Edge::Descendant => self.once(known, wanted, |proof| {
+                    proof.contains(sought, found) || proof.implies(&found.conditions, slice::from_ref(wanted))
+                }),
+            },
             // Comparing text cannot fail, so an equal text settles any other test of text.
-            (Self::Value(Relation::Equal, Constant::Text(text)), Self::Value(relation, constant)) => {
-                relation.holds(text, constant) == Some(true)
-            }
+            (
+                Condition::Value(Relation::Equal, Constant::Text(text)),
+                Condition::Value(relation, constant),
+            ) => relation.holds(text, constant) == Some(true),
             _ => false,
         }
+    }
+
+    fn once(&mut self, known: &Condition, wanted: &Condition, prove: impl FnOnce(&mut Self) -> bool) -> bool {
+        let pair = (ptr::from_ref(known), ptr::from_ref(wanted));
+        if let Some(&holds) = self.0.get(&pair) {
+            return holds;
+        }
+        let holds = prove(self);
+        self.0.insert(pair, holds);
+        holds
     }
 }

@@ -2,17 +2,27 @@
 
 use std::collections::BTreeSet;
 
-use axml_tree::Kind;
+use axml_tree::{Document, Kind, NodeId};
 use axml_xdm::{Error, Result, lexical};
+use foldhash::HashSet;
 
+use crate::call::bare;
 use crate::demand::Edge;
 use crate::label::Label;
 
 /// How deep parentheses may nest.
-const MAX_NESTING: usize = 64;
+const MAX_NESTING: isize = 64;
 
 /// The symbol of text that is not all white space.
-pub(crate) const TEXT: &str = "#PCDATA";
+pub const TEXT: &str = "#PCDATA";
+
+/// The symbol of a call element: `call:s` for the service `s` at any peer.
+pub fn call_symbol(doc: &Document, call: NodeId) -> String {
+    format!("call:{}", bare(doc.attribute(call, "", "service").unwrap_or_default()))
+}
+
+/// Each repetition, by its address, with the positions from which it has been matched.
+type Tried = HashSet<(*const ContentModel, usize)>;
 
 /// A regular expression over element names, `#PCDATA`, and `call:s` for a call to service `s`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -32,11 +42,19 @@ pub enum ContentModel {
 impl ContentModel {
     /// Reads a model.
     pub fn parse(text: &str) -> Result<Self> {
+        let mut open = 0;
+        for byte in text.bytes() {
+            open += isize::from(byte == b'(') - isize::from(byte == b')');
+            if open > MAX_NESTING {
+                let message = format!("the groups of a content model nest more than {MAX_NESTING} deep");
+                return Err(Error::axml("call", message));
+            }
+        }
         let mut rest = text.trim();
         let model = match rest {
             "ANY" => return Ok(Self::Any),
             "EMPTY" => return Ok(Self::Sequence(Vec::new())),
-            _ => Self::particle(&mut rest, 0).filter(|_| rest.is_empty()),
+            _ => Self::particle(&mut rest).filter(|_| rest.is_empty()),
         };
         model.ok_or_else(|| {
             let place = if rest.is_empty() { "its end".into() } else { format!("{rest:?}") };
@@ -45,15 +63,15 @@ impl ContentModel {
         })
     }
 
-    fn particle(rest: &mut &str, depth: usize) -> Option<Self> {
+    fn particle(rest: &mut &str) -> Option<Self> {
         let eat = |rest: &mut &str, token: char| {
             rest.strip_prefix(token).map(|after| *rest = after.trim_start()).is_some()
         };
-        let model = if depth < MAX_NESTING && eat(rest, '(') {
-            let mut members = vec![Self::particle(rest, depth + 1)?];
+        let model = if eat(rest, '(') {
+            let mut members = vec![Self::particle(rest)?];
             let separator = if rest.starts_with('|') { '|' } else { ',' };
             while eat(rest, separator) {
-                members.push(Self::particle(rest, depth + 1)?);
+                members.push(Self::particle(rest)?);
             }
             eat(rest, ')').then_some(if separator == '|' {
                 Self::Choice(members)
@@ -126,11 +144,17 @@ impl ContentModel {
 
     /// Whether a sequence of symbols is of this type.
     pub fn accepts(&self, symbols: &[impl AsRef<str>]) -> bool {
-        self.ends(symbols, BTreeSet::from([0])).contains(&symbols.len())
+        self.ends(symbols, BTreeSet::from([0]), &mut Tried::default()).contains(&symbols.len())
     }
 
-    /// Where a match can end, given where it can start.
-    fn ends(&self, symbols: &[impl AsRef<str>], starts: BTreeSet<usize>) -> BTreeSet<usize> {
+    /// Where a match can end, given where it can start. A repetition leaves out the starts that it has
+    /// tried, as their ends have been passed on already. That keeps the work linear.
+    fn ends(
+        &self,
+        symbols: &[impl AsRef<str>],
+        starts: BTreeSet<usize>,
+        tried: &mut Tried,
+    ) -> BTreeSet<usize> {
         match self {
             Self::Any => BTreeSet::from([symbols.len()]),
             Self::Symbol(wanted) => {
@@ -138,18 +162,21 @@ impl ContentModel {
                 starts.into_iter().filter(fits).map(|at| at + 1).collect()
             }
             Self::Sequence(members) => {
-                members.iter().fold(starts, |starts, member| member.ends(symbols, starts))
+                members.iter().fold(starts, |starts, member| member.ends(symbols, starts, tried))
             }
             Self::Choice(members) => {
-                members.iter().flat_map(|member| member.ends(symbols, starts.clone())).collect()
+                members.iter().flat_map(|member| member.ends(symbols, starts.clone(), tried)).collect()
             }
             Self::Repeat(member) => {
                 let (mut all, mut fresh) = (BTreeSet::new(), starts);
-                while !fresh.is_empty() {
-                    fresh = member.ends(symbols, fresh);
-                    fresh.retain(|&end| all.insert(end));
+                loop {
+                    fresh.retain(|&start| tried.insert((std::ptr::from_ref(self), start)));
+                    if fresh.is_empty() {
+                        return all;
+                    }
+                    fresh = member.ends(symbols, fresh, tried);
+                    all.extend(&fresh);
                 }
-                all
             }
         }
     }
@@ -181,6 +208,15 @@ mod tests {
             );
             assert_eq!(parsed.allows_omissions(), partial, "{model}");
         }
+    }
+
+    #[test]
+    fn repetitions_nest_to_the_limit_and_match_in_linear_time() {
+        let nested = |depth| ContentModel::parse(&format!("{}a{}", "(".repeat(depth), ")*".repeat(depth)));
+        let model = nested(64).unwrap();
+        assert_eq!([["a", "a"], ["a", "b"]].map(|word| model.accepts(&word)), [true, false]);
+        assert!(nested(65).unwrap_err().message().contains("more than 64 deep"));
+        assert!(ContentModel::parse("(a | (a+, b))*").unwrap().accepts(&vec!["a"; 30_000]));
     }
 
     #[test]

@@ -119,11 +119,6 @@ impl Demand {
         Self { whole: true, branches: Vec::new() }
     }
 
-    /// Whether the whole subtree is needed.
-    pub fn is_whole(&self) -> bool {
-        self.whole
-    }
-
     /// Whether any node below can be needed.
     pub fn is_live(&self) -> bool {
         self.whole || self.branches.iter().any(Branch::is_live)

@@ -35,9 +35,11 @@ mod splice;
 mod tree_pattern;
 mod well_formed;
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
 pub use analysis::{Demands, Output, Reach, Source, analyse, analyse_with};
-pub use call::{Code, duration, named_author};
-pub use content_model::ContentModel;
+pub use call::{Code, duration, is_call, is_distinct, is_param, named_author};
+pub use content_model::{ContentModel, TEXT, call_symbol};
 pub use demand::{Branch, Condition, Constant, Demand, Edge, Relation, Selector};
 pub use label::Label;
 pub use matcher::has_calls;
@@ -51,3 +53,7 @@ pub use session::{
 pub use splice::Yield;
 pub use tree_pattern::TreePattern;
 pub use well_formed::check_calls;
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -11,7 +11,7 @@ use crate::analysis::Reach;
 use crate::call::{self, Programs};
 use crate::demand::{Branch, Demand, Edge, Selector};
 use crate::label::Label;
-use crate::matcher::{Doubts, Pattern, Step, Tree};
+use crate::matcher::{Pattern, Step, Tree};
 
 /// The nodes to keep, with all their ancestors.
 #[derive(Default)]
@@ -208,13 +208,10 @@ impl<'a> Marker<'a> {
     }
 
     fn consider(&mut self, id: NodeId, step: &Arc<Step>) {
-        let doubts = Doubts::default();
-        if self.refuted.is_some_and(|refuted| refuted.contains(&application(id, step)))
-            || !self.tree.passes(id, &step.finder, &doubts)
-        {
+        if self.refuted.is_some_and(|refuted| refuted.contains(&application(id, step))) {
             return;
         }
-        let calls = doubts.into_inner();
+        let Some(calls) = self.tree.passes(id, &step.finder) else { return };
         if !calls.is_empty() {
             self.marks.doubts.push(Doubt { node: id, step: step.clone(), calls });
         }

@@ -1,8 +1,7 @@
 //! Patterns compiled against trees that may hold calls.
 
-use std::cell::RefCell;
 use std::ops::Range;
-use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex};
 
 use axml_tree::{ANY, Document, Kind, NodeId, Test};
 use axml_xdm::ns;
@@ -11,6 +10,7 @@ use foldhash::HashMap;
 use crate::content_model::ContentModel;
 use crate::demand::{Branch, Condition, Constant, Demand, Edge, Relation, Selector};
 use crate::label::Label;
+use crate::lock;
 
 pub(crate) static CALL: LazyLock<Test> = LazyLock::new(|| Test::element(ns::AXML, "call"));
 
@@ -43,6 +43,8 @@ pub(crate) struct Finder {
     pub label: Label,
     pub test: Test,
     checks: Vec<Check>,
+    /// Some check, however far down, has a descendant edge.
+    searches: bool,
 }
 
 enum Check {
@@ -70,12 +72,9 @@ impl Pattern {
 impl Finder {
     fn new(selector: &Selector) -> Self {
         let Selector { edge, label, conditions } = selector;
-        Self {
-            edge: *edge,
-            label: label.clone(),
-            test: label.test(),
-            checks: conditions.iter().map(Check::new).collect(),
-        }
+        let checks: Vec<_> = conditions.iter().map(Check::new).collect();
+        let searches = checks.iter().any(Check::searches);
+        Self { edge: *edge, label: label.clone(), test: label.test(), checks, searches }
     }
 
     pub fn is_conditional(&self) -> bool {
@@ -97,6 +96,14 @@ impl Finder {
 }
 
 impl Check {
+    fn searches(&self) -> bool {
+        match self {
+            Self::Value(..) => false,
+            Self::Has(finder, _) => finder.edge == Edge::Descendant || finder.searches,
+            Self::Either(lists) => lists.iter().flatten().any(Self::searches),
+        }
+    }
+
     fn new(condition: &Condition) -> Self {
         match condition {
             Condition::Never => Self::Either(Vec::new()),
@@ -120,9 +127,6 @@ pub(crate) struct Tree {
     /// The first child that is no call, by parent.
     first_content: Mutex<HashMap<NodeId, Option<NodeId>>>,
 }
-
-/// The calls on whose results a test hangs.
-pub(crate) type Doubts = RefCell<Vec<NodeId>>;
 
 impl Tree {
     pub fn new(doc: &Document) -> Self {
@@ -242,53 +246,90 @@ impl Tree {
     /// The first sibling before a call that is not a call.
     pub fn content_before(&self, call: NodeId) -> Option<NodeId> {
         let first = |&parent: &NodeId| self.doc.children(parent, &ANY).find(|&child| !self.is_call(child));
-        let mut known = self.first_content.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut known = lock(&self.first_content);
         known.entry(self.doc.parent(call)?).or_insert_with_key(first).filter(|&content| content < call)
     }
 
-    /// Whether a node may pass a finder's conditions. If that hangs on calls, they are added to `doubts`.
-    pub fn passes(&self, id: NodeId, finder: &Finder, doubts: &Doubts) -> bool {
-        self.all_hold(id, &finder.checks, doubts)
+    /// `None` if a node fails a finder's conditions, and else the calls on whose results its passing hangs.
+    pub fn passes(&self, id: NodeId, finder: &Finder) -> Option<Vec<NodeId>> {
+        let mut trial = Trial { tree: self, doubts: Vec::new(), known: None };
+        trial.all_hold(id, &finder.checks).then_some(trial.doubts)
+    }
+}
+
+/// What [`Tree::passes`] gives, by the node and the address of the finder.
+type Outcomes = HashMap<(NodeId, *const Finder), Option<Vec<NodeId>>>;
+
+/// The test of one node.
+struct Trial<'a> {
+    tree: &'a Tree,
+    /// The calls on whose results the checks that have held so far hang.
+    doubts: Vec<NodeId>,
+    /// A run of descendant edges reaches one node by exponentially many ways. Most tests have none.
+    known: Option<Outcomes>,
+}
+
+impl Trial<'_> {
+    fn passes(&mut self, id: NodeId, finder: &Finder) -> bool {
+        if finder.edge == Edge::Child || !finder.searches {
+            return self.all_hold(id, &finder.checks);
+        }
+        let key = (id, std::ptr::from_ref(finder));
+        if !self.known.get_or_insert_default().contains_key(&key) {
+            let before = self.doubts.len();
+            let outcome = self.all_hold(id, &finder.checks).then(|| {
+                let mut calls = self.doubts.split_off(before);
+                calls.sort_unstable();
+                calls.dedup();
+                calls
+            });
+            self.known.get_or_insert_default().insert(key, outcome);
+        }
+        let outcome = &self.known.get_or_insert_default()[&key];
+        self.doubts.extend(outcome.iter().flatten());
+        outcome.is_some()
     }
 
-    fn all_hold(&self, id: NodeId, checks: &[Check], doubts: &Doubts) -> bool {
-        let known = doubts.borrow().len();
-        let holds = checks.iter().all(|check| self.holds(id, check, doubts));
+    fn all_hold(&mut self, id: NodeId, checks: &[Check]) -> bool {
+        let before = self.doubts.len();
+        let holds = checks.iter().all(|check| self.holds(id, check));
         if !holds {
-            doubts.borrow_mut().truncate(known);
+            self.doubts.truncate(before);
         }
         holds
     }
 
-    fn holds(&self, id: NodeId, check: &Check, doubts: &Doubts) -> bool {
-        let hangs_on = |calls: &mut dyn Iterator<Item = NodeId>| {
-            let mut doubts = doubts.borrow_mut();
-            let known = doubts.len();
-            doubts.extend(calls);
-            doubts.len() > known
-        };
+    /// Adds some calls to the doubts, and tells whether there were any.
+    fn hangs_on(&mut self, calls: impl Iterator<Item = NodeId>) -> bool {
+        let before = self.doubts.len();
+        self.doubts.extend(calls);
+        self.doubts.len() > before
+    }
+
+    fn holds(&mut self, id: NodeId, check: &Check) -> bool {
+        let tree = self.tree;
         match check {
-            Check::Either(lists) => lists.iter().filter(|list| self.all_hold(id, list, doubts)).count() > 0,
+            Check::Either(lists) => lists.iter().filter(|list| self.all_hold(id, list)).count() > 0,
             // A comparison that fails is left for the query to raise.
             Check::Value(relation, constant) => {
-                hangs_on(&mut self.calls_below(id))
-                    || relation.holds(&self.doc.string_value(id), constant) != Some(false)
+                self.hangs_on(tree.calls_below(id))
+                    || relation.holds(&tree.doc.string_value(id), constant) != Some(false)
             }
             Check::Has(finder, wanted) => {
-                let known = doubts.borrow().len();
+                let start = self.doubts.len();
                 let (mut sure, mut possible) = (0, 0);
-                for node in self.labelled(id, finder) {
-                    let before = doubts.borrow().len();
-                    if self.passes(node, finder, doubts) {
+                for node in tree.labelled(id, finder) {
+                    let before = self.doubts.len();
+                    if self.passes(node, finder) {
                         possible += 1;
-                        sure += usize::from(doubts.borrow().len() == before);
+                        sure += usize::from(self.doubts.len() == before);
                     }
                     if sure == *wanted {
-                        doubts.borrow_mut().truncate(known);
+                        self.doubts.truncate(start);
                         return true;
                     }
                 }
-                hangs_on(&mut self.calls_along(id, finder).filter(|&call| self.may_supply(call, finder)))
+                self.hangs_on(tree.calls_along(id, finder).filter(|&call| tree.may_supply(call, finder)))
                     || possible >= *wanted
             }
         }

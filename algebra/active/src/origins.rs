@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use axml_tree::{Builder, Document, Edit, Fixup, Kind, Meta, Name, NodeId, Sink, TreeError};
 use axml_xdm::{Error, Result, Str};
+use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use crate::call::AUTHOR;
@@ -114,6 +115,8 @@ pub(crate) struct Tracer {
     siblings: Siblings,
     pub sink: Fixup<Builder>,
     documents: Vec<Stored>,
+    /// The places in `documents`. It stays empty while there is only one.
+    numbers: HashMap<Stored, usize>,
     runs: Vec<Run>,
 }
 
@@ -122,6 +125,7 @@ impl Tracer {
         Self {
             siblings: Siblings::default(),
             sink: Fixup::new(builder),
+            numbers: HashMap::default(),
             documents: Vec::new(),
             runs: Vec::new(),
         }
@@ -141,15 +145,20 @@ impl Tracer {
         self.sink.get_mut().rows()
     }
 
+    fn number(&mut self, document: &Stored) -> usize {
+        if self.documents.last() != Some(document) {
+            let indexed = self.numbers.len();
+            self.numbers.extend(self.documents[indexed..].iter().cloned().zip(indexed..));
+            match self.numbers.get(document) {
+                Some(&known) => return known,
+                None => self.documents.push(document.clone()),
+            }
+        }
+        self.documents.len() - 1
+    }
+
     fn note(&mut self, start: u64, origin: Option<Origin>) {
-        let from = origin.map(|origin| {
-            let known = self.documents.iter().rposition(|known| known == origin.document);
-            let document = known.unwrap_or_else(|| {
-                self.documents.push(origin.document.clone());
-                self.documents.len() - 1
-            });
-            (document, origin.rank)
-        });
+        let from = origin.map(|origin| (self.number(origin.document), origin.rank));
         // Text that merged with the text before it added no node.
         self.runs.pop_if(|last| last.start == start);
         let expected = self
@@ -246,6 +255,6 @@ impl Tracer {
     }
 }
 
-pub(crate) fn tree_error(error: TreeError) -> Error {
+fn tree_error(error: TreeError) -> Error {
     Error::axml("limit", error.to_string()).fatal()
 }

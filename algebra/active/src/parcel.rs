@@ -14,6 +14,7 @@ use crate::marks::{Marker, Marks};
 use crate::matcher::{Pattern, Tree, has_calls};
 use crate::origins::{Traced, Tracer};
 use crate::project::write;
+use crate::splice::Splices;
 
 /// The wrapper of items that a demand may cut down, and of nodes that it may not.
 const SOME: &str = "some";
@@ -105,7 +106,7 @@ impl Packer<'_> {
             _ => self.wrapper(ALL, Token::Nodes, false),
         };
         match marks {
-            Some(marks) => drop(write(forest, from, node.id, &marks, &mut |_, _| Ok(false), &[])?),
+            Some(marks) => drop(write(forest, from, node.id, &marks, &Splices::default(), &[])),
             None if kind == Kind::Document => {
                 node.doc.children(node.id, &ANY).for_each(|child| forest.copy(from, child))
             }

@@ -9,6 +9,7 @@ use crate::demand::Demand;
 use crate::marks::{Marker, Marks, Reached};
 use crate::matcher::{Pattern, Tree};
 use crate::origins::{Traced, Tracer};
+use crate::splice::Splices;
 
 /// The part of a stored document on which a query with this demand has the same answer.
 /// The calls that can affect the answer are kept as written, with what their parameters read.
@@ -28,7 +29,7 @@ fn project_tree(tree: &Tree, demand: &Demand) -> Result<Traced> {
     }
     let (programs, pattern) = (Programs::default(), Pattern::new(demand));
     let marks = Marker::new(tree).with_inputs(&programs).at(tree.doc.root(), &pattern);
-    Ok(rebuild(&from, &marks, &mut |_, _| Ok(false), &[])?.0)
+    Ok(rebuild(&from, &marks, &Splices::default(), &[])?.0)
 }
 
 /// The part of a tree that holds some nodes and all that is reached from them, with their ids there.
@@ -43,18 +44,15 @@ pub fn project_from(doc: &Document, seeds: &[NodeId], reach: &Reach) -> Result<(
             doc.following_siblings(seed, &ANY).take(1).for_each(|next| marker.keep(next));
         }
     }
-    let (traced, ids) = rebuild(&Traced::new(doc.clone()), &marker.finish(), &mut |_, _| Ok(false), seeds)?;
+    let (traced, ids) = rebuild(&Traced::new(doc.clone()), &marker.finish(), &Splices::default(), seeds)?;
     Ok((traced.doc, ids))
 }
-
-/// Writes something in place of a kept node, and says whether it did.
-pub(crate) type Replace<'a> = dyn FnMut(NodeId, &mut Tracer) -> Result<bool> + 'a;
 
 /// The marked part of a tree, and the new ids of some of its nodes, which are in document order.
 pub(crate) fn rebuild(
     from: &Traced,
     marks: &Marks,
-    replace: &mut Replace,
+    splices: &Splices,
     wanted: &[NodeId],
 ) -> Result<(Traced, Vec<NodeId>)> {
     let root = from.doc.root();
@@ -62,7 +60,7 @@ pub(crate) fn rebuild(
         return Ok((from.clone(), wanted.to_vec()));
     }
     let mut tracer = Tracer::like(from);
-    let ranks = write(&mut tracer, from, root, marks, replace, wanted)?;
+    let ranks = write(&mut tracer, from, root, marks, splices, wanted);
     let traced = tracer.finish()?;
     let ids = ranks.into_iter().map(|rank| traced.doc.at_rank(rank)).collect();
     Ok((traced, ids))
@@ -75,9 +73,9 @@ pub(crate) fn write(
     from: &Traced,
     top: NodeId,
     marks: &Marks,
-    replace: &mut Replace,
+    splices: &Splices,
     wanted: &[NodeId],
-) -> Result<Vec<u64>> {
+) -> Vec<u64> {
     let doc = &from.doc;
     let mut ranks = Vec::with_capacity(wanted.len());
     let mut open: Vec<NodeId> = Vec::new();
@@ -95,7 +93,7 @@ pub(crate) fn write(
         if wanted.get(ranks.len()) == Some(&id) {
             ranks.push(if kind == Kind::Document { 0 } else { start });
         }
-        if replace(id, out)? {
+        if splices.replace(id, out) {
             done = doc.end(id);
         } else if kind == Kind::Document {
             if whole {
@@ -114,5 +112,5 @@ pub(crate) fn write(
         }
     }
     open.iter().for_each(|_| out.sink.end_element());
-    Ok(ranks)
+    ranks
 }

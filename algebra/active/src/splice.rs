@@ -102,6 +102,7 @@ pub(crate) fn as_set(pieces: Vec<Piece<'_>>) -> Vec<Piece<'_>> {
 }
 
 /// What stands in the place of each of some calls.
+#[derive(Default)]
 pub(crate) struct Splices<'a>(BTreeMap<NodeId, Vec<Piece<'a>>>);
 
 impl<'a> Splices<'a> {

@@ -3,6 +3,7 @@
 use axml_syntax::{Axis, BinaryOp, Expr, ExprKind, VarId};
 use axml_tree::Kind;
 use axml_xdm::{Atomic, NodeTest, ns, recurse};
+use axml_xquery::analysis::is_positional;
 
 use super::expression::Analysis;
 use crate::demand::{Condition, Constant, Edge, Relation, Selector};
@@ -38,41 +39,6 @@ impl Subject {
 pub(crate) fn is_any_depth(expr: &Expr) -> bool {
     matches!(&expr.kind, ExprKind::Step { axis: Axis::DescendantOrSelf, test: NodeTest::Any, predicates }
         if predicates.is_empty())
-}
-
-/// Whether a predicate may select by position.
-pub(super) fn is_positional(predicate: &Expr) -> bool {
-    predicate.uses_position() || may_be_number(predicate)
-}
-
-fn may_be_number(expr: &Expr) -> bool {
-    const TESTS: &[&str] = &[
-        "not",
-        "exists",
-        "empty",
-        "boolean",
-        "true",
-        "false",
-        "contains",
-        "starts-with",
-        "ends-with",
-        "matches",
-        "contains-token",
-        "deep-equal",
-        "lang",
-        "string",
-        "normalize-space",
-        "has-children",
-    ];
-    recurse(|| match &expr.kind {
-        ExprKind::Binary(op, ..) => matches!(op, BinaryOp::Range | BinaryOp::Arithmetic(_)),
-        ExprKind::Step { .. }
-        | ExprKind::Quantified { .. }
-        | ExprKind::InstanceOf(..)
-        | ExprKind::Castable(..) => false,
-        ExprKind::Path(_, last) | ExprKind::Filter(last, _) => may_be_number(last),
-        _ => !expr.standard_function().is_some_and(|(name, _)| TESTS.contains(&name.local())),
-    })
 }
 
 fn either(lists: Vec<Vec<Condition>>) -> Vec<Condition> {

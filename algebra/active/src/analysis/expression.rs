@@ -5,8 +5,9 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use axml_syntax::{Axis, BinaryOp, Expr, ExprKind, FunctionId, GlobalId, Module, VarId};
 use axml_tree::{Kind, Name};
 use axml_xdm::{Atomic, Collation, ItemType, NodeTest, Sequence, SequenceType, recurse};
+use axml_xquery::analysis::is_positional;
 
-use super::conditions::{MAX_CONSTANTS, Subject, is_any_depth, is_positional};
+use super::conditions::{MAX_CONSTANTS, Subject, is_any_depth};
 use super::pattern::{Need, Pattern, Place, anywhere};
 use super::{Source, functions};
 use crate::demand::{Condition, Selector};

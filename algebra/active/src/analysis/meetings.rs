@@ -1,24 +1,25 @@
 //! Which sources have nodes that are compared with each other by identity or order.
 
+use std::hash::Hash;
+
 use axml_syntax::{Expr, ExprKind};
+use foldhash::HashSet;
 
 use super::Source;
 use super::expression::{Analysis, Value};
 use crate::demand::Demand;
 
-fn once_each<T: PartialEq>(all: impl IntoIterator<Item = T>) -> Vec<T> {
-    let mut distinct = Vec::new();
-    for one in all {
-        if !distinct.contains(&one) {
-            distinct.push(one);
-        }
-    }
-    distinct
+fn once_each<T: Clone + Eq + Hash>(all: impl IntoIterator<Item = T>) -> Vec<T> {
+    let mut seen = HashSet::default();
+    all.into_iter().filter(|one| seen.insert(one.clone())).collect()
 }
 
 impl Analysis<'_> {
     pub fn sources_of(&self, value: &Value) -> Vec<Source> {
-        once_each(value.places.iter().map(|&place| self.pattern.source(place).base().clone()))
+        once_each(value.places.iter().map(|&place| self.pattern.source(place).base()))
+            .into_iter()
+            .cloned()
+            .collect()
     }
 
     /// Records that the nodes of a value are compared with each other.
@@ -34,11 +35,17 @@ impl Analysis<'_> {
     pub fn meetings(&self, sources: &[(Source, Demand)]) -> Vec<(Source, Source)> {
         let all = once_each(sources.iter().map(|(source, _)| source.base()));
         let roams = |source| self.gave_up() || self.escaped.contains(source);
-        let meet =
-            |a, b| roams(a) || roams(b) || self.met.iter().any(|met| met.contains(a) && met.contains(b));
-        let pairs =
-            all.iter().enumerate().flat_map(|(index, &a)| all[index + 1..].iter().map(move |&b| (a, b)));
-        pairs.filter(|&(a, b)| meet(a, b)).map(|(a, b)| (a.clone(), b.clone())).collect()
+        let (mut pairs, mut done) = (Vec::new(), HashSet::default());
+        for &channel in all.iter().filter(|source| matches!(source, Source::Channel(_))) {
+            done.insert(channel);
+            let met: HashSet<_> = self.met.iter().filter(|met| met.contains(channel)).flatten().collect();
+            for &other in all.iter().filter(|&&other| !done.contains(other)) {
+                if roams(channel) || roams(other) || met.contains(other) {
+                    pairs.push((channel.clone(), other.clone()));
+                }
+            }
+        }
+        pairs
     }
 
     /// Sources that cover all that the module could read, found without following its values.

@@ -19,6 +19,7 @@ use axml_tree::Name;
 use axml_xdm::{Sequence, Str};
 use serde::{Deserialize, Serialize};
 
+use crate::call::bare;
 use crate::demand::Demand;
 pub(crate) use conditions::is_any_depth;
 use expression::{Analysis, Value};
@@ -67,11 +68,6 @@ impl Reach {
     pub fn subtrees() -> Self {
         Self { levels: vec![(Some(0), Demand::whole())] }
     }
-
-    /// Whether anything outside the subtrees is reached, if only an ancestor.
-    pub fn climbs(&self) -> bool {
-        self.levels.iter().any(|(up, _)| *up != Some(0))
-    }
 }
 
 impl fmt::Display for Reach {
@@ -101,7 +97,7 @@ pub enum Output<'a> {
 pub struct Demands {
     /// In the order first met.
     pub sources: Vec<(Source, Demand)>,
-    /// The pairs of different sources whose nodes may be compared by identity or order.
+    /// The pairs of a channel and another source whose nodes may be compared by identity or order.
     pub meetings: Vec<(Source, Source)>,
     /// The result may hold nodes of a source, rather than only values and built nodes.
     pub(crate) passes_nodes: bool,
@@ -124,7 +120,6 @@ impl Demands {
     /// The demand on the items that `axml:call` returns from the service with this written name.
     pub fn call(&self, service: &str) -> Demand {
         // Two names may mean one service, whose result is then the same nodes.
-        let bare = |name: &str| name.rsplit_once('@').map_or(name, |(bare, _)| bare).to_owned();
         self.union(|source| matches!(source, Source::Call(name) if name.as_ref().is_none_or(|name| bare(name) == bare(service))))
     }
 

@@ -37,6 +37,7 @@ struct Entry {
 pub(super) struct Pattern {
     entries: Vec<Entry>,
     roots: Vec<(Source, Place)>,
+    by_source: HashMap<Source, Place>,
     known: HashMap<(Place, Selector), Place>,
     /// The counted edges, whatever their conditions.
     counted: HashSet<(Place, Edge, Label)>,
@@ -48,10 +49,11 @@ impl Pattern {
     }
 
     pub fn root(&mut self, source: Source) -> Place {
-        if let Some((_, place)) = self.roots.iter().find(|(known, _)| *known == source) {
+        if let Some(place) = self.by_source.get(&source) {
             return *place;
         }
         let place = self.push(self.roots.len(), None, 0);
+        self.by_source.insert(source.clone(), place);
         self.roots.push((source, place));
         place
     }

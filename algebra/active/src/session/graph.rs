@@ -13,8 +13,8 @@ use axml_xdm::{Error, Result, recurse};
 
 use super::Session;
 use super::cycles::Cycles;
+use super::exchange::Wanted;
 use super::goal::{Call, Goal};
-use super::memory::Wanted;
 use super::site::Site;
 use super::view::View;
 use super::world::CallKey;
@@ -279,6 +279,15 @@ impl<'a> Graph<'a> {
             Frame::Goal(goal) => Some(self.calls[self.goals[goal].call].request.callee.to_string()),
         });
         chain(names.collect())
+    }
+
+    /// Raises an error about a value, or, if that may still change, holds it until the last round.
+    pub fn object(&mut self, error: Error, settled: bool) -> Result<()> {
+        if settled {
+            return Err(error);
+        }
+        self.doubt.get_or_insert(error);
+        Ok(())
     }
 
     /// Ends the expansion for growing past a limit.

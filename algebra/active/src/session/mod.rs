@@ -5,9 +5,12 @@
 //! coordinator evaluates it over projections. So every cycle is iterated on one peer, and no peer
 //! ever waits on another in order to answer a call.
 
+mod body;
 mod cycles;
+mod exchange;
 mod goal;
 mod graph;
+mod growth;
 mod linear;
 mod memory;
 mod outside;
@@ -32,12 +35,15 @@ pub use program::check_returns;
 pub use steps::Steps;
 pub use world::{Arguments, CallKey, Callee, Fetched, Invocation, Outcome, Outside, Reply, Script, World};
 
+use crate::call::is_call;
 use crate::demand::Demand;
-use crate::matcher::{CALL, Pattern, has_calls};
+use crate::lock;
+use crate::matcher::{Pattern, has_calls};
 use crate::origins::{Stored, Traced};
 use crate::parcel::{Parcel, Tracks};
+use exchange::together;
 use graph::{Graph, Halt};
-use memory::{Request, lock, together};
+use memory::Request;
 use sandbox::Sandbox;
 
 /// One query's calls on one peer.
@@ -65,7 +71,7 @@ impl Session {
     /// Makes one call of a document stored here as if it were lazy. `None` means that its guard is false.
     pub fn activate(&self, name: &Stored, call: NodeId) -> Result<Option<Sequence>> {
         let fetched = self.fetch(name, &Demand::whole())?;
-        if !fetched.tree.doc.contains(call) || !fetched.tree.doc.matches(call, &CALL) {
+        if !fetched.tree.doc.contains(call) || !is_call(&fetched.tree.doc, call) {
             return Err(Error::axml("call", format!("{name} has no call at that place")));
         }
         let mut graph = Graph::new(self);

@@ -6,10 +6,12 @@ use axml_syntax::{Module, Options};
 use axml_tree::{Kind, Name};
 use axml_xdm::{Error, Item, Result, Sequence, Str, lexical, ns};
 use axml_xquery::Query;
+use foldhash::HashMap;
 
 use super::world::{Arguments, Script, World};
 use crate::analysis::{Demands, Output, Source, analyse_with};
-use crate::content_model::{ContentModel, TEXT};
+use crate::call::is_call;
+use crate::content_model::{ContentModel, TEXT, call_symbol};
 use crate::demand::{Branch, Demand, Selector};
 use crate::label::Label;
 use crate::parcel::Tracks;
@@ -21,6 +23,8 @@ pub(super) struct Program {
     pub query: Query,
     pub base: String,
     pub returns: Option<Returns>,
+    /// The external variables, by their names as written.
+    parameters: HashMap<String, Name>,
 }
 
 /// A declared result type.
@@ -33,6 +37,10 @@ pub(crate) struct Returns {
 /// Raises the errors of a service's `axml:returns` option.
 pub fn check_returns(module: &Module) -> Result<()> {
     module.option(ns::AXML, "returns").map_or(Ok(()), |text| Returns::parse(text).map(drop))
+}
+
+fn externals(module: &Module) -> impl Iterator<Item = &Name> {
+    module.globals.iter().filter(|global| global.external).map(|global| &global.name)
 }
 
 /// The demand for each item, and nothing in it.
@@ -58,8 +66,13 @@ impl Program {
         let module =
             world.check(&script.code.text, &script.author, Options { variables, ..script.code.options() })?;
         let returns = module.option(ns::AXML, "returns").map(Returns::parse).transpose()?;
+        let mut parameters = HashMap::default();
+        for name in externals(&module) {
+            parameters.entry(name.to_string()).or_insert_with(|| name.clone());
+        }
         Ok(Arc::new(Self {
             query: Query::compile(&module)?,
+            parameters,
             module,
             base: world.base(&script.author),
             returns,
@@ -68,13 +81,10 @@ impl Program {
 
     /// Refuses a parameter that a service does not declare.
     pub fn check_parameters(&self, arguments: &Arguments) -> Result<()> {
-        let declared = || {
-            self.module.globals.iter().filter(|global| global.external).map(|global| global.name.to_string())
-        };
-        match arguments.iter().find(|(name, _)| declared().all(|known| known != name.as_str())) {
+        match arguments.iter().find(|(name, _)| !self.parameters.contains_key(name.as_str())) {
             None => Ok(()),
             Some((name, _)) => Err(Error::axml("call", format!("it has no parameter {name:?}")).with_hint(
-                match declared().collect::<Vec<_>>().join(", ") {
+                match externals(&self.module).map(Name::to_string).collect::<Vec<_>>().join(", ") {
                     none if none.is_empty() => "it declares no external variable".into(),
                     names => format!("its parameters are {names}"),
                 },
@@ -84,12 +94,7 @@ impl Program {
 
     pub fn variables(&self, arguments: &Arguments) -> Result<Variables> {
         let name = |written: &Str| {
-            let declared = self
-                .module
-                .globals
-                .iter()
-                .find(|global| global.external && global.name.to_string() == written.as_str());
-            declared.map_or_else(|| Name::local_only(written), |global| global.name.clone())
+            self.parameters.get(written.as_str()).cloned().unwrap_or_else(|| Name::local_only(written))
         };
         arguments
             .iter()
@@ -163,10 +168,7 @@ fn push_symbols(item: &Item, symbols: &mut Vec<String>) {
                 .doc
                 .children(node.id, &axml_tree::ANY)
                 .for_each(|id| push_symbols(&node.at(id).into(), symbols)),
-            Kind::Element if node.doc.matches(node.id, &crate::matcher::CALL) => {
-                let service = node.doc.attribute(node.id, "", "service").unwrap_or_default();
-                symbols.push(format!("call:{}", service.rsplit_once('@').map_or(service, |(name, _)| name)));
-            }
+            Kind::Element if is_call(&node.doc, node.id) => symbols.push(call_symbol(&node.doc, node.id)),
             Kind::Element => symbols.extend(node.name().map(|name| name.to_string())),
             Kind::Attribute => symbols.extend(node.name().map(|name| format!("@{name}"))),
             Kind::Text if is_text() => symbols.push(TEXT.into()),

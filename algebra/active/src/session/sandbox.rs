@@ -8,16 +8,18 @@ use axml_tree::Node;
 use axml_xdm::{Error, Item, Moment, Result, Sequence, Str};
 
 use super::Session;
-use super::memory::{Request, lock};
+use super::memory::Request;
 use super::outside::outside_address;
 use super::world::{CallKey, Callee, Outside};
 use crate::analysis::{Demands, LazyDemands, Source};
 use crate::demand::Demand;
+use crate::lock;
 use crate::marks::Marker;
 use crate::matcher::{Pattern, Tree, has_calls};
 use crate::origins::{Stored, Traced};
 use crate::parcel::Tracks;
 use crate::project::rebuild;
+use crate::splice::Splices;
 
 /// Ends a run that needs what it has not been given.
 pub(super) fn interruption() -> Error {
@@ -118,7 +120,7 @@ impl Sandbox {
             return Ok(Some(raw));
         }
         let marks = Marker::new(&Tree::new(&raw.doc)).at(raw.doc.root(), &Pattern::new(&demand()));
-        marks.sites.is_empty().then(|| Ok(rebuild(&raw, &marks, &mut |_, _| Ok(false), &[])?.0)).transpose()
+        marks.sites.is_empty().then(|| Ok(rebuild(&raw, &marks, &Splices::default(), &[])?.0)).transpose()
     }
 
     fn members(&self, glob: Option<&str>, base: Option<&str>) -> Result<Vec<Stored>> {

@@ -6,8 +6,10 @@ use std::sync::Arc;
 use axml_tree::{ANY, Kind, Node, NodeId};
 use axml_xdm::{Atomic, Item, Sequence};
 
-use super::goal::{MAX_ROUNDS, Reader, within};
+use super::body::Reader;
+use super::goal::within;
 use super::graph::{Graph, Halt, Memo, Step};
+use super::growth::MAX_ROUNDS;
 use super::memory::Request;
 use super::program::on_items;
 use super::view::{Layout, Yields};

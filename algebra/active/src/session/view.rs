@@ -12,7 +12,7 @@ use super::graph::{Frame, Graph, Halt, Memo, Step};
 use super::world::Fetched;
 use crate::demand::Demand;
 use crate::marks::{Marker, Marks, application};
-use crate::matcher::{Doubts, Pattern, Tree, has_calls};
+use crate::matcher::{Pattern, Tree, has_calls};
 use crate::origins::{Stored, Traced, Tracer};
 use crate::project::{rebuild, write};
 use crate::splice::{Splices, Yield};
@@ -64,7 +64,7 @@ impl Layout {
         wanted: &[NodeId],
     ) -> Result<(Traced, Vec<NodeId>)> {
         let splices = Splices::new(&self.raw, &self.tree, marks, yields)?;
-        rebuild(&self.raw, marks, &mut |id, out| Ok(splices.replace(id, out)), wanted)
+        rebuild(&self.raw, marks, &splices, wanted)
     }
 
     /// The marked part of one element, as a tree of its own.
@@ -76,7 +76,7 @@ impl Layout {
             tracer.copy(&self.raw, top);
             return tracer.finish();
         }
-        write(&mut tracer, &self.raw, top, &self.marks, &mut |id, out| Ok(splices.replace(id, out)), &[])?;
+        write(&mut tracer, &self.raw, top, &self.marks, &splices, &[]);
         tracer.finish()
     }
 }
@@ -184,8 +184,8 @@ impl Graph<'_> {
                 return Ok(None);
             }
             let tree = Tree::new(&layout.spliced_element(doubt.node, &yields)?.doc);
-            let passes = tree.passes(tree.doc.root(), &doubt.step.finder, &Doubts::default());
-            Ok((!passes).then(|| application(doubt.node, &doubt.step)))
+            let fails = tree.passes(tree.doc.root(), &doubt.step.finder).is_none();
+            Ok(fails.then(|| application(doubt.node, &doubt.step)))
         }))?;
         let refuted: HashSet<_> = refuted.into_iter().flatten().collect();
         let marker =

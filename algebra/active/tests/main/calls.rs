@@ -2,7 +2,9 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::network::Network;
+use axml_active::check_calls;
+
+use crate::network::{Network, xml};
 
 fn stocked() -> Network {
     let network = Network::default();
@@ -216,4 +218,12 @@ fn a_bad_call_is_refused_with_its_cause() {
         assert!(refusal.contains(cause), "{call}: {refusal}");
         assert_eq!(network.ask("doc('d')/r/b"), "<b/>");
     }
+}
+
+#[test]
+fn a_parameter_given_twice_is_found_among_many() {
+    let params: String = (0..=30_000).map(|n| format!("<param name='p{}'/>", n % 30_000)).collect();
+    let doc = xml(&format!("<r><call xmlns='urn:axml:1' service='s'>{params}</call></r>"));
+    let error = check_calls(&doc, Some(doc.root()..doc.limit())).unwrap_err();
+    assert!(error.message().contains("\"p0\" is given twice"), "{error}");
 }

@@ -102,10 +102,33 @@ fn endless_growth_is_refused_with_the_chain() {
 }
 
 #[test]
-fn an_endless_chain_of_calls_is_refused() {
+fn calls_nest_to_the_limit() {
     let network = Network::default();
-    network.service("s", "declare variable $n external; axml:call('s', map { 'n': $n + 1 })");
-    assert!(network.refusal("axml:call('s', map { 'n': 0 })").contains("calls nest more than 1000 deep"));
+    network.service(
+        "s",
+        "declare variable $n external; if ($n = 1) then 'end' else axml:call('s', map { 'n': $n - 1 })",
+    );
+    assert_eq!(network.ask("axml:call('s', map { 'n': 1000 })"), "end");
+    assert!(network.refusal("axml:call('s', map { 'n': 1001 })").contains("calls nest more than 1000 deep"));
+}
+
+/// A cycle that adds one `t` a round reaches its fixpoint after `most` rounds, and is refused at `past`.
+#[track_caller]
+fn assert_rounds([most, past]: [usize; 2], cause: &str, service: impl Fn(&str) -> String) {
+    let network = |rounds: usize| looping("<t n='0'/>", &service(&format!("doc('d')/r/t[@n < {rounds}]")));
+    assert_eq!(network(most).ask("count(doc('d')/r/t[@n > 0])"), most.to_string());
+    let refusal = network(past).refusal("count(doc('d')/r/t[@n > 0])");
+    assert!(refusal.starts_with("axml:endless") && refusal.contains(cause), "{refusal}");
+}
+
+#[test]
+fn a_result_changes_for_so_many_rounds() {
+    assert_rounds([2000, 2001], "after 2000 rounds", |last| format!("{last} ! <t n='{{@n + 1}}'/>"));
+}
+
+#[test]
+fn a_changing_result_nests_to_the_limit() {
+    assert_rounds([127, 128], "more than 128 deep", |last| format!("{last} ! <t n='{{@n + 1}}'>{{.}}</t>"));
 }
 
 #[test]

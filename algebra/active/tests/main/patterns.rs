@@ -1,6 +1,6 @@
 //! The patterns of some queries, and containment.
 
-use axml_active::{Demand, Source, analyse, project};
+use axml_active::{Demand, Source, TreePattern, analyse, project};
 use axml_xquery::{Options, check};
 
 use crate::network::xml;
@@ -49,8 +49,38 @@ fn containment_follows_edges_labels_and_tests() {
 }
 
 #[test]
-fn sources_meet_where_identity_or_order_is_used() {
-    let meetings = |query: &str| analyse(&check(query, &Options::default()).unwrap()).meetings;
-    assert_eq!(meetings("(doc('a')/x, doc('b')/x)/y"), [(Source::Doc("a".into()), Source::Doc("b".into()))]);
-    assert_eq!(meetings("doc('a')/x, doc('b')/x[. = doc('a')/y]"), []);
+fn long_choices_and_runs_of_descendant_edges_are_compared_in_polynomial_time() {
+    let choice = |values: std::ops::Range<usize>| {
+        demand(&format!("/r/t[{}]", Vec::from_iter(values.map(|n| format!("a = {n}"))).join(" or ")))
+    };
+    assert!(choice(0..21).contains(&choice(1..21)));
+    assert!(!choice(0..20).contains(&choice(50..70)));
+    let run = |steps: usize, last: &str| {
+        let module = check(&format!(".{}//{last}", "//a".repeat(steps)), &Options::default()).unwrap();
+        TreePattern::of(&module.body).unwrap().1
+    };
+    assert!(run(25, "b").contains(&run(50, "b")));
+    assert!(!run(25, "b").contains(&run(50, "c")));
+}
+
+#[test]
+fn a_run_of_descendant_edges_is_matched_in_polynomial_time() {
+    let call = "<call xmlns='urn:axml:1' query='1'/>";
+    for (core, kept) in [("", 0), ("<b/>", 1), (call, 1)] {
+        let doc = xml(&format!("<r><t>{}{core}{}</t></r>", "<a>".repeat(60), "</a>".repeat(60)));
+        let cut = project(&doc, &demand(&format!("/r/t[.{}//b]", "//a".repeat(12)))).unwrap().doc;
+        assert_eq!(cut.to_xml().matches("<t>").count(), kept, "{core}");
+    }
+}
+
+#[test]
+fn a_channel_meets_a_source_where_identity_or_order_is_used() {
+    let options = Options { fragment: true, ..Options::default() };
+    let meetings = |query: &str| analyse(&check(query, &options).unwrap()).meetings;
+    let pair = (Source::Channel("a".into()), Source::Doc("b".into()));
+    assert_eq!(meetings("(doc('b')/x, axml:receive('a')/x)/y"), [pair]);
+    assert_eq!(meetings("axml:receive('a')/x, doc('b')/x[. = axml:receive('a')/y]"), []);
+    let many = Vec::from_iter((0..5000).map(|n| format!("doc('{n}')"))).join(", ");
+    // The context item is a source too.
+    assert_eq!(meetings(&format!("[axml:receive('a'), {many}]")).len(), 5001);
 }
