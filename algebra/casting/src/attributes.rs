@@ -2,7 +2,7 @@
 
 use axml_tree::{ANY, Document, NodeId};
 use axml_xdm::{lexical, quoted};
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
 pub struct Attribute {
     pub name: String,
@@ -32,27 +32,40 @@ impl Ids {
     }
 }
 
-/// The first fault in an element's attributes.
-pub fn check(declared: &[Attribute], doc: &Document, element: NodeId, ids: &mut Ids) -> Result<(), String> {
-    let present: Vec<_> = doc
-        .attributes(element, &ANY)
-        .map(|id| (doc.name_ref(id).to_name().to_string(), doc.value(id)))
-        .collect();
-    for (name, value) in &present {
-        let attribute = declared.iter().find(|attribute| attribute.name == *name);
-        let attribute = attribute.ok_or_else(|| format!("the attribute {name} is not declared"))?;
-        let wanted = |wanted| format!("the attribute {name} is {}, and must be {wanted}", quoted(value));
-        attribute.admit(value, element, ids).map_err(wanted)?;
+/// The attributes declared for one element.
+#[derive(Default)]
+pub struct Attributes {
+    by_name: HashMap<String, Attribute>,
+    /// In the order declared, and without namespace declarations.
+    required: Vec<String>,
+}
+
+impl Attributes {
+    /// Of two declarations of one name, the first counts.
+    pub fn declare(&mut self, attribute: Attribute) {
+        if self.by_name.contains_key(&attribute.name) {
+            return;
+        }
+        if attribute.required && attribute.name.split(':').next() != Some("xmlns") {
+            self.required.push(attribute.name.clone());
+        }
+        self.by_name.insert(attribute.name.clone(), attribute);
     }
-    let is_missing = |attribute: &&Attribute| {
-        attribute.required
-            && attribute.name.split(':').next() != Some("xmlns")
-            && present.iter().all(|(name, _)| *name != attribute.name)
-    };
-    declared
-        .iter()
-        .find(is_missing)
-        .map_or(Ok(()), |missing| Err(format!("the attribute {} is missing", missing.name)))
+
+    /// The first fault in an element's attributes.
+    pub fn check(&self, doc: &Document, element: NodeId, ids: &mut Ids) -> Result<(), String> {
+        let mut present = HashSet::default();
+        for id in doc.attributes(element, &ANY) {
+            let (name, value) = (doc.name_ref(id).to_name().to_string(), doc.value(id));
+            let attribute =
+                self.by_name.get(&name).ok_or_else(|| format!("the attribute {name} is not declared"))?;
+            let wanted = |wanted| format!("the attribute {name} is {}, and must be {wanted}", quoted(value));
+            attribute.admit(value, element, ids).map_err(wanted)?;
+            present.extend(attribute.required.then_some(name));
+        }
+        let missing = self.required.iter().find(|&name| !present.contains(name));
+        missing.map_or(Ok(()), |name| Err(format!("the attribute {name} is missing")))
+    }
 }
 
 impl Attribute {

@@ -1,79 +1,22 @@
 //! Decides a whole tree: one game for each element and each parameter, with no call made.
 
-use std::fmt;
 use std::rc::Rc;
 
-use axml_active::ContentModel;
-use axml_tree::{ANY, Document, ELEMENTS, Kind, NodeId};
+use axml_active::{ContentModel, is_call, is_distinct, is_param};
+use axml_tree::{ANY, Document, ELEMENTS, NodeId};
 use axml_xdm::{Error, Result, quoted, recurse};
 use foldhash::{HashMap, HashSet};
-use serde::{Deserialize, Serialize};
 
-use crate::attributes::{self, Ids};
+use crate::attributes::{Attributes, Ids};
+use crate::decision::{Decision, Obstacle, SHOWN, word};
 use crate::dtd::Dtd;
 use crate::game::{Answers, Child, Defeat, Game, Play, Verdict};
-use crate::services::{NoServices, Services, Written, is_call, is_param, symbol};
+use crate::nodes::{has_content, path, stands_for_call, symbol};
+use crate::services::{NoServices, Services, Written};
 
 /// The depth of the calls in a document, unless another is asked for.
 pub const DEFAULT_DEPTH: usize = 3;
 const MAX_DEPTH: usize = 100;
-/// The most obstacles of each verdict, and the most symbols of one word, that are shown.
-const SHOWN: usize = 10;
-
-/// Whether a document can be given a type, and what stands in the way.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Decision {
-    pub verdict: Verdict,
-    pub obstacles: Vec<Obstacle>,
-}
-
-/// An element that is not sure to get its type.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Obstacle {
-    pub path: String,
-    pub verdict: Verdict,
-    pub cause: String,
-    /// Answers that would defeat the cast, in the order of the calls.
-    pub defeat: Vec<Defeat>,
-}
-
-impl fmt::Display for Obstacle {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}", self.path, self.cause)?;
-        for (turn, Defeat { call, answer }) in self.defeat.iter().take(SHOWN).enumerate() {
-            let joint = if turn == 0 { "; it fails if" } else { ", then" };
-            write!(f, "{joint} {call} returns {}", word(answer))?;
-        }
-        f.write_str(if self.defeat.len() > SHOWN { ", and so on" } else { "" })
-    }
-}
-
-impl fmt::Display for Decision {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&Vec::from_iter(self.obstacles.iter().map(Obstacle::to_string)).join("\n"))
-    }
-}
-
-pub(crate) fn word(symbols: &[String]) -> String {
-    let shown =
-        symbols.iter().take(SHOWN).map(String::as_str).chain((symbols.len() > SHOWN).then_some("..."));
-    format!("({})", Vec::from_iter(shown).join(", "))
-}
-
-pub(crate) fn path(doc: &Document, id: NodeId) -> String {
-    let step = |id| {
-        let name = doc.name_ref(id).to_name();
-        match doc
-            .preceding_siblings(id, &ELEMENTS)
-            .filter(|&other| doc.name_ref(other).to_name() == name)
-            .count()
-        {
-            0 => format!("/{name}"),
-            earlier => format!("/{name}[{}]", earlier + 1),
-        }
-    };
-    Vec::from_iter([id].into_iter().chain(doc.ancestors(id, &ELEMENTS))).into_iter().rev().map(step).collect()
-}
 
 /// Checks a document as it stands. It is valid if the verdict is [`Verdict::Safe`].
 pub fn validate(doc: &Document, dtd: &Dtd) -> Result<Decision> {
@@ -174,7 +117,7 @@ impl<'a> Caster<'a> {
             let name = symbol(doc, root).unwrap_or_default();
             let misfit = match &self.dtd.root {
                 Some(wanted) if *wanted != name => Some(format!("the root must be {wanted}")),
-                _ => name.starts_with("call:").then(|| "the root may not be a call".into()),
+                _ => stands_for_call(doc, root).then(|| "the root may not be a call".into()),
             };
             verdict = match misfit {
                 Some(cause) => findings.add(doc, root, Verdict::Impossible, cause, Vec::new()),
@@ -202,10 +145,10 @@ impl<'a> Caster<'a> {
         let fault = match dtd.elements.get(&name) {
             None => (!findings.lax).then(|| format!("the element {name} is not declared")),
             Some(_) if is_param(doc, id) => None,
-            Some(_) => {
-                let declared = dtd.attributes.get(&name).map_or(&[][..], Vec::as_slice);
-                attributes::check(declared, doc, id, &mut findings.ids).err()
-            }
+            Some(_) => match dtd.attributes.get(&name) {
+                Some(declared) => declared.check(doc, id, &mut findings.ids).err(),
+                None => Attributes::default().check(doc, id, &mut findings.ids).err(),
+            },
         };
         let mut verdict = fault
             .map_or(Verdict::Safe, |cause| findings.add(doc, id, Verdict::Impossible, cause, Vec::new()));
@@ -245,9 +188,7 @@ impl<'a> Caster<'a> {
         for child in doc.children(parent, &ANY) {
             let Some(symbol) = symbol(doc, child) else { continue };
             // What a `distinct` call yields hangs on its siblings, so no declaration describes it.
-            let can_be_made = depth > 0
-                && is_call(doc, child)
-                && !matches!(doc.attribute(child, "", "distinct"), Some("true" | "1"));
+            let can_be_made = depth > 0 && is_call(doc, child) && !is_distinct(doc, child);
             let answers = if can_be_made { self.answers(board, tree, child)? } else { None };
             let if_kept = match stands_for_call(doc, child) {
                 true => self.parameters(tree, child, depth)?,
@@ -334,16 +275,6 @@ impl<'a> Caster<'a> {
         }
         Ok(())
     }
-}
-
-/// A call, whether live or inert.
-pub(crate) fn stands_for_call(doc: &Document, id: NodeId) -> bool {
-    doc.kind(id) == Kind::Element && symbol(doc, id).is_some_and(|symbol| symbol.starts_with("call:"))
-}
-
-/// A parameter whose value is its content.
-pub(crate) fn has_content(doc: &Document, id: NodeId) -> bool {
-    is_param(doc, id) && doc.attribute(id, "", "select").is_none()
 }
 
 /// Says why a row is not safe. The first `fitting` children could be kept.

@@ -5,7 +5,7 @@ use axml_tree::ELEMENTS;
 use axml_xdm::{Error, Result, lexical};
 use foldhash::HashMap;
 
-use crate::attributes::{Attribute, Values};
+use crate::attributes::{Attribute, Attributes, Values};
 
 /// How deep parameter entities and sections may nest, and how much text the entities may add.
 const MAX_NESTING: usize = 64;
@@ -17,7 +17,7 @@ pub struct Dtd {
     /// Set by a `<!DOCTYPE root [...]>` around the declarations.
     pub(crate) root: Option<String>,
     pub(crate) elements: HashMap<String, Element>,
-    pub(crate) attributes: HashMap<String, Vec<Attribute>>,
+    pub(crate) attributes: HashMap<String, Attributes>,
 }
 
 pub(crate) struct Element {
@@ -212,10 +212,7 @@ impl Reader {
                     let mut attribute = attribute(rest)?;
                     attribute.fixed =
                         attribute.fixed.map(|quoted| self.attribute_value(&quoted)).transpose()?;
-                    let list = self.dtd.attributes.entry(element.into()).or_default();
-                    if list.iter().all(|earlier| earlier.name != attribute.name) {
-                        list.push(attribute);
-                    }
+                    self.dtd.attributes.entry(element.into()).or_default().declare(attribute);
                 }
             }
             ("ENTITY", "%") => {

@@ -7,6 +7,7 @@
 //! so each child of a long word costs one look-up.
 
 use std::collections::VecDeque;
+use std::collections::hash_map::Entry;
 use std::rc::Rc;
 
 use axml_active::ContentModel;
@@ -172,6 +173,14 @@ impl Game {
         Ok(good)
     }
 
+    /// A shortest answer that, from `state`, cannot surely be taken to a state that is good `after` it.
+    fn worst_answer(&mut self, nfa: &Nfa, depth: usize, state: usize, after: Good) -> Result<Vec<String>> {
+        let trails = self.trails(nfa, depth, Luck::Worst, after)?;
+        let worst = trails.iter().find(|trail| trail.state == Nfa::START && !self.sets[trail.good][state]);
+        let steps = std::iter::successors(worst.and_then(|trail| trail.from), |(at, _)| trails[*at].from);
+        Ok(steps.filter_map(|(_, symbol)| Some(self.alphabet.name(symbol?).into())).collect())
+    }
+
     /// Reads every answer backwards, shortest first. Answers that leave the same states good count once.
     fn trails(&mut self, nfa: &Nfa, depth: usize, luck: Luck, after: Good) -> Result<Vec<Trail>> {
         let mut trails = vec![Trail { state: Nfa::END, good: after, from: None }];
@@ -286,22 +295,20 @@ impl Play {
 
     /// Answers that beat the sender's best moves. It is empty if the cast is safe, or fails with no call.
     pub fn defeat(mut self, game: &mut Game) -> Result<Vec<Defeat>> {
-        let mut line = Vec::new();
+        let (mut line, mut known) = (Vec::new(), HashMap::<_, Vec<String>>::default());
         while let (Verdict::Possible, Some(next)) = (self.verdict(game), self.next_move(game)) {
             let letter = self.ahead[self.ahead.len() - 1].letter;
             let Some(nfa) = game.answers_of(letter).filter(|_| next == Move::Call) else {
                 self.keep(game);
                 continue;
             };
-            let trails =
-                game.trails(&nfa, letter.depth - 1, Luck::Worst, self.good(self.ahead.len() - 1).0)?;
-            let worst = trails
-                .iter()
-                .position(|trail| trail.state == Nfa::START && !game.sets[trail.good][self.state]);
-            let steps =
-                std::iter::successors(worst.and_then(|at| trails[at].from), |(at, _)| trails[*at].from);
-            let answer: Vec<String> =
-                steps.filter_map(|(_, symbol)| Some(game.alphabet.name(symbol?).into())).collect();
+            let (after, _) = self.good(self.ahead.len() - 1);
+            let answer = match known.entry((letter, self.state, after)) {
+                Entry::Occupied(known) => known.get().clone(),
+                Entry::Vacant(new) => {
+                    new.insert(game.worst_answer(&nfa, letter.depth - 1, self.state, after)?).clone()
+                }
+            };
             let children: Vec<_> = answer.iter().map(|symbol| game.child(symbol)).collect();
             self.answer(game, &children)?;
             line.push(Defeat { call: game.alphabet.name(letter.symbol).into(), answer });

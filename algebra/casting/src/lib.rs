@@ -19,14 +19,17 @@
 mod attributes;
 mod automaton;
 mod decide;
+mod decision;
 mod dtd;
 mod game;
+mod nodes;
 mod perform;
 mod services;
 #[cfg(test)]
 mod tests;
 
-pub use decide::{Caster, DEFAULT_DEPTH, Decision, Obstacle, validate};
+pub use decide::{Caster, DEFAULT_DEPTH, validate};
+pub use decision::{Decision, Obstacle};
 pub use dtd::Dtd;
 pub use game::{Defeat, Verdict};
 pub use services::{Services, Written};

@@ -1,11 +1,14 @@
 //! Carries a cast out: passes the tree in document order, and makes the calls that the games choose.
 
+use axml_active::{is_call, is_param, named_author};
 use axml_tree::{ANY, Builder, Document, ELEMENTS, Fixup, Kind, Name, NodeId, Sink};
 use axml_xdm::{Error, Item, Result, Sequence, recurse};
 
-use crate::decide::{Caster, Findings, has_content, path, stands_for_call, word};
+use crate::decide::{Caster, Findings};
+use crate::decision::word;
 use crate::game::{Move, Play, Verdict};
-use crate::services::{Written, is_call, symbol};
+use crate::nodes::{has_content, path, stands_for_call, symbol};
+use crate::services::Written;
 
 /// One cast under way.
 struct Run<'a> {
@@ -71,7 +74,7 @@ impl Caster<'_> {
             for child in doc.children(id, &ANY) {
                 match has_content(doc, child) {
                     true => recurse(|| self.write(tree, child, depth, run))?,
-                    false => run.out.copy(doc, child),
+                    false => run.copy(tree, child)?,
                 }
             }
             run.open_calls -= 1;
@@ -149,13 +152,24 @@ impl Caster<'_> {
 }
 
 impl Run<'_> {
+    /// Writes a node in which no call is made.
+    fn copy(&mut self, tree: &Written, id: NodeId) -> Result<()> {
+        if tree.author == self.author || tree.doc.kind(id) != Kind::Element {
+            self.out.copy(&tree.doc, id);
+            return Ok(());
+        }
+        self.open(tree, id)?;
+        tree.doc.children(id, &ANY).try_for_each(|child| recurse(|| self.copy(tree, child)))?;
+        self.out.end_element();
+        Ok(())
+    }
+
     /// Writes a start tag. A call that another peer wrote gets that peer's name, to keep its meaning.
     fn open(&mut self, tree: &Written, id: NodeId) -> Result<()> {
         let doc = &tree.doc;
         self.out.start_element(&doc.name_ref(id).to_name());
         doc.declared_namespaces(id).for_each(|(prefix, uri)| self.out.namespace(prefix, uri));
-        let is_foreign =
-            is_call(doc, id) && tree.author != self.author && axml_active::named_author(doc, id).is_none();
+        let is_foreign = is_call(doc, id) && tree.author != self.author && named_author(doc, id).is_none();
         for attribute in doc.attributes(id, &ANY) {
             let (name, value): (Name, _) = (doc.name_ref(attribute).to_name(), doc.value(attribute));
             match if is_foreign && name.uri().is_empty() { name.local() } else { "" } {
@@ -171,6 +185,11 @@ impl Run<'_> {
                 _ => self.out.attribute(&name, value),
             }
         }
+        let selects = |child| is_param(doc, child) && !has_content(doc, child);
+        if is_foreign && (doc.attribute(id, "", "when").is_some() || doc.children(id, &ELEMENTS).any(selects))
+        {
+            self.out.attribute(&Name::local_only("author"), &tree.author);
+        }
         Ok(())
     }
 }
@@ -178,16 +197,24 @@ impl Run<'_> {
 /// The items as the children of a document, as an element constructor would copy them.
 fn forest(items: &Sequence) -> std::result::Result<Document, String> {
     let mut out = Builder::document();
-    let mut after_atom = false;
+    append(items, &mut false, &mut out)?;
+    out.finish().map_err(|error| error.to_string())
+}
+
+fn append(items: &Sequence, after_atom: &mut bool, out: &mut Builder) -> std::result::Result<(), String> {
     for item in items.iter() {
         match &*item {
             Item::Node(node) if !matches!(node.kind(), Kind::Attribute | Kind::Namespace) => {
                 out.copy(&node.doc, node.id)
             }
-            Item::Atomic(value) => out.text(&format!("{}{value}", if after_atom { " " } else { "" })),
+            Item::Atomic(value) => out.text(&format!("{}{value}", if *after_atom { " " } else { "" })),
+            Item::Array(array) => {
+                array.iter().try_for_each(|member| recurse(|| append(member, after_atom, out)))?;
+                continue;
+            }
             other => return Err(format!("returned {}, which is no content", other.type_name())),
         }
-        after_atom = matches!(*item, Item::Atomic(_));
+        *after_atom = matches!(*item, Item::Atomic(_));
     }
-    out.finish().map_err(|error| error.to_string())
+    Ok(())
 }

@@ -1,7 +1,7 @@
 use axml_active::ContentModel;
 use axml_formats::{Options, parse_xml};
 use axml_tree::NodeId;
-use axml_xdm::{Item, Result, Sequence, Str};
+use axml_xdm::{Array, Item, Result, Sequence, Str};
 
 use crate::*;
 
@@ -9,7 +9,7 @@ use crate::*;
 struct Table(&'static [(&'static str, &'static str, &'static str)], Vec<String>);
 
 fn tree(xml: &str) -> Written {
-    let xml = xml.replace("<call ", "<axml:call xmlns:axml='urn:axml:1' ").replace("</call", "</axml:call");
+    let xml = xml.replace("<call ", "<axml:call xmlns:axml='urn:axml:1' ").replace("</call>", "</axml:call>");
     Written { doc: parse_xml(&xml, true, &Options::default()).unwrap(), author: "home".into() }
 }
 
@@ -26,7 +26,11 @@ impl Services for Table {
         let service = from.doc.attribute(call, "", "service").unwrap();
         self.1.push(service.into());
         let answer = tree(self.0.iter().find(|row| row.0 == service).unwrap().2).doc;
-        Ok((Item::from(answer.into_root()).into(), "far".into()))
+        let items = Sequence::from(Item::from(answer.into_root()));
+        Ok((
+            if service == "array" { Item::from(Array::new(vec![items])).into() } else { items },
+            "far".into(),
+        ))
     }
 }
 
@@ -35,6 +39,11 @@ const SERVICES: &[(&str, &str, &str)] = &[
     ("either", "(a | b)", "<b/>"),
     ("chain", "(a, call:one)", "<a/><call service='one'/>"),
     ("stuffed", "(a)", "<a><b/></a>"),
+    ("array", "(a)", "<a/>"),
+    ("guarded", "(call:one)", "<call service='one' when='doc(1)'/>"),
+    ("selecting", "(call:one)", "<call service='one'><axml:param name='p' select='doc(1)'/></call>"),
+    ("storing", "(call:one)", "<call service='one' mode='manual'><a><call service='one'/></a></call>"),
+    ("hiding", "(call:one)", "<call service='one' mode='manual'><call query='1'/></call>"),
 ];
 
 /// The result or the error, and the calls made.
@@ -110,11 +119,33 @@ fn casts_make_just_the_calls_that_the_type_needs() {
             "stuffed",
         ),
         ("<!ELEMENT r (a)>", "<r><call service='none'/></r>", None, "cannot be made", ""),
+        ("<!ELEMENT r (a)>", "<r><call service='array'/></r>", None, "<r><a/></r>", "array"),
     ] {
         let (text, made) = cast(dtd, xml, budget);
         assert!(text.replace("axml:", "").contains(expected), "{dtd} {xml}: {text}");
         assert_eq!(made, calls, "{dtd} {xml}");
     }
+}
+
+#[test]
+fn a_call_that_stays_keeps_the_meaning_that_its_writer_gave_it() {
+    for (service, expected) in [
+        ("guarded", "<call service=\"one@far\" when=\"doc(1)\" author=\"far\"/>"),
+        ("selecting", "<call service=\"one@far\" author=\"far\">"),
+        ("storing", "<a><call service=\"one@far\"/></a>"),
+        ("hiding", "which only far can vouch for"),
+    ] {
+        let (text, _) = cast("<!ELEMENT r (call:one)>", &format!("<r><call service='{service}'/></r>"), None);
+        assert!(text.contains(expected), "{service}: {text}");
+    }
+}
+
+#[test]
+fn an_element_with_the_prefix_call_is_validated_like_any_other() {
+    let dtd = Dtd::parse("<!ELEMENT r ANY><!ELEMENT call:log EMPTY>").unwrap();
+    let verdict = |xml| validate(&tree(xml).doc, &dtd).unwrap().verdict;
+    assert_eq!(verdict("<call:log xmlns:call='urn:phone'/>"), Verdict::Safe);
+    assert_eq!(verdict("<r><call:log xmlns:call='urn:phone'>text</call:log></r>"), Verdict::Impossible);
 }
 
 #[test]
@@ -179,10 +210,25 @@ fn the_limits_of_a_type_hold_at_their_edges() {
     let sequence = |count, suffix| format!("<!ELEMENT r ({})>", names(count, suffix));
     let groups = |depth| format!("<!ELEMENT r {}r{}>", "(".repeat(depth), ")".repeat(depth));
     let sections = |depth| format!("{}<!ELEMENT r ANY>{}", "<![INCLUDE[".repeat(depth), "]]>".repeat(depth));
+    // Each level's reference is written with a bare `%`, so that it is expanded only when it is used.
+    let entities = |depth: usize| {
+        let levels: String = (1..depth).map(|n| format!("<!ENTITY % e{n} '%sign;e{};'>", n - 1)).collect();
+        format!("<!ENTITY % sign '%'><!ENTITY % e0 '<!ELEMENT r ANY>'>{levels}%e{};", depth - 1)
+    };
+    // A use adds its text and one byte.
+    let added = |last: usize| {
+        let (piece, last) = ("x".repeat((1 << 20) - 1), "x".repeat(last - 1));
+        format!(
+            "<!ENTITY % a '{piece}'><!ENTITY % b '{last}'><!ENTITY % c '{}%b;'><!ELEMENT r ANY>",
+            "%a;".repeat(15)
+        )
+    };
     for (under, past, cause) in [
         (sequence(4094, ""), sequence(4095, ""), "4096 states"),
         (sequence(300, "?"), sequence(4000, "?"), "5000000 steps"),
-        (groups(64), groups(65), "not a content model"),
+        (groups(64), groups(65), "64 deep"),
+        (entities(64), entities(65), "64 deep"),
+        (added(1 << 20), added((1 << 20) + 1), "16 MiB"),
         (sections(64), sections(65), "64 deep"),
     ] {
         assert_eq!(outcome(under), "decided", "{cause}");

@@ -63,6 +63,12 @@ fn the_work_does_not_grow_with_the_word() {
         begin("((a, b) | call:g)*", &[("call:f", "((a, b)+ | call:g)")], &"call:f ".repeat(calls), 3).0.steps
     };
     assert_eq!(steps(100_000), steps(10));
+    let steps_to_defeat = |calls| {
+        let (mut game, play) = begin("(a+)", &[("call:f", "(a?)")], &"call:f ".repeat(calls), 1);
+        assert_eq!(play.defeat(&mut game).unwrap().len(), calls);
+        game.steps
+    };
+    assert_eq!(steps_to_defeat(10_000), steps_to_defeat(10));
 }
 
 const SYMBOLS: [&str; 4] = ["a", "b", "call:f", "call:g"];
