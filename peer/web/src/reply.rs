@@ -24,6 +24,12 @@ fn unreadable(error: ReadError) -> Error {
 }
 
 impl Reply {
+    /// Whether a text stands in any part that a value or an error may show.
+    pub fn repeats(&self, text: &str) -> bool {
+        [&self.url, &self.content_type].into_iter().chain(&self.charset).any(|part| part.contains(text))
+            || String::from_utf8_lossy(&self.body).contains(text)
+    }
+
     pub fn value(&self, request: &Request) -> Result<Sequence> {
         let encoding = self.charset.as_ref().map(|label| {
             Encoding::for_label(label.as_bytes())

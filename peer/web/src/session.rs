@@ -144,6 +144,7 @@ impl Session {
             Some(job) if job.needed.load(Relaxed) => job,
             // A guess is not retried, so its failure is not the last word.
             Some(job) if job.outcome.get().is_some_and(Result::is_err) => {
+                jobs.by_request.remove(request);
                 jobs.unconfirmed -= 1;
                 self.start(&mut jobs, request, false)?
             }
@@ -233,5 +234,41 @@ impl Session {
             misses: jobs.unconfirmed,
             predictions: Predictor::ALL.into_iter().map(score).filter(|(.., made)| *made > 0).collect(),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Limits;
+    use crate::mock::Server;
+    use crate::tests::{finish, request, web};
+
+    #[test]
+    fn a_query_makes_so_many_requests() {
+        let server = Server::start(|visit| match visit.path() {
+            "/absent" => visit.reply(404, &[], ""),
+            _ => visit.xml("<a/>"),
+        });
+        let session = web(&[&server], Limits::default()).session();
+        let [absent, last, past] = ["/absent", "/last", "/past"].map(|path| request(&server.url(path), &[]));
+        assert!(session.poll(&absent, Need::Guess).unwrap().is_none());
+        session.wait(0, || false);
+        session.jobs.lock().started += 99_999;
+        assert_eq!(finish(&session, &last).unwrap(), "<a/>");
+        for request in [&past, &absent, &absent] {
+            assert!(finish(&session, request).unwrap_err().message().contains("more than 100000 requests"));
+        }
+        assert_eq!(session.tally().misses, 0);
+    }
+
+    #[test]
+    fn a_query_fetches_so_many_bytes() {
+        let server = Server::start(|visit| visit.reply(200, &[], "x"));
+        let session = web(&[&server], Limits::default()).session();
+        session.inbox.progress.lock().bytes = (2 << 30) - 1;
+        let get = |path| finish(&session, &request(&server.url(path), &[]));
+        assert_eq!(get("/last").unwrap(), "x");
+        assert!(get("/past").unwrap_err().message().contains("more than 2 GiB"));
     }
 }

@@ -13,7 +13,7 @@ use crate::mock::{Server, Visit};
 use crate::reply::Reply;
 use crate::{Access, Limits, Request, Secret, Session, Web};
 
-fn request(url: &str, params: &[(&str, &str)]) -> Request {
+pub fn request(url: &str, params: &[(&str, &str)]) -> Request {
     let mut map = MapBuilder::new();
     params.iter().for_each(|(name, value)| map.push(Atomic::string(*name), (*value).into()));
     Request::new(url, &map.finish(), false).unwrap()
@@ -24,13 +24,13 @@ fn limits() -> Limits {
 }
 
 /// The secret `key` belongs to the first server.
-fn web(servers: &[&Server], limits: Limits) -> Web {
+pub fn web(servers: &[&Server], limits: Limits) -> Web {
     let hosts: Vec<crate::HostRule> = servers.iter().map(|server| server.host().parse().unwrap()).collect();
     let secret = Secret::new(hosts[0].clone(), "Authorization: Bearer opensesame").unwrap();
     Web::new(Access { hosts, secrets: [("key".into(), secret)].into() }, limits)
 }
 
-fn finish(session: &Session, request: &Request) -> Result<String> {
+pub fn finish(session: &Session, request: &Request) -> Result<String> {
     let mut seen = 0;
     loop {
         match session.poll(request, Need::Now)? {
@@ -66,6 +66,7 @@ fn replies_are_read_by_their_type_and_parameters_stay_text() {
         "/csv" => visit.reply(200, &["Content-Type: text/csv"], "a,b\n1,2\n"),
         "/calls" => visit.xml("<r xmlns:a='urn:axml:1'><a:call service='s'/><a:process/></r>"),
         "/gzip" => visit.reply(200, &["Content-Encoding: gzip"], gzip(b"packed")),
+        "/empty" => visit.reply(204, &["Content-Encoding: gzip"], ""),
         _ => {
             let echo = format!("{:?} {:?}", visit.field("fixed"), visit.field("q"));
             visit.reply(200, &[], echo);
@@ -80,6 +81,7 @@ fn replies_are_read_by_their_type_and_parameters_stay_text() {
     assert!(get("/calls", &[]).contains("<inert:call xmlns:inert=\"urn:axml:inert\""));
     assert!(get("/calls", &[]).contains("<inert:process"));
     assert_eq!(get("/gzip", &[]), "packed");
+    assert_eq!(get("/empty", &[]), "");
     assert_eq!(get("/?fixed=1", &[("q", "a&fixed=2 #é\r\n")]), r#"Some("1") Some("a&fixed=2 #é\r\n")"#);
 }
 
@@ -89,6 +91,8 @@ fn every_redirect_is_checked_and_a_secret_stays_with_its_host() {
         (Server::start(|visit| visit.xml("<f/>")), Server::start(|visit| visit.xml("<s/>")));
     let server = Server::start(|visit| match (visit.field("to"), visit.path()) {
         (Some(to), _) => visit.reply(302, &[&format!("Location: {to}")], ""),
+        (_, "/charset") => visit.reply(200, &["Content-Type: text/plain; charset=opensesame"], "x"),
+        (_, "/type") => visit.reply(200, &["Content-Type: image/opensesame"], [0]),
         (_, "/loop") => visit.reply(307, &["Location: /loop"], ""),
         _ => {
             let head = visit.seen.head.clone();
@@ -101,7 +105,9 @@ fn every_redirect_is_checked_and_a_secret_stays_with_its_host() {
     assert!(server.take()[0].head.contains("bearer opensesame"));
     assert!(!friend.take()[0].head.contains("opensesame"));
     assert_fails(get(&web, &friend.url("/"), &[key]), "goes only to");
-    assert_fails(get(&web, &server.url("/echo"), &[key]), "withheld");
+    for path in ["/echo", "/charset", "/type"] {
+        assert_fails(get(&web, &server.url(path), &[key]), "withheld");
+    }
     assert_fails(get(&web, &stranger.url("/"), &[]), "--allow-http");
     assert_fails(get(&web, &server.url("/"), &[("to", &stranger.url("/"))]), "--allow-http");
     assert_fails(get(&web, &server.url("/"), &[("to", "file:///nothing")]), "only http and https");
@@ -231,6 +237,20 @@ fn a_host_is_asked_so_much_at_once_and_real_requests_go_first() {
     let seen = server.take();
     assert_eq!((peak.load(SeqCst), seen.len()), (4, 21));
     assert!(seen[..4].iter().any(|seen| seen.target == "/real"));
+}
+
+#[test]
+fn only_so_many_guesses_are_unconfirmed() {
+    let server = Server::start(|visit| visit.xml("<a/>"));
+    let session = web(&[&server], limits()).session();
+    let numbered = |number: usize| request(&server.url(&format!("/{number}")), &[]);
+    let misses_after = |number| {
+        session.poll(&numbered(number), Need::Guess).unwrap();
+        session.tally().misses
+    };
+    assert_eq!(Vec::from_iter((1..=257).map(misses_after))[254..], [255, 256, 256]);
+    finish(&session, &numbered(1)).unwrap();
+    assert_eq!([session.tally().misses, misses_after(257)], [255, 256]);
 }
 
 #[test]

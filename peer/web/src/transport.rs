@@ -1,11 +1,11 @@
 //! One request on the wire, with its redirects and retries.
 
-use std::io::Read;
+use std::io::{BufRead, BufReader, Read};
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use axml_xdm::{Error, Result};
-use flate2::read::MultiGzDecoder;
+use flate2::bufread::MultiGzDecoder;
 use ureq::http::{self, Response, StatusCode};
 use ureq::{Agent, Body};
 use url::Url;
@@ -106,7 +106,7 @@ impl Transport {
         };
         let Some(token) = secret.map(Secret::token) else { return outcome };
         let leaks = match &outcome {
-            Ok(reply) => reply.url.contains(token) || String::from_utf8_lossy(&reply.body).contains(token),
+            Ok(reply) => reply.repeats(token),
             Err(error) => error.message().contains(token),
         };
         if leaks { Err(failure("the reply repeats the secret, so it is withheld")) } else { outcome }
@@ -203,8 +203,10 @@ impl Transport {
             ..Reply::default()
         };
         let coding = header(&response, "content-encoding").map(str::to_ascii_lowercase);
-        let stream = response.into_body().into_reader();
+        let mut stream = BufReader::new(response.into_body().into_reader());
+        let is_empty = stream.fill_buf().map_err(|error| self.setback(error.into()))?.is_empty();
         let mut body = match coding.as_deref() {
+            _ if is_empty => Vec::new(),
             None | Some("identity") => self.drain(stream, interest)?,
             Some("gzip" | "x-gzip") => self.drain(MultiGzDecoder::new(stream), interest)?,
             Some(other) => {
@@ -259,5 +261,19 @@ fn refusal(response: &Response<Body>) -> Setback {
         error: failure(format!("the server answered {status}{advice}"))
             .with_value(i64::from(status.as_u16()).into()),
         pause: Some(asked.unwrap_or_default()).filter(|pause| may_pass && *pause <= MAX_PAUSE),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pause_of_up_to_a_minute_is_granted() {
+        let pause = |seconds| {
+            let head = Response::builder().status(503).header("retry-after", seconds);
+            refusal(&head.body(Body::builder().data("")).unwrap()).pause
+        };
+        assert_eq!(["60", "61"].map(pause), [Some(Duration::from_secs(60)), None]);
     }
 }
