@@ -11,8 +11,9 @@ use axml_xquery::Control;
 
 use crate::errors::from_documents;
 use crate::prepare::base_of;
+use crate::request::Flags;
 use crate::scope::Scope;
-use crate::{Engine, Request, Stats, calls};
+use crate::{Engine, Stats, calls};
 
 /// How far a cast may go.
 #[derive(Clone, Copy)]
@@ -32,7 +33,7 @@ impl Default for CastOptions {
 impl Engine {
     /// Whether a document can be given a type. No call is made.
     pub fn decide_cast(&self, name: &str, dtd: &Dtd, depth: usize, control: Control) -> Result<Decision> {
-        let (scope, _finish) = Scope::begin(self, Request::new("").flags(), control);
+        let (scope, _finish) = Scope::begin(self, Flags::default(), control);
         scope.with_caster(dtd, |caster| caster.decide(&scope.written(name)?, depth))
     }
 
@@ -44,7 +45,7 @@ impl Engine {
         options: CastOptions,
         control: Control,
     ) -> Result<(Document, Stats)> {
-        let (scope, _finish) = Scope::begin(self, Request::new("").flags(), control);
+        let (scope, _finish) = Scope::begin(self, Flags::default(), control);
         Ok((scope.cast(&scope.written(name)?, dtd, options)?, scope.stats()))
     }
 }
@@ -53,8 +54,7 @@ impl Scope {
     /// A whole document as stored.
     pub(crate) fn written(&self, name: &str) -> Result<Written> {
         let name = self.resolve(Space::Document, name, None)?;
-        let stored = axml_active::Stored { owner: name.owner.as_str().into(), name: name.name.clone() };
-        let fetched = World::fetch(self, &stored, &Demand::whole())?;
+        let fetched = World::fetch(self, &calls::stored(&name), &Demand::whole())?;
         Ok(Written { doc: fetched.tree.doc, author: fetched.author })
     }
 

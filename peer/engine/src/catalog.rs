@@ -4,13 +4,14 @@ use std::cell::RefCell;
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 
-use axml_documents::{FullName, Pattern, Space, split_name};
+use axml_documents::{FullName, Space, split_name};
 use axml_net::PeerName;
 use axml_plan::{Catalog, Link, Probe, Source, Statistics, Urgency, Versions};
 use axml_tree::Name;
 use axml_xdm::Atomic;
 
 use crate::commit::Inquiry;
+use crate::locate::covers;
 use crate::scope::Scope;
 use crate::statistics::{Surveyor, VACANT};
 
@@ -118,10 +119,8 @@ impl Catalog for Network<'_> {
     }
 
     fn overlap(&self, a: &Source, b: &Source) -> bool {
-        let covers = |glob: &Source, document: &Source| {
-            let name = document.to_string().parse();
-            name.is_ok_and(|name| Pattern::parse(&glob.to_string(), "").matches(&name))
-        };
+        let covers =
+            |glob, document: &Source| document.to_string().parse().is_ok_and(|name| covers(glob, &name));
         a.owner == b.owner
             && match (a.glob, b.glob) {
                 (false, false) => a.name == b.name,

@@ -15,8 +15,9 @@ use serde::{Deserialize, Serialize};
 use crate::cast::CastOptions;
 use crate::errands::Errand;
 use crate::errors::{from_documents, from_network};
+use crate::request::Flags;
 use crate::scope::Scope;
-use crate::{Engine, Request, calls};
+use crate::{Engine, calls};
 
 /// Required types: the text of a DTD, by glob.
 const TYPES: &str = "types";
@@ -51,8 +52,7 @@ impl Engine {
         calls: Calls,
         control: Control,
     ) -> Result<Arc<Entry>> {
-        let (scope, _finish) =
-            Scope::begin(self, crate::request::Flags { fresh: true, ..Request::new("").flags() }, control);
+        let (scope, _finish) = Scope::begin(self, Flags::fresh(), control);
         let (to, source) =
             (PeerName::new(to).map_err(from_network)?, scope.resolve(Space::Document, name, None)?);
         let (tree, name) = (scope.written(&source.to_string())?, rename.unwrap_or(&source.name).to_owned());

@@ -72,3 +72,11 @@ impl ScratchFile for Nameless {
         self.file.read_exact_at(bytes, offset)
     }
 }
+
+#[test]
+fn a_file_takes_sixteen_gibibytes_and_no_more() {
+    let (file, folder) = (tempfile::tempfile().unwrap(), std::env::temp_dir());
+    let mut file = Nameless { file, folder, length: (16 << 30) - 1 };
+    file.append(b"x").unwrap();
+    assert!(file.append(b"x").unwrap_err().to_string().contains("over 16 GiB"));
+}

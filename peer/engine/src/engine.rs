@@ -5,7 +5,7 @@ use std::sync::{Arc, Weak};
 
 use axml_active::Demand;
 use axml_documents::{Documents, Space};
-use axml_net::Network;
+use axml_net::{Network, Stream};
 use axml_plan::{Strategy, Tuning};
 use axml_tree::Document;
 use axml_xdm::Result;
@@ -19,7 +19,7 @@ use crate::prepare::{Prepared, Text};
 use crate::protocol::QueryId;
 use crate::request::Flags;
 use crate::scope::{Scope, Session};
-use crate::{Request, Stats, calls, planned, serve};
+use crate::{Request, Stats, calls, errands, planned, protocol, serve};
 
 /// Answers queries over a peer's documents and those of its network.
 ///
@@ -73,11 +73,24 @@ impl Engine {
             strategies,
         }));
         engine.network().runtime().spawn(engine.0.governor.clone().run());
-        serve::listen(engine.clone());
-        crate::errands::listen(engine.clone());
+        engine.listen(protocol::PROTOCOL, serve::attend);
+        engine.listen(errands::PROTOCOL, errands::attend);
         crate::artifacts::start(&engine);
         crate::live::start(&engine);
         engine
+    }
+
+    /// Has `attend` take each stream that a member opens for a protocol, until the network stops.
+    pub(crate) fn listen<F>(&self, protocol: &'static str, attend: fn(Self, Stream) -> F)
+    where
+        F: Future<Output = ()> + Send + 'static,
+    {
+        let (engine, mut incoming) = (self.clone(), self.network().accept(protocol));
+        self.network().runtime().spawn(async move {
+            while let Some(stream) = incoming.next().await {
+                tokio::spawn(attend(engine.clone(), stream));
+            }
+        });
     }
 
     pub fn documents(&self) -> &Documents {
@@ -99,11 +112,6 @@ impl Engine {
         self.0.governor.shed(wanted, least)
     }
 
-    /// The number of queries that involve another peer and are still held here.
-    pub fn shared_queries(&self) -> usize {
-        self.0.sessions.lock().len()
-    }
-
     /// Hands each item of the answer to `output`. An error's span points into `request.query`.
     pub fn query(&self, request: &Request, output: &mut dyn Output, control: Control) -> Result<Stats> {
         let (scope, _finish) =
@@ -114,7 +122,7 @@ impl Engine {
 
     /// Raises the static errors of a service or library module that this peer is about to store.
     pub fn check_service(&self, text: &str) -> Result<()> {
-        let (scope, _finish) = Scope::begin(self, Request::new("").flags(), Control::default());
+        let (scope, _finish) = Scope::begin(self, Flags::default(), Control::default());
         scope
             .parse_with(text, scope.me(), axml_syntax::Options { library: true, ..Default::default() })
             .and_then(|module| axml_active::check_returns(&module))
@@ -122,8 +130,7 @@ impl Engine {
 
     /// A whole document from its owner, or from a replica if that is away.
     pub fn document(&self, name: &str, expand: bool, control: Control) -> Result<(Document, Stats)> {
-        let (scope, _finish) =
-            Scope::begin(self, Flags { raw: !expand, ..Request::new("").flags() }, control);
+        let (scope, _finish) = Scope::begin(self, Flags { raw: !expand, ..Flags::default() }, control);
         let name = scope.resolve(Space::Document, name, None)?;
         let document = calls::document(&scope, &name, &Demand::whole());
         let absent = |error: axml_xdm::Error| match error.is("FODC0002") {

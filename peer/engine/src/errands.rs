@@ -9,7 +9,7 @@ use crate::Engine;
 use crate::deliver::Delivery;
 use crate::errors::{Fault, from_network, malformed};
 
-const PROTOCOL: &str = "errands/1";
+pub const PROTOCOL: &str = "errands/1";
 
 /// Each variant names the type of its reply.
 #[derive(Serialize, Deserialize)]
@@ -54,17 +54,7 @@ impl Engine {
     }
 }
 
-/// Takes errands until the network stops.
-pub fn listen(engine: Engine) {
-    let mut incoming = engine.network().accept(PROTOCOL);
-    engine.network().runtime().clone().spawn(async move {
-        while let Some(stream) = incoming.next().await {
-            tokio::spawn(attend(engine.clone(), stream));
-        }
-    });
-}
-
-async fn attend(engine: Engine, mut stream: Stream) {
+pub async fn attend(engine: Engine, mut stream: Stream) {
     let Ok(errand) = stream.receiver.expect_message().await else { return };
     _ = crate::serve::thread().spawn(move || {
         let reply: Reply = engine.run_errand(stream.peer(), errand).map_err(Fault::from);

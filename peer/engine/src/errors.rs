@@ -33,6 +33,10 @@ pub fn is_away(error: &Error) -> bool {
     error.is_fatal() && has_code(error, "away")
 }
 
+pub fn cancelled() -> Error {
+    Error::axml("cancelled", "the query was cancelled").fatal()
+}
+
 pub fn malformed(cause: impl std::fmt::Display) -> Error {
     Error::axml("network", format!("a message between peers is malformed: {cause}")).fatal()
 }

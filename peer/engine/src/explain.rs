@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use axml_active::Source as Origin;
-use axml_documents::Space;
 use axml_plan::{Explanation, Fetch, Node, Plan, assumptions_of, import};
 use axml_syntax::{display, print};
 use axml_xdm::{Error, Item, Result};
@@ -13,7 +12,6 @@ use axml_xquery::{Control, Output};
 use crate::channel::{Run, Stop};
 use crate::host::Evaluation;
 use crate::planned::{Planned, Purpose, plan};
-use crate::prepare::Text;
 use crate::protocol::Refusal;
 use crate::request::Flags;
 use crate::scope::Scope;
@@ -43,7 +41,7 @@ impl Engine {
                 node.query = print(&module);
                 fetches.extend(self::fetches(&run, node, &root));
             } else if run.plan.inputs(&node.id).next().is_some() {
-                let prepared = scope.prepare(fragment(&node.query, request)?)?;
+                let prepared = scope.prepare_node(request, &node.query)?;
                 fetches.extend(self::fetches(&run, node, &Evaluation::new(&scope, prepared, &run.variables)));
             }
         }
@@ -64,8 +62,8 @@ impl Engine {
     /// Runs the plan, in XML or JSON, that is the request's `query`. It can do only what a query can.
     pub fn run(&self, request: &Request, output: &mut dyn Output, control: Control) -> Result<Stats> {
         let (scope, _finish) = Scope::begin(self, request.flags(), control);
-        let members: Vec<_> = scope.members().iter().map(ToString::to_string).collect();
-        let prepare = |query: &str| scope.prepare(fragment(query, request)?);
+        let members = scope.member_names();
+        let prepare = |query: &str| scope.prepare_node(request, query);
         let mut plan =
             import(&request.query, scope.me(), &members, |query| Ok(prepare(query)?.module.clone()))?;
         for node in plan.nodes.iter_mut().filter(|node| node.send.is_some()) {
@@ -77,8 +75,7 @@ impl Engine {
         let run = Run { scope: scope.clone(), plan: Arc::new(plan), attempt: 0, variables };
         let node = run.plan.root()?;
         let mut root = Evaluation::new(&scope, prepare(&node.query)?, &run.variables);
-        root.context =
-            request.context.as_ref().map(|name| scope.resolve(Space::Document, name, None)).transpose()?;
+        root.context = scope.context(request)?;
         let (standing, started) =
             scope.confirming(&assumptions_of(&request.query)?, || run.connect(node, &root))?;
         match standing {
@@ -118,10 +115,6 @@ impl Engine {
         scope.note(|stats| stats.peers.extend(run.plan.nodes.iter().map(|node| node.peer.clone())));
         Ok(scope.stats())
     }
-}
-
-fn fragment(query: &str, request: &Request) -> Result<Text> {
-    Ok(Text { query: query.into(), fragment: true, ..request.text()? })
 }
 
 /// The projections that a node asks for: of channels, and of documents that it reads from afar.

@@ -10,6 +10,7 @@ use axml_tree::Document;
 use axml_xdm::{Error, Result};
 use futures::future::join_all;
 
+use crate::Request;
 use crate::calls::{Ask, Reply};
 use crate::errors::{from_documents, is_away};
 use crate::scope::Scope;
@@ -30,6 +31,16 @@ impl Scope {
         members.sort();
         members.dedup();
         members
+    }
+
+    /// [`Self::members`] as plans name them.
+    pub fn member_names(&self) -> Vec<String> {
+        self.members().iter().map(ToString::to_string).collect()
+    }
+
+    /// The document that is a request's context item.
+    pub fn context(&self, request: &Request) -> Result<Option<FullName>> {
+        request.context.as_ref().map(|name| self.resolve(Space::Document, name, None)).transpose()
     }
 
     /// What a name means in text whose base URI is `base`: in a stored module a bare name is its

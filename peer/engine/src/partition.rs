@@ -11,7 +11,6 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::errors::from_documents;
 use crate::host::Evaluation;
-use crate::prepare::Text;
 use crate::request::Flags;
 use crate::scope::Scope;
 use crate::{Engine, Request};
@@ -64,7 +63,7 @@ impl Engine {
         control: Control,
     ) -> Result<Vec<Arc<Entry>>> {
         let (scope, _finish) = Scope::begin(self, Flags { raw: true, ..request.flags() }, control);
-        let peers = chosen(&scope, peers)?;
+        let peers = chosen(scope.member_names(), peers)?;
         axml_documents::check_name(name).map_err(from_documents)?;
         if let Some(taken) = scope.collection(&Pattern::parse(&format!("{name}/*@*"), ""))?.first() {
             return Err(invalid(format!("the collection {name}/* already holds {taken}")));
@@ -95,12 +94,11 @@ impl Engine {
 /// The query's items, each with the index of its key's peer.
 fn assign(scope: &Scope, request: &Request, key: &str, peers: usize) -> Result<Vec<(Item, usize)>> {
     let in_key = |error: Error| error.without_span().within("the key");
-    let key = scope.prepare(Text { query: key.into(), ..request.text()? }).map_err(in_key)?;
+    let key = scope.prepare(request.text_of(key)?).map_err(in_key)?;
     let prepared = scope.prepare(request.text()?)?;
     let variables = request.variables_for(&[&prepared.module, &key.module])?;
     let mut evaluation = Evaluation::new(scope, prepared, &variables);
-    evaluation.context =
-        request.context.as_ref().map(|name| scope.resolve(Space::Document, name, None)).transpose()?;
+    evaluation.context = scope.context(request)?;
     // The key may look around its record, and the calls in a record must keep their meaning.
     (evaluation.navigated, evaluation.copies) = (true, true);
     let mut items = Sequence::empty();
@@ -165,9 +163,9 @@ fn each_whole(documents: Vec<(Item, usize)>, _: usize) -> Result<Vec<Part>> {
     Ok(parts)
 }
 
-/// The peers in order, so that collections over the same peers are partitioned alike.
-fn chosen(scope: &Scope, named: &[String]) -> Result<Vec<String>> {
-    let mut peers: Vec<_> = scope.members().iter().map(ToString::to_string).collect();
+/// Those of the members that are named, or else all. They stay in order, so that collections over the
+/// same peers are partitioned alike.
+fn chosen(mut peers: Vec<String>, named: &[String]) -> Result<Vec<String>> {
     if let Some(stranger) = named.iter().find(|peer| !peers.contains(peer)) {
         return Err(
             invalid(format!("no member is named {stranger}")).with_hint("`axml members` lists the peers")
@@ -197,4 +195,12 @@ fn element(item: &Item) -> Result<Node> {
             format!("a record is an element or a document with one, not {}", item.type_name()),
         )
     })
+}
+
+#[test]
+fn a_collection_is_spread_over_at_most_sixty_peers() {
+    let members = Vec::from_iter((0..61).map(|number| format!("p{number}")));
+    assert_eq!(chosen(members.clone(), &members[1..]).unwrap(), members[1..]);
+    let error = chosen(members, &[]).unwrap_err();
+    assert!(error.code_text() == "axml:invalid" && error.message().contains("at most 60 peers"));
 }

@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Instant;
 
-use axml_documents::Space;
 use axml_net::PeerName;
 use axml_plan::{Assumption, Node, Optimised, Plan, Source, Strategy, bind_context, optimise};
 use axml_syntax::{Expr, Module};
@@ -15,7 +14,7 @@ use crate::cache::fingerprint;
 use crate::catalog::Network;
 use crate::channel::{Run, Stop};
 use crate::host::Evaluation;
-use crate::prepare::{Prepared, Text};
+use crate::prepare::Prepared;
 use crate::protocol::Refusal;
 use crate::scope::Scope;
 use crate::statistics::{Standing, Surveyor};
@@ -42,24 +41,11 @@ pub enum Purpose {
     Display,
 }
 
-impl Request {
-    pub(crate) fn text(&self) -> Result<Text> {
-        let variables = self.variables()?.into_iter().map(|(name, _)| name).collect();
-        Ok(Text {
-            query: self.query.clone(),
-            namespaces: self.namespaces.clone(),
-            variables,
-            fragment: false,
-        })
-    }
-}
-
 /// Unless it is only for display, every sender of the plan is running when this returns.
 pub fn plan(scope: &Scope, request: &Request, purpose: Purpose) -> Result<Planned> {
     let prepared = scope.prepare(request.text()?)?;
     let variables: Arc<[_]> = request.variables_for(&[&prepared.module])?.into();
-    let context =
-        request.context.as_ref().map(|name| scope.resolve(Space::Document, name, None)).transpose()?;
+    let context = scope.context(request)?;
     let is_local = context.as_ref().is_none_or(|name| name.owner == *scope.me())
         && !prepared.imports
         && prepared.names.iter().chain(prepared.spelt_names()).all(|(uri, glob)| scope.is_own(uri, *glob));

@@ -11,6 +11,7 @@ use axml_xdm::{Result, Str};
 use axml_xquery::analysis::standard_call;
 use axml_xquery::{Query, check};
 
+use crate::Request;
 use crate::errors::from_documents;
 use crate::scope::Scope;
 
@@ -37,6 +38,18 @@ pub struct Text {
     pub variables: Vec<Name>,
     /// It is a node of a plan.
     pub fragment: bool,
+}
+
+impl Request {
+    pub(crate) fn text(&self) -> Result<Text> {
+        self.text_of(&self.query)
+    }
+
+    /// Another query, with this request's variables and namespaces.
+    pub(crate) fn text_of(&self, query: &str) -> Result<Text> {
+        let variables = self.variables()?.into_iter().map(|(name, _)| name).collect();
+        Ok(Text { query: query.into(), namespaces: self.namespaces.clone(), variables, fragment: false })
+    }
 }
 
 /// A checked query, compiled when first run.
@@ -89,6 +102,11 @@ impl Scope {
             cache.offer(text, &prepared);
         }
         Ok(prepared)
+    }
+
+    /// [`Self::prepare`] for a node of the plan in a request.
+    pub fn prepare_node(&self, request: &Request, query: &str) -> Result<Arc<Prepared>> {
+        self.prepare(Text { fragment: true, ..request.text_of(query)? })
     }
 
     /// Checks stored text, in which bare names are `home`'s.

@@ -152,6 +152,19 @@ pub struct Flags {
     pub markup: bool,
 }
 
+impl Default for Flags {
+    fn default() -> Self {
+        Request::new("").flags()
+    }
+}
+
+impl Flags {
+    /// For work whose result is stored or sent on, and so must not come from a copy.
+    pub fn fresh() -> Self {
+        Self { fresh: true, ..Self::default() }
+    }
+}
+
 /// What a query cost, and how far its answer can be trusted.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Stats {

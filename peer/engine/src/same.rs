@@ -39,12 +39,9 @@ impl Engine {
 }
 
 fn read(scope: &Scope, request: &Request) -> Result<Side> {
-    let context =
-        request.context.as_ref().map(|name| scope.resolve(Space::Document, name, None)).transpose()?;
+    let context = scope.context(request)?;
     let parse = |query: &str, fragment| {
-        scope
-            .prepare(Text { query: query.into(), fragment, ..request.text()? })
-            .map(|prepared| prepared.module.clone())
+        scope.prepare(Text { fragment, ..request.text_of(query)? }).map(|prepared| prepared.module.clone())
     };
     let bound = |mut module: Module| {
         context.iter().for_each(|name| bind_context(&mut module, &name.to_string()));
@@ -53,7 +50,7 @@ fn read(scope: &Scope, request: &Request) -> Result<Side> {
     if !is_plan(&request.query) {
         return Ok(Side { plan: None, query: Some(bound(parse(&request.query, false)?)) });
     }
-    let members: Vec<_> = scope.members().iter().map(ToString::to_string).collect();
+    let members = scope.member_names();
     let plan = import(&request.query, scope.me(), &members, |text| parse(text, true))?;
     let query = |node: &Node| {
         let mut module = parse(&node.query, true)?;

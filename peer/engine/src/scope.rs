@@ -13,7 +13,7 @@ use axml_xdm::{Error, Moment, Result};
 use axml_xquery::Control;
 use parking_lot::Mutex;
 
-use crate::errors::{from_network, malformed};
+use crate::errors::{cancelled, from_network, malformed};
 use crate::governor::{Account, Governed};
 use crate::protocol::{Credentials, Envelope, Frame, PROTOCOL, QueryId, Report, STOP, Task, decode, encode};
 use crate::request::{Flags, Stats};
@@ -287,7 +287,7 @@ impl Scope {
             tokio::select! {
                 biased;
                 done = future => Ok(done),
-                () = stopped => Err(Error::axml("cancelled", "the query was cancelled").fatal()),
+                () = stopped => Err(cancelled()),
             }
         })
     }

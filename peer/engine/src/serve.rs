@@ -10,7 +10,7 @@ use axml_xdm::{Error, Result};
 use crate::channel::{Run, Started, Stop};
 use crate::commit::Finding;
 use crate::errors::{from_network, malformed};
-use crate::protocol::{Envelope, Frame, PROTOCOL, Pull, Task, compressed, decode, plain};
+use crate::protocol::{Envelope, Frame, Pull, Task, compressed, decode, plain};
 use crate::scope::Scope;
 use crate::{Engine, calls};
 
@@ -21,18 +21,8 @@ pub fn thread() -> std::thread::Builder {
     std::thread::Builder::new().name("query".into()).stack_size(STACK)
 }
 
-/// Takes requests until the network stops.
-pub fn listen(engine: Engine) {
-    let mut incoming = engine.network().accept(PROTOCOL);
-    engine.network().runtime().clone().spawn(async move {
-        while let Some(stream) = incoming.next().await {
-            tokio::spawn(attend(engine.clone(), stream));
-        }
-    });
-}
-
 /// Keeps the query's state for as long as the caller keeps the stream, and then stops the work.
-async fn attend(engine: Engine, stream: Stream) {
+pub async fn attend(engine: Engine, stream: Stream) {
     let caller = stream.peer().clone();
     let (mut sender, mut receiver) = stream.split();
     let Ok(Some(message)) = receiver.recv().await else { return };

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use axml_active::{Traced, check_calls, named_author};
-use axml_documents::{Change, Entry, FullName, Idempotency, Space};
+use axml_documents::{Change, Entry, FullName, Idempotency};
 use axml_tree::{ANY, Document, Edit, Kind, NodeId, Splice, Test};
 use axml_xdm::{Error, Item, Result};
 use axml_xquery::{Control, Updated};
@@ -117,8 +117,7 @@ pub fn evaluation(scope: &Scope, request: &Request) -> Result<Arc<Evaluation>> {
     let prepared = scope.prepare(request.text()?)?;
     let variables = request.variables_for(&[&prepared.module])?;
     let mut evaluation = Evaluation::new(scope, prepared, &variables);
-    evaluation.context =
-        request.context.as_ref().map(|name| scope.resolve(Space::Document, name, None)).transpose()?;
+    evaluation.context = scope.context(request)?;
     Ok(Arc::new(evaluation))
 }
 

@@ -8,8 +8,9 @@ use axml_xdm::{Result, Sequence};
 use axml_xquery::{Inputs, Options, Query, check};
 
 use super::process::{Process, fault};
-use crate::cache::{Cache, fingerprint};
+use crate::cache::Cache;
 use crate::deadline::within;
+use crate::prepare::Text;
 
 /// Constraints are checked while other writers wait.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -17,7 +18,7 @@ const PATIENCE: Duration = Duration::from_secs(10);
 /// Its expressions see the artifact and nothing else.
 pub struct Judge {
     runtime: tokio::runtime::Handle,
-    compiled: Cache<u64, Arc<Query>>,
+    compiled: Cache<Text, Arc<Query>>,
 }
 
 impl Judge {
@@ -32,7 +33,7 @@ impl Judge {
             .into_iter()
             .filter(|(prefix, _)| !prefix.is_empty() && text.contains(prefix));
         let namespaces: Vec<_> = bound.map(|(prefix, uri)| (prefix.to_owned(), uri.to_owned())).collect();
-        let key = fingerprint((text, &namespaces));
+        let key = Text { query: text.into(), namespaces: namespaces.clone(), ..Text::default() };
         if let Some(query) = self.compiled.get(&key) {
             return Ok(query);
         }

@@ -25,7 +25,7 @@ use crate::host::Evaluation;
 use crate::prepare::Prepared;
 use crate::request::Flags;
 use crate::scope::Scope;
-use crate::{Engine, Request, calls, update};
+use crate::{Engine, calls, update};
 
 /// The keys of the effects that have been applied here.
 const EFFECTS: &str = "effects";
@@ -204,7 +204,7 @@ impl Engine {
         fired: NodeId,
         control: Control,
     ) -> Result<Vec<Node>> {
-        let (scope, _finish) = Scope::begin(self, Flags { fresh: true, ..Request::new("").flags() }, control);
+        let (scope, _finish) = Scope::begin(self, Flags::fresh(), control);
         scope.check_author(author)?;
         let mut params = MapBuilder::default();
         arguments(doc, fired).for_each(|(name, value)| _ = params.insert(Atomic::string(name), value));
@@ -275,7 +275,7 @@ impl Engine {
         variables: &[(Name, Sequence)],
         control: Control,
     ) -> Result<Vec<Change>> {
-        let (scope, _finish) = Scope::begin(self, Flags { fresh: true, ..Request::new("").flags() }, control);
+        let (scope, _finish) = Scope::begin(self, Flags::fresh(), control);
         let (text, author) = scope.service(name)?;
         let module = scope.parse_with(&text, &author, Default::default())?;
         if !module.updating || author != name.owner || !scope.entry(Space::Service, name)?.former.is_empty() {

@@ -22,6 +22,8 @@ use tokio::time::Instant;
 
 use crate::Engine;
 use crate::errors::from_documents;
+use crate::request::Flags;
+use crate::scope::Scope;
 use constraints::Judge;
 pub use firing::Effect;
 use process::{Process, fault};
@@ -102,7 +104,7 @@ impl Engine {
 
     /// Follows an artifact from any name that it has had.
     pub fn whereabouts(&self, name: &str, control: Control) -> Result<Whereabouts> {
-        let (scope, _finish) = crate::scope::Scope::begin(self, crate::Request::new("").flags(), control);
+        let (scope, _finish) = Scope::begin(self, Flags::default(), control);
         let name = scope.resolve(Space::Document, name, None)?;
         let fetched =
             scope.wait(self.documents().fetch(Space::Document, &name, true))?.map_err(from_documents)?;

@@ -20,6 +20,7 @@ use serde::{Deserialize, Serialize};
 use crate::errors::Fault;
 use crate::scope::Scope;
 pub use results::Results;
+pub use world::stored;
 
 /// A name as a query wrote it, with the base URI.
 type Written = (Space, Str, Option<Str>);
@@ -115,7 +116,7 @@ pub fn answer(scope: &Scope, ask: Ask) -> Result<Reply> {
 pub fn document(scope: &Scope, name: &FullName, demand: &Demand) -> Result<Document> {
     let tree = match scope.flags().raw {
         true => world::fetch(scope, name, demand, true)?.tree,
-        false => session(scope).expand(&world::stored(name), demand)?,
+        false => session(scope).expand(&stored(name), demand)?,
     };
     Ok(give(scope, tree))
 }

@@ -6,7 +6,6 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use axml_active::Stored;
 use axml_documents::{Change, Entry, FullName, Snapshot, Space};
 use axml_tree::Document;
 use axml_xdm::{Error, Result, ns};
@@ -19,7 +18,7 @@ use crate::errors::from_documents;
 use crate::outside::Posts;
 use crate::request::Flags;
 use crate::scope::Scope;
-use crate::{Engine, Request, calls};
+use crate::{Engine, calls};
 
 /// What [`Engine::activate`] did with one call.
 #[derive(Debug, Serialize, Deserialize)]
@@ -38,11 +37,6 @@ pub struct Committed {
     pub changed: bool,
     /// The document with them.
     pub tree: Document,
-}
-
-/// A stored result must not pass for current if it came from a copy.
-pub fn flags() -> Flags {
-    Flags { fresh: true, ..Request::new("").flags() }
 }
 
 /// One call in one of this peer's documents.
@@ -78,7 +72,7 @@ impl Site {
         if call.reads_its_document(&tree) {
             scope.note_read(&self.document.to_string());
         }
-        let name = Stored { owner: self.document.owner.as_str().into(), name: self.document.name.clone() };
+        let name = calls::stored(&self.document);
         calls::session(scope).activate(&name, call.id).map(|results| results.map(Results::Whole))
     }
 
@@ -150,7 +144,7 @@ impl Engine {
         }
         let activate = |(call, number): (&StoredCall, usize)| {
             let site = Site { document: document.clone(), key: call.key };
-            let (scope, _finish) = Scope::begin(self, flags(), control.clone());
+            let (scope, _finish) = Scope::begin(self, Flags::fresh(), control.clone());
             scope.outside().permit(Posts::ByCalls);
             let made = site.make(&scope);
             control.check()?;

@@ -107,6 +107,11 @@ impl Position {
         Self { is_lost: true, ..Self::default() }
     }
 
+    /// Those that held when it last read.
+    pub fn troubles(&self) -> &[Trouble] {
+        &self.troubles
+    }
+
     pub fn has_read(&self) -> bool {
         self.batch.is_some_and(|batch| batch > 0)
     }
@@ -162,7 +167,12 @@ impl Answer {
             return;
         }
         change.iter().for_each(|(row, count)| state.rows.add(row.clone(), count));
-        let (bytes, change) = (change.byte_size(), Arc::new(change));
+        let bytes = change.byte_size();
+        // A difference has the capacity of the rows that cancelled in it, which the history does not count.
+        let change = Arc::new(match bytes <= MAX_BYTES {
+            true => change.iter().map(|(row, count)| (row.clone(), count)).collect(),
+            false => change,
+        });
         state.history.push_back((change.clone(), bytes));
         (state.batch, state.bytes, state.troubles) = (state.batch + 1, state.bytes + bytes, troubles);
         while state.history.len() > MAX_BATCHES || state.bytes > MAX_BYTES {
@@ -232,6 +242,7 @@ mod tests {
     use axml_xquery::Output;
 
     use super::*;
+    use crate::live::tests::bag_of;
 
     fn change(answer: &Answer, number: usize, count: i64) {
         let mut bag = Bag::default();
@@ -254,6 +265,19 @@ mod tests {
             matches!(&events[..], [Event::Reset, Event::Batch(all, _)] if all.iter().count() == MAX_BATCHES + 1)
         );
         assert!(matches!(answer.read(1, &mut Position::start())[..], [Event::Batch(..)]));
+    }
+
+    #[test]
+    fn the_history_holds_eight_mebibytes() {
+        for (excess, is_reset) in [(0, false), (1, true)] {
+            let (answer, mut position) = (Answer::new(None), Position::start());
+            change(&answer, 0, 1);
+            answer.read(1, &mut position);
+            [7 << 20, (1 << 20) + excess]
+                .into_iter()
+                .for_each(|bytes| answer.change(bag_of(bytes), Vec::new()));
+            assert_eq!(matches!(answer.read(1, &mut position)[0], Event::Reset), is_reset);
+        }
     }
 
     #[test]

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axml_documents::{Change, Entry, FullName, Idempotency, Record, Snapshot, Space, Version};
+use axml_documents::{Change, Documents, Entry, FullName, Idempotency, Record, Snapshot, Space, Version};
 use axml_tree::{Builder, Document, ELEMENTS, Name, Node, NodeId, Page, Sink, Test};
 use axml_xdm::{Result, ns};
 use jiff::Timestamp;
@@ -95,6 +95,7 @@ fn due(tree: &Document) -> Option<Vec<Range<NodeId>>> {
 
 /// The change that adds a batch to a document, which is made if need be, and drops its `excess` oldest events.
 pub fn appending(
+    store: &Documents,
     name: &str,
     stored: Option<(Arc<Entry>, Document)>,
     batch: &Batch,
@@ -103,7 +104,8 @@ pub fn appending(
     let (entry, tree) = stored.unzip();
     let tree = tree.map_or_else(|| empty(batch), Ok)?;
     let dropped = runs(&tree, tree.children(top(&tree), &ELEMENTS).take(excess));
-    let (after, splices) = tree.slide(top(&tree), &dropped, Some(&batch.parent)).map_err(invalid)?;
+    let events = batch.fitted(&tree.node(top(&tree)), store)?;
+    let (after, splices) = tree.slide(top(&tree), &dropped, Some(&events)).map_err(invalid)?;
     Ok(match entry {
         Some(entry) => Change::edit(&entry, after, splices),
         None => Change::put(name, after),
@@ -131,7 +133,7 @@ impl Engine {
             let pages = batch.doc.pages().iter().flat_map(|page| page.hash().0);
             Idempotency::new(key, &Vec::from_iter(format!("{name} {window:?}").bytes().chain(pages)))
         });
-        let (batch, windows) = (Batch::admit(batch, window)?, &self.live().windows);
+        let (batch, windows) = (Batch::admit(batch, window, Some(self.documents()))?, &self.live().windows);
         let mut transaction = self.documents().transaction();
         if let Some(asked) = asked {
             let done = asked.and_then(|key| transaction.once(key)).map_err(from_documents)?;
@@ -144,8 +146,8 @@ impl Engine {
             windows.lengths.get(&entry.version).unwrap_or_else(|| tree.children(top(tree), &ELEMENTS).count())
         };
         let lengths = window.keep.map(|keep| (keep, stored.as_ref().map_or(0, count) + batch.length));
-        let change =
-            appending(&name, stored, &batch, lengths.map_or(0, |(keep, all)| all.saturating_sub(keep)))?;
+        let excess = lengths.map_or(0, |(keep, all)| all.saturating_sub(keep));
+        let change = appending(self.documents(), &name, stored, &batch, excess)?;
         let records = window.within.map(|_| Record::set(EXPIRING, name.as_bytes(), &name));
         if window.within.is_some() {
             windows.expiring.lock().insert(name);

@@ -90,3 +90,28 @@ pub fn closing_document(
     }
     Ok(None)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::live::tests::bag;
+
+    #[test]
+    fn a_streak_is_suspect_after_two_hundred_batches_with_no_pause() {
+        let (mut streak, rows) = (Streak::default(), bag("x"));
+        let brief = Duration::from_millis(1999);
+        let mut count = |batches, waited| (0..batches).filter(|_| streak.is_suspect(&rows, waited)).count();
+        assert_eq!([count(200, brief), count(1, Duration::from_secs(2))], [0, 0]);
+        assert_eq!([count(200, brief), count(1, brief)], [0, 1]);
+    }
+
+    #[test]
+    fn a_batch_past_four_mebibytes_is_suspect_if_it_is_the_fourth_to_grow() {
+        let is_suspect = |lengths: &[usize]| {
+            let mut streak = Streak::default();
+            lengths.iter().any(|length| streak.is_suspect(&bag(&"x".repeat(*length)), PAUSE))
+        };
+        let (most, past) = (4 << 20, (4 << 20) + 1);
+        assert!(!is_suspect(&[1, 2, 3, most]) && !is_suspect(&[1, 2, past]) && is_suspect(&[1, 2, 3, past]));
+    }
+}

@@ -40,6 +40,7 @@ impl Inbox {
             (Some((_, Update::First(rows) | Update::Change(rows), _)), Update::Change(more)) => {
                 absorb(rows, more)
             }
+            (Some((_, last @ Update::Troubled(_), _)), later @ Update::Troubled(_)) => *last = later,
             (_, update) => {
                 let size = match &update {
                     Update::First(rows) | Update::Change(rows) => rows.values().map(Bag::byte_size).sum(),
@@ -64,4 +65,19 @@ impl Inbox {
     pub fn has(&self, is_due: impl Fn(usize) -> bool) -> bool {
         self.queue.lock().updates.iter().any(|(sender, ..)| is_due(*sender))
     }
+}
+
+#[test]
+fn a_long_queue_merges_changes_and_keeps_the_last_trouble() {
+    let inbox = Inbox::new(&Arc::default());
+    for _ in 0..1000 {
+        inbox.push(0, Update::Change([(0, super::tests::bag("x"))].into()));
+        inbox.push(1, Update::Troubled(Vec::new()));
+    }
+    assert_eq!(inbox.queue.lock().updates.len(), BACKLOG + 1);
+    let added = std::iter::from_fn(|| inbox.pop(|sender| sender == 0)).map(|(_, update)| match update {
+        Update::Change(rows) => rows[&0].cells(1).count(),
+        _ => 0,
+    });
+    assert_eq!(added.sum::<usize>(), 1000);
 }

@@ -197,7 +197,7 @@ impl Engine {
                 format!("the name {channel} is restricted, and any member's plan may read a channel");
             return Err(Error::axml("refused", message));
         }
-        let Batch { parent, length } = Batch::admit(batch, Window::default())?;
+        let Batch { parent, length } = Batch::admit(batch, Window::default(), None)?;
         let mut rows = Vec::with_capacity(length);
         for event in parent.doc.children(parent.id, &ELEMENTS) {
             rows.extend(axml_live::Shape::Carried.rows(&Item::from(parent.at(event)))?);
@@ -216,5 +216,17 @@ impl Engine {
         }
         windows.iter().for_each(|window| window.add(&rows));
         Ok(length)
+    }
+}
+
+#[test]
+fn a_window_takes_events_up_to_its_limit_and_counts_those_that_leave() {
+    let row = |bytes| super::tests::bag_of(bytes).iter().next().unwrap().0.clone();
+    let (shape, outlet) = (Shape { keep: 256, within: None, tumbling: false }, Arc::new(drop));
+    let inflow = Inflow { shape, events: Mutex::default(), arrived: Notify::new(), outlet };
+    let (fitting, larger) = ([row(1 << 20)], [row((1 << 20) + 1)]);
+    for count in [255, 1] {
+        inflow.add(&vec![fitting[0].clone(); count]);
+        assert!(inflow.has_room(&fitting) && !inflow.has_room(&larger));
     }
 }

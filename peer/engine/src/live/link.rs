@@ -16,7 +16,7 @@ use super::watcher::LINGER;
 use super::{Cancel, Task, hub, pushed, stage};
 use crate::Engine;
 
-const PROTOCOL: &str = "feeds/2";
+pub const PROTOCOL: &str = "feeds/2";
 /// A peer that lets this much wait is cut off. It then starts its watches again.
 const MAX_WAITING: usize = 256 << 20;
 /// Longer messages are decoded off the reactor.
@@ -182,15 +182,6 @@ async fn carry(engine: Engine, peer: PeerName, mut asks: mpsc::UnboundedReceiver
         .for_each(|outlet| outlet(Update::Broken(format!("{peer} is away"))));
 }
 
-pub fn listen(engine: &Engine) {
-    let (engine, mut incoming) = (engine.clone(), engine.network().accept(PROTOCOL));
-    engine.network().runtime().clone().spawn(async move {
-        while let Some(stream) = incoming.next().await {
-            tokio::spawn(attend(engine.clone(), stream));
-        }
-    });
-}
-
 /// Updates on their way to a watcher.
 struct Outbox {
     frames: mpsc::UnboundedSender<Vec<u8>>,
@@ -217,7 +208,7 @@ impl Outbox {
 }
 
 /// The source's end.
-async fn attend(engine: Engine, stream: Stream) {
+pub async fn attend(engine: Engine, stream: Stream) {
     let (caller, mut open) = (stream.peer().clone(), HashMap::<u64, Served>::new());
     let ((mut sender, mut receiver), (frames, mut queued)) = (stream.split(), mpsc::unbounded_channel());
     let outbox = Arc::new(Outbox { frames, bytes: AtomicUsize::new(0), overflowed: Notify::new() });
@@ -260,4 +251,18 @@ async fn attend(engine: Engine, stream: Stream) {
     if !open.is_empty() {
         tokio::time::sleep(LINGER).await;
     }
+}
+
+#[test]
+fn a_watcher_that_lets_too_much_wait_is_cut_off_for_good() {
+    use futures::FutureExt;
+    let ((frames, queued), update) = (mpsc::unbounded_channel(), Update::Change(Rows::new()));
+    let outbox = Outbox { frames, bytes: AtomicUsize::new(256 << 20), overflowed: Notify::new() };
+    let post = || {
+        outbox.post(0, &update);
+        (queued.len(), outbox.overflowed.notified().now_or_never().is_some())
+    };
+    assert_eq!([post(), post()], [(1, false), (1, true)]);
+    outbox.bytes.fetch_sub(256 << 20, Relaxed);
+    assert_eq!(post(), (1, true));
 }

@@ -31,6 +31,8 @@ mod stage;
 mod stored_call;
 mod subscription;
 mod syndication;
+#[cfg(test)]
+mod tests;
 mod wakers;
 mod watcher;
 
@@ -148,7 +150,7 @@ impl Drop for Cancel {
 /// Starts to follow commits and members.
 pub(crate) fn start(engine: &Engine) {
     hub::start(engine);
-    link::listen(engine);
+    engine.listen(link::PROTOCOL, link::attend);
     history::sweep(engine);
     let runtime = engine.network().runtime();
     runtime.spawn(events::expire(engine.clone()));

@@ -138,8 +138,8 @@ impl Outlet {
                         self.dialect().extended(engine, &state, &name, change, cursor)?,
                     )),
                     _ => {
-                        let batch = Batch::admit(&events(change)?.into_root(), Window::default())?;
-                        Some(appending(&name, own(engine, &state, &name)?, &batch, 0)?)
+                        let batch = Batch::admit(&events(change)?.into_root(), Window::default(), None)?;
+                        Some(appending(engine.documents(), &name, own(engine, &state, &name)?, &batch, 0)?)
                     }
                 };
                 return transaction

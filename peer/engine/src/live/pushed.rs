@@ -11,13 +11,14 @@ use axml_xquery::Control;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 
-use super::activation::{Site, flags};
+use super::activation::Site;
 use super::hub::{self, obstacle};
 use super::link::{self, Outlet, Update, subscribe};
 use super::placement::{Placement, Resolver};
 use super::stored_call::Results;
 use super::wakers::{Topic, Waker};
 use crate::Engine;
+use crate::request::Flags;
 use crate::scope::Scope;
 
 #[derive(Serialize, Deserialize)]
@@ -60,7 +61,7 @@ pub async fn serve(engine: Engine, order: Order, outlet: Outlet, control: Contro
 async fn order(engine: &Engine, site: &Site, waker: &Waker, control: &Control) -> Option<(Order, Placement)> {
     let (here, site, control) = (engine.clone(), site.clone(), control.clone());
     let look = move || -> Result<_> {
-        let (scope, _finish) = Scope::begin(&here, flags(), control.clone());
+        let (scope, _finish) = Scope::begin(&here, Flags::fresh(), control.clone());
         let ((entry, tree, call), mut resolver) = (site.open(&scope.session().own)?, Resolver::new(&scope));
         let inputs = axml_live::inputs(scope.now(), control);
         let (origin, author, listing) =

@@ -10,10 +10,11 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use super::activation::{Site, flags, open};
+use super::activation::{Site, open};
 use super::stored_call::{CallKey, Mode};
 use super::wakers::{Observed, RETRY, Waker};
 use super::{Backoff, Cancel, Task, pushed};
+use crate::request::Flags;
 use crate::scope::Scope;
 use crate::{Engine, Request};
 
@@ -107,7 +108,7 @@ async fn timer(engine: Engine, site: Site, period: Duration, control: Control) {
         times.0 = Timestamp::now().as_millisecond();
         let (here, site, control) = (engine.clone(), site.clone(), control.clone());
         let tick = move || {
-            let (scope, _finish) = Scope::begin(&here, flags(), control.clone());
+            let (scope, _finish) = Scope::begin(&here, Flags::fresh(), control.clone());
             let made = site.make(&scope);
             control.check().ok()?;
             let confirmed = times.1.and_then(|time| Timestamp::from_millisecond(time).ok());
@@ -137,7 +138,7 @@ async fn on_change(engine: Engine, site: Site, control: Control) {
         let round = move || {
             let begin = |flags| Scope::begin(&here, flags, control.clone());
             let Observed { mut outcome, reads, lasts, away } =
-                observer.observe(flags(), begin, |scope| site.make(scope));
+                observer.observe(Flags::fresh(), begin, |scope| site.make(scope));
             control.check().ok()?;
             let is_endless =
                 rounds >= MAX_ROUNDS && feeds_itself(&here, &site.document, &reads).unwrap_or(false);

@@ -19,7 +19,7 @@ use super::maintainer::Job;
 use super::watcher::Watcher;
 use crate::errors::malformed;
 use crate::host::Evaluation;
-use crate::prepare::{Prepared, Text};
+use crate::prepare::Prepared;
 use crate::scope::Scope;
 use crate::shares::partition_of;
 use crate::{Engine, Request};
@@ -55,15 +55,10 @@ fn refused(reason: String) -> Error {
     Error::axml("invalid-plan", reason)
 }
 
-/// The query of a node, with the variables and namespaces of a request.
-fn fragment(scope: &Scope, request: &Request, query: &str) -> Result<Arc<Prepared>> {
-    scope.prepare(Text { query: query.into(), fragment: true, ..request.text()? })
-}
-
 /// The job of the node that gives the answer of the plan in a request.
 pub fn root(scope: &Scope, request: &Request) -> Result<Job> {
-    let members: Vec<_> = scope.members().iter().map(ToString::to_string).collect();
-    let prepare = |query: &str| fragment(scope, request, query);
+    let members = scope.member_names();
+    let prepare = |query: &str| scope.prepare_node(request, query);
     let (mut plan, inputs) =
         import_endless(&request.query, scope.me(), &members, |query| Ok(prepare(query)?.module.clone()))?;
     for (node, inputs) in plan.nodes.iter_mut().zip(&inputs) {
@@ -108,7 +103,7 @@ impl Stage {
             .plan
             .nodes
             .iter()
-            .map(|node| Ok((&*node.id, fragment(scope, request, &node.query)?)))
+            .map(|node| Ok((&*node.id, scope.prepare_node(request, &node.query)?)))
             .collect()
     }
 
@@ -193,7 +188,7 @@ pub async fn serve(engine: Engine, caller: PeerName, order: Order, outlet: Outle
         Ok(watcher) => watcher,
         Err(error) => return fail(error),
     };
-    let (mut is_whole, mut troubles) = (true, Vec::new());
+    let (mut is_whole, mut is_troubled) = (true, false);
     loop {
         for (_, event) in watcher.next().await {
             let rows = match event {
@@ -202,14 +197,14 @@ pub async fn serve(engine: Engine, caller: PeerName, order: Order, outlet: Outle
                     is_whole = true;
                     continue;
                 }
-                Event::Trouble(trouble) => {
-                    troubles.push(trouble);
-                    outlet(Update::Troubled(troubles.clone()));
+                Event::Trouble(_) => {
+                    is_troubled = true;
+                    outlet(Update::Troubled(watcher.troubles(0).to_vec()));
                     continue;
                 }
             };
             let (order, outlet, was_troubled) =
-                (order.clone(), outlet.clone(), !std::mem::take(&mut troubles).is_empty());
+                (order.clone(), outlet.clone(), std::mem::take(&mut is_troubled));
             let send = move || {
                 match order.part(&rows)? {
                     part if is_whole => outlet(Update::First(part)),

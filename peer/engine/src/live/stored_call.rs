@@ -77,7 +77,7 @@ pub fn find(doc: &Document) -> Vec<StoredCall> {
 }
 
 /// An attribute in the `axml` namespace, to be copied onto an element.
-pub fn status_attribute(local: &str, value: &str) -> Result<Node> {
+fn status_attribute(local: &str, value: &str) -> Result<Node> {
     let mut builder = Builder::new();
     builder.attribute(&Name::new("axml", ns::AXML, local), value);
     builder.finish().map(Document::into_root).map_err(refused)
@@ -190,7 +190,8 @@ impl StoredCall {
         };
         let (after, _) = edited(doc, &edits)?;
         let call = after.at_rank(doc.rank(self.id));
-        if self.mode == Mode::Push && after.rank(after.end(call)) - after.rank(call) > MAX_PUSHED_NODES {
+        let held = after.rank(after.end(call)) - after.rank(after.content_start(call));
+        if self.mode == Mode::Push && held > MAX_PUSHED_NODES {
             return Err(Error::axml(
                 "limit",
                 format!("a pushed call holds at most {MAX_PUSHED_NODES} nodes"),

@@ -11,7 +11,7 @@ use axml_xquery::Control;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use super::answer::{Answer, Cursor, Event, Position};
+use super::answer::{Answer, Cursor, Event, Position, Trouble};
 use super::history::{self, History};
 use super::maintainer::{self, Job};
 use super::{Cancel, Task, stage};
@@ -149,6 +149,11 @@ impl Watcher {
         };
         watch.answer.attach(reader, Box::new(alert));
         self.watches.push((watch, reader, position));
+    }
+
+    /// All that held a watch back when its last events were read.
+    pub(super) fn troubles(&self, number: usize) -> &[Trouble] {
+        self.watches[number].2.troubles()
     }
 
     /// Waits for events, each with the number of its watch. If it is abandoned, none is lost.

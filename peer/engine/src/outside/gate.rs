@@ -8,6 +8,7 @@ use axml_web::Request;
 use axml_xdm::{Error, Result, Sequence};
 
 use super::Posts;
+use crate::errors::cancelled;
 use crate::scope::Scope;
 
 /// Answers the calls that leave the network. Whoever holds one has this peer's rights.
@@ -64,11 +65,7 @@ impl Host for Gate {
     fn wait(&self) -> Result<()> {
         let Some(web) = self.scope.outside().web.get() else { return Ok(()) };
         self.seen.store(web.wait(self.seen.load(Relaxed), || self.scope.is_stopped()), Relaxed);
-        if self.scope.is_stopped() {
-            Err(Error::axml("cancelled", "the query was cancelled").fatal())
-        } else {
-            Ok(())
-        }
+        if self.scope.is_stopped() { Err(cancelled()) } else { Ok(()) }
     }
 
     fn speculates(&self) -> bool {

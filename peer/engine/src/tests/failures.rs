@@ -59,11 +59,11 @@ fn cancelling_a_query_stops_it_on_every_peer() {
     std::thread::scope(|threads| {
         let query = threads
             .spawn(|| cluster.at(1).query(&Request::new(endless), &mut Each(|_| Ok(())), control.clone()));
-        eventually(|| (2..=3).all(|peer| cluster.at(peer).shared_queries() == 1));
+        eventually(|| (2..=3).all(|peer| cluster.shared_queries(peer) == 1));
         control.cancel();
         assert_eq!(query.join().unwrap().unwrap_err().code_text(), "axml:cancelled");
     });
-    eventually(|| (1..=3).all(|peer| cluster.at(peer).shared_queries() == 0));
+    eventually(|| (1..=3).all(|peer| cluster.shared_queries(peer) == 0));
 }
 
 #[test]
@@ -80,7 +80,7 @@ fn an_endless_answer_streams_and_ends_with_its_reader() {
         cluster.at(1).query(&endless, &mut output, Control::default()).unwrap_err().message(),
         "enough"
     );
-    eventually(|| cluster.at(2).shared_queries() == 0);
+    eventually(|| cluster.shared_queries(2) == 0);
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! Real peers in one process, on loopback.
 
+mod artifacts;
 mod calls;
 mod collections;
 mod differential;
@@ -131,6 +132,11 @@ impl Cluster {
     /// The answer, with spaces between its items.
     pub fn answer(&self, asker: usize, query: &str) -> String {
         self.ask(asker, &Request::new(query)).unwrap().0.replace('\n', " ")
+    }
+
+    /// The number of queries that involve another peer and are still held by this one.
+    pub fn shared_queries(&self, number: usize) -> usize {
+        self.at(number).0.sessions.lock().len()
     }
 
     pub fn rules(&self, asker: usize, query: &str) -> Vec<&'static str> {
