@@ -4,6 +4,7 @@
 //! digest, or whose frame is not in the log, is thrown away and built again.
 
 use std::collections::BTreeMap;
+use std::panic::catch_unwind;
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
@@ -91,11 +92,11 @@ impl Changed {
     }
 }
 
+/// sled is open only while it is read or written: it would hold a second copy of the index in memory.
 pub(crate) struct Catalog {
     path: PathBuf,
-    db: Option<sled::Db>,
-    /// The exclusive or of the hashes of all entries.
-    digest: u64,
+    /// The exclusive or of the hashes of all entries, if the folder is known to hold them.
+    digest: Option<u64>,
 }
 
 fn entry_digest(key: &[u8], value: &[u8]) -> u64 {
@@ -108,14 +109,13 @@ fn open_sled(path: &Path) -> sled::Result<sled::Db> {
 
 impl Catalog {
     pub fn open(path: PathBuf) -> (Self, Option<Checkpoint>) {
+        // This makes sled allocate its 20 MB of unused histograms now, from fresh memory, which takes
+        // no room until it is written. Later the allocator would have to fill used memory with zeroes.
+        drop(sled::Config::new().print_profile_on_drop(true));
         // sled may panic on a folder that an abrupt stop left behind.
-        let loaded = std::panic::catch_unwind(|| {
-            let db = path.exists().then(|| open_sled(&path))?.ok()?;
-            Self::load(&db).map(|checkpoint| (db, checkpoint))
-        });
-        let (db, checkpoint) = loaded.ok().flatten().unzip();
-        let digest = checkpoint.as_ref().map_or(0, |checkpoint| checkpoint.head.digest);
-        (Self { path, db, digest }, checkpoint)
+        let loaded = catch_unwind(|| Self::load(&path.exists().then(|| open_sled(&path))?.ok()?));
+        let checkpoint = loaded.ok().flatten();
+        (Self { path, digest: checkpoint.as_ref().map(|checkpoint| checkpoint.head.digest) }, checkpoint)
     }
 
     fn load(db: &sled::Db) -> Option<Checkpoint> {
@@ -140,20 +140,16 @@ impl Catalog {
         (digest == checkpoint.head.digest).then_some(checkpoint)
     }
 
-    /// After a failure the catalog is closed, and takes nothing but an update of everything.
+    /// After a failure the catalog takes nothing but an update of everything.
     pub fn apply(&mut self, update: Update) -> Result<(), Box<dyn std::error::Error>> {
-        let db = match self.db.take() {
-            Some(db) if !update.everything => db,
-            None if !update.everything => return Err("the catalog is closed".into()),
-            old => {
-                drop(old);
-                if self.path.exists() {
-                    std::fs::remove_dir_all(&self.path)?;
-                }
-                self.digest = 0;
-                open_sled(&self.path)?
-            }
+        let mut digest = match self.digest.take() {
+            _ if update.everything => 0,
+            known => known.ok_or("the catalog is incomplete")?,
         };
+        if update.everything && self.path.exists() {
+            std::fs::remove_dir_all(&self.path)?;
+        }
+        let db = catch_unwind(|| open_sled(&self.path)).map_err(|_| "the catalog is damaged")??;
         let mut set = |tag: u8, key: &[u8], value: Option<&[u8]>| -> sled::Result<()> {
             let key = [&[tag], key].concat();
             let old = match value {
@@ -161,7 +157,7 @@ impl Catalog {
                 None => db.remove(&key)?,
             };
             for value in old.as_deref().into_iter().chain(value) {
-                self.digest ^= entry_digest(&key, value);
+                digest ^= entry_digest(&key, value);
             }
             Ok(())
         };
@@ -171,12 +167,11 @@ impl Catalog {
         for (key, value) in &update.records {
             set(RECORD, key, value.as_deref())?;
         }
-        let mut head =
-            postcard::to_stdvec(&Head { anchor: update.anchor, needed: update.needed, digest: self.digest })?;
+        let mut head = postcard::to_stdvec(&Head { anchor: update.anchor, needed: update.needed, digest })?;
         head.extend_from_slice(&Hash::of(&head).0);
         db.insert([HEAD], head)?;
         db.flush()?;
-        self.db = Some(db);
+        self.digest = Some(digest);
         Ok(())
     }
 }

@@ -155,8 +155,7 @@ impl Store {
         };
         let update = {
             let mut log = self.log.lock();
-            let count = if log.changed.everything { self.entries() } else { log.changed.count() };
-            if count < changes {
+            if log.changed.count() + if log.changed.everything { self.entries() } else { 0 } < changes {
                 return Ok(());
             }
             if log.anchor.is_none() {

@@ -252,3 +252,16 @@ fn the_catalog_is_used_when_sound_and_rebuilt_when_behind_ahead_broken_or_gone()
     std::fs::remove_dir_all(&catalog).unwrap();
     reopen(&["a", "b", "c"], Some(false));
 }
+
+#[test]
+fn a_store_of_few_entries_does_not_gather_changes_for_ever() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = Store::open(folder.path(), false).unwrap();
+    for round in 0..4u8 {
+        for _ in 0..30 {
+            put(&store, &["a"], &[round], Durability::Later).unwrap();
+        }
+        store.checkpoint(20).unwrap();
+        assert_eq!(store.log.lock().changed.count(), 0);
+    }
+}

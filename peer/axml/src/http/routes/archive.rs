@@ -1,7 +1,8 @@
 //! `POST /docs`: many documents in one request, as a tar archive.
 
 use std::io::Read;
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
+use std::thread;
 
 use axml_documents::{Change, Entry, Expect};
 use axml_formats::{Format, Options};
@@ -30,10 +31,12 @@ pub struct Refused {
     pub error: Failure,
 }
 
-struct Loader<'a> {
+type Batch = Vec<(String, Document)>;
+
+/// Commits one batch while the next is being read.
+struct Committer<'a> {
     peer: &'a Peer,
     expect: Expect,
-    batch: Vec<(String, Document)>,
     entries: Vec<Arc<Entry>>,
     refused: Vec<Refused>,
 }
@@ -41,16 +44,24 @@ struct Loader<'a> {
 pub fn post(peer: &Peer, exchange: &mut Exchange) -> Result<(), Failure> {
     let (options, format, wait) =
         (read_options(exchange)?, exchange.parameter("format")?, Wait::of(exchange)?);
-    let (batch, entries, refused) = Default::default();
-    let mut loader = Loader { peer, expect: expectation(exchange)?, batch, entries, refused };
-    loader.load(exchange.body(), &options, format).map_err(|failure| match loader.entries.len() {
+    let (entries, refused) = Default::default();
+    let mut committer = Committer { peer, expect: expectation(exchange)?, entries, refused };
+    let outcome = thread::scope(|scope| {
+        let ((sender, batches), committer) = (mpsc::sync_channel::<Batch>(0), &mut committer);
+        let commit_all = move || batches.into_iter().try_for_each(|batch| committer.commit(&batch));
+        let committing = thread::Builder::new().name("archive".into()).spawn_scoped(scope, commit_all)?;
+        let unread = read(peer, exchange.body(), &options, format, sender);
+        committing.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).and(unread)
+    });
+    let Committer { entries, refused, .. } = committer;
+    let unread = outcome.map_err(|failure| match entries.len() {
         0 => failure,
         stored => Failure {
             message: format!("{}; the first {stored} documents are stored", failure.message),
             ..failure
         },
     })?;
-    let Loader { entries, refused, .. } = loader;
+    let refused: Vec<_> = unread.into_iter().chain(refused).collect();
     wait.until_copied(peer, &entries)?;
     if !refused.is_empty() {
         exchange.set_status(StatusCode::MULTI_STATUS);
@@ -78,37 +89,48 @@ impl<R: Read> Read for Member<R> {
     }
 }
 
-impl Loader<'_> {
-    fn load(&mut self, body: impl Read, options: &Options, format: Option<Format>) -> Result<(), Failure> {
-        let (mut archive, mut bytes) = (tar::Archive::new(body), 0);
-        for file in archive.entries().map_err(unreadable)? {
-            let file = file.map_err(unreadable)?;
-            let (kind, path, size) = (file.header().entry_type(), file.path_bytes(), file.size());
-            let name = String::from_utf8_lossy(path.strip_prefix(b"./").unwrap_or(&path)).into_owned();
-            if kind.is_dir() || kind.is_pax_global_extensions() {
-                continue;
-            }
-            let options = Options { name: Some(name.as_str().into()), ..options.clone() };
-            let read = match str::from_utf8(&path) {
-                Err(_) => Err(Failure::new(400, "axml:bad-name", "the name is not UTF-8")),
-                Ok(_) if !kind.is_file() => Err(Failure::bad_request("it is a link or another special file")),
-                Ok(_) => read_own(self.peer, Member(file, size), format_of(&name, &options, format), options),
-            };
-            match read {
-                Ok(document) => self.batch.push((name, document)),
-                Err(error) if error.status >= 500 => return Err(error),
-                Err(error) => self.refused.push(Refused { name, error }),
-            }
-            bytes = size.saturating_add(bytes);
-            if bytes >= BATCH_BYTES || self.batch.len() == BATCH_DOCUMENTS {
-                let batch = std::mem::take(&mut self.batch);
-                bytes = self.commit(&batch).map(|()| 0)?;
+/// Sends the documents of an archive in batches, for as long as they are taken. Gives the files it refused.
+fn read(
+    peer: &Peer,
+    body: impl Read,
+    options: &Options,
+    format: Option<Format>,
+    batches: mpsc::SyncSender<Batch>,
+) -> Result<Vec<Refused>, Failure> {
+    let (mut archive, mut batch, mut bytes, mut refused) =
+        (tar::Archive::new(body), Vec::new(), 0, Vec::new());
+    for file in archive.entries().map_err(unreadable)? {
+        let file = file.map_err(unreadable)?;
+        let (kind, path, size) = (file.header().entry_type(), file.path_bytes(), file.size());
+        let name = String::from_utf8_lossy(path.strip_prefix(b"./").unwrap_or(&path)).into_owned();
+        if kind.is_dir() || kind.is_pax_global_extensions() {
+            continue;
+        }
+        let options = Options { name: Some(name.as_str().into()), ..options.clone() };
+        let read = match str::from_utf8(&path) {
+            Err(_) => Err(Failure::new(400, "axml:bad-name", "the name is not UTF-8")),
+            Ok(_) if !kind.is_file() => Err(Failure::bad_request("it is a link or another special file")),
+            Ok(_) => read_own(peer, Member(file, size), format_of(&name, &options, format), options),
+        };
+        match read {
+            Ok(document) => batch.push((name, document)),
+            Err(error) if error.status >= 500 => return Err(error),
+            Err(error) => refused.push(Refused { name, error }),
+        }
+        bytes = size.saturating_add(bytes);
+        if bytes >= BATCH_BYTES || batch.len() == BATCH_DOCUMENTS {
+            bytes = 0;
+            if batches.send(std::mem::take(&mut batch)).is_err() {
+                break;
             }
         }
-        let batch = std::mem::take(&mut self.batch);
-        self.commit(&batch)
     }
+    // The committer tells why it has stopped.
+    _ = batches.send(batch);
+    Ok(refused)
+}
 
+impl Committer<'_> {
     /// A commit that is refused is tried in halves, to find the documents at fault.
     fn commit(&mut self, batch: &[(String, Document)]) -> Result<(), Failure> {
         let put = |(name, document): &(String, Document)| {
