@@ -124,14 +124,24 @@ impl Document {
 
     /// The nodes before a node, other than its ancestors, that pass a test.
     pub fn preceding<'a>(&'a self, id: NodeId, test: &'a Test) -> impl Iterator<Item = NodeId> + 'a {
-        let mut least = self.depth(id);
-        successors(self.previous(id), |&id| self.previous(id)).filter(move |&id| {
-            let page = self.page(id);
-            let depth = page.depth(id.row());
-            let is_ancestor = depth < least;
-            least = least.min(depth);
-            !is_ancestor && test.accepts(Kind::CHILDREN, page, page.tag(id.row()))
-        })
+        let in_page = move |(number, page, rows): (usize, &'a Page, Range<usize>)| {
+            let only = test.candidate(Kind::CHILDREN, page);
+            let passes = move |&row: &usize| {
+                only.is_none_or(|tag| tag == page.tag(row))
+                    && test.accepts(Kind::CHILDREN, page, page.tag(row))
+            };
+            if only == Some(NO_TAG) { 0..0 } else { rows }
+                .rev()
+                .filter(passes)
+                .map(move |row| NodeId::at(number, row))
+        };
+        self.spans(self.root()..id).rev().flat_map(in_page).filter(move |&before| self.end(before) <= id)
+    }
+
+    /// How many nodes [`Self::preceding`] gives, without visiting them.
+    pub fn count_preceding(&self, id: NodeId, test: &Test) -> usize {
+        let around = self.ancestors(id, test).filter(|&above| self.kind(above) == Kind::Element);
+        self.content(self.root()..id, test).count() - around.count()
     }
 }
 

@@ -44,6 +44,16 @@ impl<'a> Scan<'a> {
         }
     }
 
+    /// Passes over the nodes before a position, which is after the latest match.
+    #[inline]
+    pub fn skip_to(&mut self, position: NodeId) {
+        if position.page() == self.number {
+            self.rows.start = position.row().min(self.rows.end);
+        } else {
+            (self.rows, self.rest.start, self.postings) = (0..0, position, None);
+        }
+    }
+
     /// Moves `rest` to the next page worth a visit, and has a later one fetched meanwhile.
     fn skip_ahead(&mut self) -> Option<()> {
         let mut later = self.rest.start.page() + 2;

@@ -152,6 +152,11 @@ impl Item {
         match (self, args) {
             (Self::Function(function), _) if function.arity() == args.len() => function.call(args),
             (Self::Map(map), [key]) => Ok(map.get(&key.atomize_one()?).cloned().unwrap_or_default()),
+            (Self::Array(array), [position])
+                if let Some(Self::Atomic(Atomic::Integer(at))) = position.single() =>
+            {
+                array.member(*at).cloned()
+            }
             (Self::Array(array), [position]) => {
                 let position = SequenceType::INTEGER.coerce(position.clone())?.atomize_one()?;
                 array.member(position.as_i64().unwrap_or_default()).cloned()

@@ -182,7 +182,10 @@ impl Document {
 
     /// A range of positions, page by page: the page's number, the page and the rows.
     #[inline]
-    pub(crate) fn spans(&self, range: Range<NodeId>) -> impl Iterator<Item = (usize, &Page, Range<usize>)> {
+    pub(crate) fn spans(
+        &self,
+        range: Range<NodeId>,
+    ) -> impl DoubleEndedIterator<Item = (usize, &Page, Range<usize>)> {
         let Range { start, end } = range;
         let last = if start < end { end.page() + usize::from(end.row() > 0) } else { 0 };
         (start.page()..last).map(move |number| {

@@ -77,6 +77,7 @@ impl Compiler<'_> {
                 }
             }
         };
+        let call = self.anchored(expr, call)?;
         self.statistic(expr, call)
     }
 

@@ -192,10 +192,15 @@ impl Compiler<'_> {
         Ok(match &expr.kind {
             ExprKind::Switch { operand, cases, default } => {
                 let (span, operand) = (operand.span.clone(), self.expr(operand)?);
+                let collation = self.collation(&None)?;
+                let words = cases.iter().enumerate().flat_map(|(at, case)| {
+                    case.values.iter().map(move |value| Some((value.as_string()?.into(), at)))
+                });
+                let words = words.collect::<Option<_>>().filter(|_| collation.is_codepoint());
                 let cases =
                     cases.iter().map(|case| Ok((self.exprs(&case.values)?, self.expr_in(&case.body, tail)?)));
                 let (cases, default) = (cases.collect::<Result<_>>()?, self.expr_in(default, tail)?);
-                Box::new(branch::Switch { operand, cases, default, collation: self.collation(&None)?, span })
+                Box::new(branch::Switch { operand, cases, words, default, collation, span })
             }
             ExprKind::Typeswitch { operand, cases } => {
                 let (single, operand) = (self.is_single(operand), self.expr(operand)?);

@@ -1,5 +1,6 @@
 //! Turns a rewritten module into operators.
 
+mod anchored;
 mod calls;
 mod compare;
 mod construct;

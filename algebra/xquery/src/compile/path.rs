@@ -4,8 +4,9 @@ use axml_syntax::{Axis, BinaryOp, Expr, ExprKind, Span};
 use axml_xdm::{Atomic, Comparison, NodeTest, Result};
 
 use super::Compiler;
-use super::scope::looping;
+use super::scope::{Reach, looping};
 use crate::analysis::{Purity, is_positional, keyed, standard_call, steps_of, yields};
+use crate::ops::branch::If;
 use crate::ops::path::{AmongSiblings, Filter, Map, Ordered, Start, Steps};
 use crate::pattern::{LookUp, Pattern, Predicate, Step, can_climb, leads_down};
 use crate::runtime::BoxOp;
@@ -75,6 +76,19 @@ fn needs_size(expr: &Expr) -> bool {
         .any(|(name, _)| matches!(name.local(), "last" | "function-lookup"))
 }
 
+fn is_call(expr: &Expr, name: &str) -> bool {
+    standard_call(expr).is_some_and(|(local, _)| local == name)
+}
+
+/// Whether this is arithmetic on `last()`, literals and variables.
+fn reads_only_size(expr: &Expr) -> bool {
+    use ExprKind::*;
+    expr.walk().all(|part| {
+        matches!(part.kind, Literal(_) | Var(_) | Global(_) | Unary { .. } | Binary(..))
+            || is_call(part, "last")
+    })
+}
+
 /// An equality that the document's index can serve: the tests down to the value, and the probe.
 pub fn indexable<'a>(test: &NodeTest, predicate: &'a Expr) -> Option<(Vec<NodeTest>, &'a Expr)> {
     let found = keyed(predicate).filter(|found| found.op == Comparison::Eq && is_small(found.probe))?;
@@ -127,11 +141,28 @@ impl Compiler<'_> {
             _ if last.axis != Axis::Child => return Ok(None),
             Some(descent) => LastStep { before: descent.before, axis: Axis::Descendant, ..last },
             None if is_rooted && conditions.iter().any(is_keyed) => last,
-            None => return Ok(None),
+            None => return self.indexed_children(expr, last),
         };
         let nodes = self.expr(&nodes.with(conditions.to_vec()))?;
         let (predicates, cells) = self.for_each_focus(|this| this.predicates(positional))?;
         Ok(Some(looping(cells, Box::new(AmongSiblings { nodes, predicates }))))
+    }
+
+    /// `$list/item[$n]` in a loop that changes only `$n`: the children of one parent are listed once.
+    fn indexed_children(&mut self, path: &Expr, last: LastStep) -> Result<Option<BoxOp>> {
+        let (Some(parents), [index]) = (last.before, last.predicates) else { return Ok(None) };
+        let children = last.with(Vec::new());
+        let is_steady = |reach: Reach| !reach.by_root && reach.level < self.scope.variable_level(index);
+        if index.uses_focus() || !is_small(path) || !self.invariance(&children).is_some_and(is_steady) {
+            return Ok(None);
+        }
+        let made = |kind| Expr::new(kind, path.span.clone());
+        let second = made(ExprKind::Literal(Atomic::Integer(2)));
+        let second = made(ExprKind::Filter(Box::new(parents.clone()), Box::new(second)));
+        let has_several = Expr::call("exists", vec![second], path.span.clone());
+        let picked = made(ExprKind::Filter(Box::new(children), Box::new(index.clone())));
+        let (test, otherwise) = self.quietly(|this| Ok((this.expr(&has_several)?, this.expr(&picked)?)))?;
+        Ok(Some(Box::new(If { test, then: self.pattern(path)?, otherwise, span: path.span.clone() })))
     }
 
     /// Compiles the trailing steps of a path to one pattern.
@@ -295,12 +326,26 @@ impl Compiler<'_> {
     }
 
     fn predicate(&mut self, predicate: &Expr) -> Result<Predicate> {
-        let is_call = |expr: &Expr, name| standard_call(expr).is_some_and(|(local, _)| local == name);
-        let is_fixed = |expr: &Expr| !expr.uses_focus() && self.purities.of(expr) != Purity::Acts;
-        Ok(match &predicate.kind {
-            _ if !is_positional(predicate) => Predicate::Condition(self.expr(predicate)?),
+        if !is_positional(predicate) {
+            return Ok(Predicate::Condition(self.expr(predicate)?));
+        } else if is_call(predicate, "last") {
+            return Ok(Predicate::Last);
+        } else if let Some(window) = self.window(predicate, |value| !value.uses_focus())? {
+            return Ok(window);
+        }
+        let needs_size = needs_size(predicate);
+        let by_size = match needs_size && self.optimises() && is_small(predicate) {
+            true => self.quietly(|this| this.window(predicate, reads_only_size))?.map(Box::new),
+            false => None,
+        };
+        Ok(Predicate::General { test: self.expr(predicate)?, needs_size, by_size })
+    }
+
+    /// A predicate that picks positions by a value which is the same for every item.
+    fn window(&mut self, predicate: &Expr, is_same: fn(&Expr) -> bool) -> Result<Option<Predicate>> {
+        let is_fixed = |expr: &Expr| is_same(expr) && self.purities.of(expr) != Purity::Acts;
+        Ok(Some(match &predicate.kind {
             _ if is_fixed(predicate) => self.fixed(predicate)?,
-            _ if is_call(predicate, "last") => Predicate::Last,
             ExprKind::Binary(kind @ (BinaryOp::General(op) | BinaryOp::Value(op)), lhs, rhs)
                 if is_call(lhs, "position") && is_fixed(rhs) && is_small(rhs) =>
             {
@@ -312,7 +357,7 @@ impl Compiler<'_> {
                     test: self.expr(predicate)?,
                 }
             }
-            _ => Predicate::General { test: self.expr(predicate)?, needs_size: needs_size(predicate) },
-        })
+            _ => return Ok(None),
+        }))
     }
 }

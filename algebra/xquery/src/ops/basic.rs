@@ -215,6 +215,25 @@ impl Op for Cached {
     }
 }
 
+/// An expression whose value stays the same for as long as an operand gives the same one node.
+pub struct Anchored {
+    pub anchor: BoxOp,
+    pub cache: Cache,
+    pub value: BoxOp,
+}
+
+impl Op for Anchored {
+    fn eval(&self, cx: &Cx) -> Result<Sequence> {
+        let (anchor, make) = (self.anchor.eval(cx)?, || self.value.eval(cx));
+        match anchor.single().and_then(Item::as_node) {
+            Some(node) => {
+                self.cache.with_anchor(cx, Some((&node.doc, node.id)), make, |value| Ok(value.clone()))
+            }
+            None => make(),
+        }
+    }
+}
+
 /// A loop over a focus, which starts with the cells of its invariant values empty.
 pub struct Loop {
     pub cells: Vec<usize>,

@@ -1,7 +1,7 @@
 //! `if`, `switch`, `typeswitch` and `try`.
 
 use axml_syntax::{NamePattern, Span};
-use axml_xdm::{Atomic, Collation, Error, Result, Sequence, SequenceType, deep_equal};
+use axml_xdm::{Atomic, Collation, Error, Result, Sequence, SequenceType, Str, deep_equal};
 
 use super::At;
 use crate::runtime::{BoxOp, Cx, Op, Relay, Slot, peek};
@@ -27,6 +27,8 @@ impl Relay for If {
 pub struct Switch {
     pub operand: BoxOp,
     pub cases: Vec<(Vec<BoxOp>, BoxOp)>,
+    /// Every value with the number of its case, if all are string literals compared by code point.
+    pub words: Option<Vec<(Str, usize)>>,
     pub default: BoxOp,
     pub collation: Collation,
     pub span: Span,
@@ -34,11 +36,14 @@ pub struct Switch {
 
 impl Switch {
     fn choose(&self, cx: &Cx) -> Result<&dyn Op> {
-        let operand = Sequence::from(self.operand.atom(cx)?);
-        let text = |value: &Sequence| value.single()?.as_atomic()?.as_str().map(str::len);
-        let is_same = |value: &Sequence| match text(value).zip(text(&operand)) {
-            Some((a, b)) if a != b && self.collation.is_codepoint() => Ok(false),
-            _ => deep_equal(&operand, &value.atomize_optional()?.into(), &self.collation, cx.run.timezone()),
+        let operand = self.operand.atom(cx)?;
+        if let (Some(words), Some(text)) = (&self.words, operand.as_ref().and_then(Atomic::as_str)) {
+            let found = words.iter().find(|(word, _)| word == text);
+            return Ok(&**found.map_or(&self.default, |(_, case)| &self.cases[*case].1));
+        }
+        let operand = Sequence::from(operand);
+        let is_same = |value: &Sequence| {
+            deep_equal(&operand, &value.atomize_optional()?.into(), &self.collation, cx.run.timezone())
         };
         for (values, body) in &self.cases {
             for value in values {
@@ -98,8 +103,7 @@ pub struct Catch {
 
 impl Catch {
     fn takes(&self, error: &Error) -> bool {
-        let fits =
-            |part: &Option<axml_xdm::Str>, actual: &str| part.as_ref().is_none_or(|part| part == actual);
+        let fits = |part: &Option<Str>, actual: &str| part.as_ref().is_none_or(|part| part == actual);
         self.codes
             .iter()
             .any(|code| fits(&code.uri, error.code().uri()) && fits(&code.local, error.code().local()))

@@ -15,7 +15,7 @@ use super::At;
 use super::builtin::{Caller, with_args};
 use super::function::Code;
 use crate::parallel::{helper_of_thread, left_undone};
-use crate::runtime::{BoxOp, Cx, Focus, Frame, Held, Layout, Op, Run, Slot};
+use crate::runtime::{BoxOp, Cx, Focus, Frame, Held, Layout, Leaf, Lent, Op, Run, Slot, peek};
 
 fn running(run: &Weak<Run>) -> Result<Arc<Run>> {
     if let Some(helper) = helper_of_thread() {
@@ -159,9 +159,15 @@ pub struct Apply {
 
 impl Op for Apply {
     fn eval(&self, cx: &Cx) -> Result<Sequence> {
-        let function = one_function(&self.function, cx).at(&self.span)?;
         let arg = |index: usize, place: &mut Sequence| self.args[index].eval(cx).map(|value| *place = value);
-        with_args(self.args.len(), arg, |args| function.call(args)).at(&self.span)
+        let call = |function: &Item| with_args(self.args.len(), arg, |args| function.call(args));
+        match self.function.leaf() {
+            Some(Leaf::Variable(slot)) if let Some(Lent::Other(function)) = cx.frame.get(slot).single() => {
+                call(function)
+            }
+            _ => peek(one_function(&self.function, cx), call),
+        }
+        .at(&self.span)
     }
 }
 

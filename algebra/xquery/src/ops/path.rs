@@ -297,11 +297,7 @@ impl Filter {
     fn slice(&self, cx: &Cx) -> Result<(Sequence, &[Predicate])> {
         let (mut items, mut rest) = (self.base.eval(cx)?, &self.predicates[..]);
         while let Some((first, later)) = rest.split_first() {
-            let last = || items.len().saturating_sub(1)..items.len();
-            let Some(window) = matches!(first, Predicate::Last).then(last).or_else(|| first.window(cx))
-            else {
-                break;
-            };
+            let Some(window) = first.window_of(cx, &items) else { break };
             (items, rest) = (items.slice(window), later);
         }
         Ok((items, rest))
@@ -311,7 +307,7 @@ impl Filter {
         !self.base.streams()
             && !matches!(
                 self.predicates[0],
-                Predicate::Condition(_) | Predicate::Patient(_) | Predicate::General { .. }
+                Predicate::Condition(_) | Predicate::Patient(_) | Predicate::General { by_size: None, .. }
             )
     }
 }

@@ -138,6 +138,11 @@ impl Pattern {
 
     /// The number of matches. A last `//name` is counted from page summaries.
     pub fn count(&self, cx: &Cx, (doc, starts, within): Starts) -> Result<usize> {
+        if let ([step], [start]) = (&self.steps[..], starts)
+            && let Some(count) = step.count(doc, *start)
+        {
+            return Ok(count);
+        }
         let (walk, mut count) = (Walk { pattern: self, cx, doc, starts, within }, 0);
         match self.steps.last() {
             Some(last) if last.axis == Axis::Descendant && last.is_plain() && within.is_none() => {

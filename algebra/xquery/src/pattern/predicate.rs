@@ -21,13 +21,24 @@ pub enum Predicate {
     /// `[position() < E]` and the like, where `E` is the same for every item. `test` is the whole.
     /// `ranges` is set for a general comparison, where `E` may be `1 to 5`.
     Position { op: Comparison, ranges: bool, bound: BoxOp, test: BoxOp },
-    /// Any other.
-    General { test: BoxOp, needs_size: bool },
+    /// Any other. `by_size` is its form as `Fixed` or `Position`, if `last()` alone keeps it from being one.
+    General { test: BoxOp, needs_size: bool, by_size: Option<Box<Predicate>> },
 }
 
 type Source<'a> = &'a mut dyn FnMut(Each) -> Result<Flow>;
 
 impl Predicate {
+    /// As [`Self::window`], where the items are at hand.
+    pub fn window_of(&self, cx: &Cx, items: &Sequence) -> Option<Range<usize>> {
+        match self {
+            Self::Last => Some(items.len().saturating_sub(1)..items.len()),
+            Self::General { by_size, .. } => {
+                by_size.as_ref()?.window(&cx.at((&*items.iter().next()?).into(), 1, items.len()))
+            }
+            _ => self.window(cx),
+        }
+    }
+
     /// The indexes that pass, if the items themselves do not matter.
     pub fn window(&self, cx: &Cx) -> Option<Range<usize>> {
         let index = |position: i64| usize::try_from(position.saturating_sub(1)).unwrap_or(0);
@@ -126,12 +137,15 @@ pub fn filter(predicates: &[Predicate], cx: &Cx, source: Source, each: Each) -> 
             })?;
             latest.each(each)
         }
-        Predicate::General { test, needs_size: true } => {
+        Predicate::General { test, needs_size: true, .. } => {
             let mut items = Sequence::empty();
             input(&mut |item| {
                 items.push(item.to_item());
                 hold(items.len()).map(|()| Flow::More)
             })?;
+            if let Some(window) = last.window_of(cx, &items) {
+                return Lent::each_of(&items.slice(window), each);
+            }
             for (at, item) in items.iter().enumerate() {
                 let item = Lent::from(&*item);
                 if passes(test, cx, item, at + 1, items.len())? {

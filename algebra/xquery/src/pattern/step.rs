@@ -25,6 +25,8 @@ pub struct Step {
     pub role: Role,
     /// On the descendant axis, it stands for `.//@name`.
     pub finds_attributes: bool,
+    /// A descendant step comes next, which finds nothing more from a match inside another.
+    only_outermost: bool,
     pub axis: Axis,
     pub test: Test,
     /// A test that says more than `test` can, as `document-node(element(a))` does.
@@ -52,10 +54,20 @@ impl Step {
             [Predicate::Last, ..] => Some(LAST),
             _ => None,
         };
-        Self { role: Role::Below, finds_attributes: false, axis, test, finer, predicates, positional, picked }
+        Self {
+            role: Role::Below,
+            finds_attributes: false,
+            only_outermost: false,
+            axis,
+            test,
+            finer,
+            predicates,
+            positional,
+            picked,
+        }
     }
 
-    /// Makes one scan of each `descendant-or-self::*/@name`.
+    /// Makes one scan of each `descendant-or-self::*/@name`, and spares `//a//b` the inner `a`s.
     pub fn fuse(mut steps: Vec<Self>) -> Vec<Self> {
         steps.dedup_by(|step, before| {
             let is_every_element =
@@ -67,6 +79,10 @@ impl Step {
             }
             fuses
         });
+        let descends = |step: &Self| step.axis == Axis::Descendant && !step.positional;
+        for at in 1..steps.len() {
+            steps[at - 1].only_outermost = descends(&steps[at - 1]) && descends(&steps[at]);
+        }
         steps
     }
 
@@ -87,14 +103,19 @@ impl Step {
         predicates: &'e [Expr],
         collation: &Collation,
     ) -> (Option<Test>, &'e [Expr]) {
-        let (NodeTest::Element(None, None), [first, rest @ ..]) = (test, predicates) else {
-            return (None, predicates);
+        let (kind, first, rest) = match (test, predicates) {
+            (NodeTest::Element(None, None), [first, rest @ ..]) => (Kind::Element, first, rest),
+            (NodeTest::Attribute(None, None), [first, rest @ ..]) => (Kind::Attribute, first, rest),
+            _ => return (None, predicates),
         };
         match compared_name(first).filter(|_| collation.is_codepoint()) {
-            Some(("local-name", local)) => return (Some(Test::new(Kind::Element, None, Some(local))), rest),
-            Some((_, name)) => {
-                return (Some(Test::new(Kind::Element, None, name.rsplit(':').next())), predicates);
+            Some(("local-name", local)) => return (Some(Test::new(kind, None, Some(local))), rest),
+            // An attribute with no prefix is in no namespace.
+            Some((_, name)) if kind == Kind::Attribute && !name.contains(':') => {
+                return (Some(Test::attribute("", name)), rest);
             }
+            Some((_, name)) => return (Some(Test::new(kind, None, name.rsplit(':').next())), predicates),
+            None if kind == Kind::Attribute => return (None, predicates),
             None => {}
         }
         let (mut pending, mut tests) = (vec![first], Vec::new());
@@ -143,6 +164,9 @@ impl Step {
             return self.select_by_position(cx, doc, from, &mut found);
         }
         let plain = self.is_plain();
+        if self.only_outermost {
+            return self.select_outermost(cx, doc, doc.next(from)..doc.end(from), &mut found);
+        }
         self.scan(
             doc,
             from,
@@ -156,8 +180,39 @@ impl Step {
         Ok(match self.axis {
             Axis::SelfNode if self.is_plain() => doc.matches(from, &self.test),
             Axis::Parent if self.is_plain() => doc.parent(from).is_some_and(|id| doc.matches(id, &self.test)),
+            Axis::Preceding if self.is_plain() => {
+                self.select_forwards(cx, doc, (NodeId::ROOT, from), &mut |_| Ok(Flow::Stop))? == Flow::Stop
+            }
             _ => self.select(cx, doc, from, |_| Ok(Flow::Stop))? == Flow::Stop,
         })
+    }
+
+    /// The matches in a range of positions that are inside no other.
+    fn select_outermost(
+        &self,
+        cx: &Cx,
+        doc: &Document,
+        range: Range<NodeId>,
+        found: super::Found,
+    ) -> Result<Flow> {
+        let mut scan = self.below(doc, range);
+        while let Some(id) = scan.next() {
+            if self.is_plain() || self.accepts(cx, doc, id)? {
+                go!(found(id));
+                scan.skip_to(doc.end(id));
+            }
+        }
+        Ok(Flow::More)
+    }
+
+    /// How many nodes the step selects from one node, if page summaries tell.
+    pub fn count(&self, doc: &Document, from: NodeId) -> Option<usize> {
+        match self.axis {
+            _ if !self.is_plain() => None,
+            Axis::Following => Some(doc.following(from, &self.test).count()),
+            Axis::Preceding => Some(doc.count_preceding(from, &self.test)),
+            _ => None,
+        }
     }
 
     /// As `select` for a reverse step that is not positional, in document order. Ancestors before

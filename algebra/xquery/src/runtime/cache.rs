@@ -3,22 +3,26 @@
 use std::any::Any;
 use std::sync::{Arc, PoisonError};
 
-use axml_tree::Document;
+use axml_tree::{Document, Node, NodeId};
 use axml_xdm::Result;
 
 use super::{Cx, Lent};
 
 type Kept = Arc<dyn Any + Send + Sync>;
 
-/// A kept value, with the context document that it holds for if it depends on `/`.
+/// The node that a value holds for, if it depends on one.
+type Anchor<'a> = Option<(&'a Document, NodeId)>;
+
+/// A kept value, with its anchor.
 #[derive(Clone, Default)]
-pub struct Cell(Option<(Option<Document>, Kept)>);
+pub struct Cell(Option<(Option<Node>, Kept)>);
 
 impl Cell {
     #[inline]
-    fn get<T: Any>(&self, root: Option<&Document>) -> Option<&T> {
+    fn get<T: Any>(&self, anchor: Anchor) -> Option<&T> {
         let (made_for, kept) = self.0.as_ref()?;
-        let holds = made_for.as_ref().zip(root).is_none_or(|(a, b)| a == b);
+        let holds =
+            made_for.as_ref().zip(anchor).is_none_or(|(node, (doc, id))| node.id == id && node.doc == *doc);
         if holds { kept.downcast_ref() } else { None }
     }
 }
@@ -51,9 +55,21 @@ impl Cache {
     ) -> Result<U> {
         let root = match cx.focus.map(|focus| focus.item) {
             _ if !self.by_root => None,
-            Some(Lent::Node(doc, _)) => Some(doc),
+            Some(Lent::Node(doc, _)) => Some((doc, doc.root())),
             _ => return read(&make()?),
         };
+        self.with_anchor(cx, root, make, read)
+    }
+
+    /// As [`Self::with`], for a value that is made again whenever it is asked for at another node.
+    #[inline]
+    pub fn with_anchor<T: Any + Send + Sync, U>(
+        &self,
+        cx: &Cx,
+        anchor: Anchor,
+        make: impl FnOnce() -> Result<T>,
+        read: impl FnOnce(&T) -> Result<U>,
+    ) -> Result<U> {
         // A shared cell is copied out, since `make` and `read` may call the same function again.
         let shared = || cx.run.cells[self.index].lock().unwrap_or_else(PoisonError::into_inner);
         let (copied, borrowed);
@@ -62,18 +78,18 @@ impl Cache {
             &copied
         } else {
             borrowed = cx.frame.cells[self.index].borrow();
-            if let Some(kept) = borrowed.get(root) {
+            if let Some(kept) = borrowed.get(anchor) {
                 return read(kept);
             }
             drop(borrowed);
             &Cell(None)
         };
-        if let Some(kept) = cell.get(root) {
+        if let Some(kept) = cell.get(anchor) {
             return read(kept);
         }
         self.may_fill(cx)?;
         let made = Arc::new(make()?);
-        let cell = Cell(Some((root.cloned(), made.clone())));
+        let cell = Cell(Some((anchor.map(|(doc, id)| doc.node(id)), made.clone())));
         if self.shared {
             *shared() = cell;
         } else {
