@@ -3,6 +3,7 @@
 use axml_xdm::{Array, Error, Item, Result, Sequence, recurse};
 
 use crate::args::Args;
+use crate::builtin::changing;
 use crate::higher_order::{filter, fold, sort};
 use crate::{Context, Declaration, declare, work};
 
@@ -18,8 +19,10 @@ pub(crate) const FUNCTIONS: &[Declaration] = &[
             Ok(args.array(0).splice(index..index + 1, &Array::new(vec![args[2].clone()])).into())
         },
     ),
-    declare("array:append($array as array(*), $member as item()*) as array(*)", |_, args| {
-        Ok(args.array(0).push(args[1].clone()).into())
+    changing("array:append($array as array(*), $member as item()*) as array(*)", |array, args| {
+        if let Item::Array(array) = array {
+            array.append(args[1].clone());
+        }
     }),
     declare(
         "array:subarray($array as array(*), $start as xs:integer[, $length as xs:integer]) as array(*)",

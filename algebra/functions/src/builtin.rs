@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 
 use axml_tree::{Document, Name, NodeId};
-use axml_xdm::{Error, ItemType, Result, Sequence, SequenceType, Signature};
+use axml_xdm::{Error, Item, ItemType, Result, Sequence, SequenceType, Signature};
 
 use crate::Context;
 use crate::args::Args;
@@ -19,10 +19,13 @@ pub enum Body {
     OfText(OfText),
     /// Borrows its only argument, an optional node.
     OfNode(OfNode),
+    /// Takes its first argument, a map or an array, and changes it in place unless it is shared.
+    Changing(Changing),
 }
 
 type OfValues = fn(&mut dyn Context, &[Sequence]) -> Result<Sequence>;
 type OfText = fn(&mut dyn Context, &str, &[Sequence]) -> Result<Sequence>;
+type Changing = fn(&mut Item, &[Sequence]);
 type OfNode = fn(Option<(&Document, NodeId)>) -> Result<Sequence>;
 
 impl Body {
@@ -32,8 +35,14 @@ impl Body {
             Self::OfValues(body) => body(context, args),
             Self::OfText(body) => body(context, args.str(0), args),
             Self::OfNode(body) => body(args.optional_node(0).map(|node| (&node.doc, node.id))),
+            Self::Changing(body) => Ok(changed(body, args[0].clone(), args)),
         }
     }
+}
+
+fn changed(body: Changing, mut first: Sequence, args: &[Sequence]) -> Sequence {
+    first.single_mut().into_iter().for_each(|item| body(item, args));
+    first
 }
 
 /// What a function depends on besides its arguments and the static context.
@@ -87,6 +96,11 @@ pub(crate) const fn on_text(text: &'static str, body: OfText) -> Declaration {
 /// As [`declare`], for a [`Body::OfNode`].
 pub(crate) const fn on_node(text: &'static str, body: OfNode) -> Declaration {
     with_body(text, Body::OfNode(body))
+}
+
+/// As [`declare`], for a [`Body::Changing`].
+pub(crate) const fn changing(text: &'static str, body: Changing) -> Declaration {
+    with_body(text, Body::Changing(body))
 }
 
 const fn with_body(text: &'static str, body: Body) -> Declaration {
@@ -202,6 +216,15 @@ impl Builtin {
         let within = |error: Error| error.within(format_args!("argument {} of {}", index + 1, self.name));
         *value = param.convert(value).map_err(within)?;
         Ok(())
+    }
+
+    /// As [`Self::call`], but it may take the arguments.
+    #[inline]
+    pub fn call_taking(&self, context: &mut dyn Context, args: &mut [Sequence]) -> Result<Sequence> {
+        match self.declaration.body {
+            Body::Changing(body) => Ok(changed(body, std::mem::take(&mut args[0]), args)),
+            _ => self.call(context, args),
+        }
     }
 
     /// Calls the function with arguments that are already coerced.

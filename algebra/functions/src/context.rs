@@ -34,6 +34,11 @@ pub trait Context {
     /// The answer to a call. Other calls of the query may be started while it is awaited.
     fn call(&self, call: &Call) -> Result<Sequence>;
 
+    /// The string whose text a [`crate::Body::OfText`] is being lent, if it is a string.
+    fn lent(&self) -> Option<&axml_xdm::Str> {
+        None
+    }
+
     /// What functions remember during this query.
     fn memo(&self) -> &crate::Memo;
 

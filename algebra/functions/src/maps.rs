@@ -3,6 +3,7 @@
 use axml_xdm::{Array, Atomic, AtomicType, Error, Item, Map, MapBuilder, Result, Sequence, quoted, recurse};
 
 use crate::args::Args;
+use crate::builtin::changing;
 use crate::{Context, Declaration, declare, options, work};
 
 pub(crate) const FUNCTIONS: &[Declaration] = &[
@@ -22,9 +23,14 @@ pub(crate) const FUNCTIONS: &[Declaration] = &[
         find(context, &args[0], args.atomic(1), &mut found)?;
         Ok(Array::new(found).into())
     }),
-    declare("map:put($map as map(*), $key as xs:anyAtomicType, $value as item()*) as map(*)", |_, args| {
-        Ok(args.map(0).put(args.atomic(1).clone(), args[2].clone()).into())
-    }),
+    changing(
+        "map:put($map as map(*), $key as xs:anyAtomicType, $value as item()*) as map(*)",
+        |map, args| {
+            if let Item::Map(map) = map {
+                map.insert(args.atomic(1).clone(), args[2].clone());
+            }
+        },
+    ),
     declare("map:entry($key as xs:anyAtomicType, $value as item()*) as map(*)", |_, args| {
         Ok(Map::from_iter([(args.atomic(0).clone(), args[1].clone())]).into())
     }),

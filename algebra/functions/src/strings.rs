@@ -23,14 +23,14 @@ pub(crate) const FUNCTIONS: &[Declaration] = &[
         "fn:substring($arg as xs:string?, $start as xs:double[, $length as xs:double]) as xs:string",
         |context, text, args| {
             let wanted = window(args.double(1), args.optional_double(2));
-            Ok(characters::substring(context, text, shared(args), wanted).into())
+            Ok(characters::substring(context, text, shared(context, args), wanted).into())
         },
     ),
     on_text("fn:string-length([$arg as xs:string? := string(.)]) as xs:integer", |context, text, args| {
-        Ok(characters::length(context, text, shared(args)).into())
+        Ok(characters::length(context, text, shared(context, args)).into())
     }),
-    on_text("fn:normalize-space([$arg as xs:string? := string(.)]) as xs:string", |_, text, args| {
-        Ok(changed(args, lexical::collapse(text)))
+    on_text("fn:normalize-space([$arg as xs:string? := string(.)]) as xs:string", |context, text, args| {
+        Ok(changed(context, args, lexical::collapse(text)))
     }),
     on_text("fn:normalize-unicode($arg as xs:string?[, $form as xs:string]) as xs:string", normalize_unicode),
     on_text("fn:upper-case($arg as xs:string?) as xs:string", |_, text, _| Ok(text.to_uppercase().into())),
@@ -128,13 +128,13 @@ fn string_too_long() -> Error {
 }
 
 /// The first argument, unless it was only lent.
-fn shared(args: &[Sequence]) -> Option<&Str> {
-    args.optional_atomic(0)?.as_text()
+fn shared<'a>(context: &'a dyn Context, args: &'a [Sequence]) -> Option<&'a Str> {
+    context.lent().or_else(|| args.optional_atomic(0)?.as_text())
 }
 
 /// A string made from the first argument, which is shared if it is the same.
-fn changed(args: &[Sequence], text: Cow<str>) -> Sequence {
-    match (&text, shared(args)) {
+fn changed(context: &dyn Context, args: &[Sequence], text: Cow<str>) -> Sequence {
+    match (&text, shared(context, args)) {
         (Cow::Borrowed(text), Some(original)) if text.len() == original.len() => original.clone().into(),
         _ => text.into(),
     }
@@ -169,7 +169,7 @@ fn string_join(context: &mut dyn Context, args: &[Sequence]) -> Result<Sequence>
     Ok(text.into())
 }
 
-fn normalize_unicode(_: &mut dyn Context, text: &str, args: &[Sequence]) -> Result<Sequence> {
+fn normalize_unicode(context: &mut dyn Context, text: &str, args: &[Sequence]) -> Result<Sequence> {
     let normal = match lexical::trim(args.optional_str(1).unwrap_or("NFC")).to_uppercase().as_str() {
         "" => text.into(),
         name => {
@@ -178,7 +178,7 @@ fn normalize_unicode(_: &mut dyn Context, text: &str, args: &[Sequence]) -> Resu
             Form::named(name).ok_or_else(unknown)?.normalize(text)
         }
     };
-    Ok(changed(args, normal))
+    Ok(changed(context, args, normal))
 }
 
 fn translate(text: &str, from: &str, to: &str) -> String {

@@ -62,7 +62,8 @@ impl<'a> Scan<'a> {
             later = postings.pages.get(*next + 2).map_or(usize::MAX, |&page| page as usize);
             *next += 1;
         }
-        if later < self.rest.end.page() {
+        // A scan that starts inside a page often ends there.
+        if later < self.rest.end.page() && self.rest.start.row() == 0 {
             self.doc.pages()[later].prefetch();
         }
         Some(())

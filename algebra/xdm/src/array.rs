@@ -130,6 +130,14 @@ impl Array {
         }))
     }
 
+    /// As [`Self::push`], in place if nothing shares the array.
+    pub fn append(&mut self, member: Sequence) {
+        match Arc::get_mut(&mut self.0) {
+            Some(Rope::Flat(members)) => members.push(member),
+            _ => *self = self.push(member),
+        }
+    }
+
     fn closed(&self) -> Self {
         if let Rope::Open(body, tail) = &*self.0 { body.join(&Self::new(tail.clone())) } else { self.clone() }
     }

@@ -147,20 +147,27 @@ impl Item {
         }
     }
 
+    /// What a map or an array holds for a key. Any other item holds nothing.
+    #[inline]
+    pub fn look_up(&self, key: &Sequence) -> Result<&Sequence> {
+        static NOTHING: Sequence = Sequence::empty();
+        match (self, key.single()) {
+            (Self::Map(map), Some(Self::Atomic(key))) => Ok(map.get(key).unwrap_or(&NOTHING)),
+            (Self::Map(map), _) => Ok(map.get(&key.atomize_one()?).unwrap_or(&NOTHING)),
+            (Self::Array(array), Some(Self::Atomic(Atomic::Integer(position)))) => array.member(*position),
+            (Self::Array(array), _) => {
+                let position = SequenceType::INTEGER.coerce(key.clone())?.atomize_one()?;
+                array.member(position.as_i64().unwrap_or_default())
+            }
+            _ => Ok(&NOTHING),
+        }
+    }
+
     /// Calls a function, a map or an array, having checked the number of arguments.
     pub fn call(&self, args: &[Sequence]) -> Result<Sequence> {
         match (self, args) {
             (Self::Function(function), _) if function.arity() == args.len() => function.call(args),
-            (Self::Map(map), [key]) => Ok(map.get(&key.atomize_one()?).cloned().unwrap_or_default()),
-            (Self::Array(array), [position])
-                if let Some(Self::Atomic(Atomic::Integer(at))) = position.single() =>
-            {
-                array.member(*at).cloned()
-            }
-            (Self::Array(array), [position]) => {
-                let position = SequenceType::INTEGER.coerce(position.clone())?.atomize_one()?;
-                array.member(position.as_i64().unwrap_or_default()).cloned()
-            }
+            (Self::Map(_) | Self::Array(_), [key]) => self.look_up(key).cloned(),
             _ => Err(Error::new(
                 "XPTY0004",
                 match self.arity() {

@@ -163,6 +163,14 @@ impl Map {
         ranked.into_iter().flatten().collect()
     }
 
+    /// As [`Self::put`], in place if nothing shares the map.
+    pub fn insert(&mut self, key: Atomic, value: Sequence) {
+        match Arc::get_mut(&mut self.table).filter(|_| self.edits.is_none()) {
+            Some(table) => _ = table.insert(key, value),
+            None => *self = self.put(key, value),
+        }
+    }
+
     /// The map with a key set to a value.
     pub fn put(&self, key: Atomic, value: Sequence) -> Self {
         if self.edits.is_some() || self.len() >= SHORT {

@@ -72,6 +72,9 @@ impl Compiler<'_> {
                     ("sum" | "min" | "max", 1) if streams => Box::new(builtin::Fold(call)),
                     ("subsequence", 3) if streams => Box::new(builtin::Subsequence(call)),
                     ("concat", _) if self.optimises() => Box::new(Append { call, spent }),
+                    _ if let Some(slot) = spent.filter(|_| self.optimises()) => {
+                        Box::new(builtin::Spending(call, slot))
+                    }
                     _ if checks_one && streams => Box::new(scalar::AtMostOne(call)),
                     _ => Box::new(call),
                 }
@@ -85,7 +88,7 @@ impl Compiler<'_> {
     fn lending(&mut self, name: &Name, args: &[Expr], span: &Span) -> Result<Option<BoxOp>> {
         let builtin = find(name, args.len())?;
         let is_lent = |first: &Expr| yields(first) != Yields::Anything || self.is_single(first);
-        if matches!(builtin.body(), Body::OfValues(_))
+        if matches!(builtin.body(), Body::OfValues(_) | Body::Changing(_))
             || !self.optimises()
             || !args.first().is_none_or(is_lent)
         {

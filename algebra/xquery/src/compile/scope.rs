@@ -4,6 +4,7 @@
 //! innermost loop that can change it, or zero. A value of level `n` is cached in a cell that loop
 //! `n + 1` empties when it starts. The calls of a function count as its first loop.
 
+use axml_functions::Body;
 use axml_syntax::{Callee, Expr, ExprKind, VarId};
 use axml_xdm::Result;
 use foldhash::HashMap;
@@ -31,8 +32,8 @@ pub struct Scope {
     pub level: usize,
     focus_level: usize,
     in_function: bool,
-    /// The variables whose last use is to be appended to, while the function's last call is being compiled.
-    spent: Vec<VarId>,
+    /// While the function's last call is being compiled: the last uses of variables that it changes.
+    spent: Vec<*const Expr>,
 }
 
 /// What an expression's value varies with.
@@ -75,16 +76,20 @@ impl Scope {
             Some((_, ExprKind::Call(Callee::User(_), args))) => &args[..],
             other => other.map_or(&[][..], |(last, _)| std::slice::from_ref(last)),
         };
-        let reads = |id| {
-            last.into_iter()
-                .flat_map(Expr::walk)
-                .filter(move |part| matches!(part.kind, ExprKind::Var(read) if read == id))
+        let reads = |within: Option<&Expr>, id| {
+            let is_it = |part: &&Expr| matches!(part.kind, ExprKind::Var(read) if read == id);
+            within.into_iter().flat_map(Expr::walk).filter(is_it).count()
         };
-        let spent = |call| match standard_call(call)? {
-            ("concat", [Expr { kind: ExprKind::Var(id), .. }, ..]) => {
-                (reads(*id).count() == 1).then_some(*id)
-            }
-            _ => None,
+        let spent = |call: &Expr| {
+            let ExprKind::Call(_, args) = &call.kind else { return None };
+            let first @ Expr { kind: ExprKind::Var(id), .. } = args.first()? else { return None };
+            let own_reads = match builtin(call)? {
+                // It takes the variable before it evaluates its other arguments.
+                _ if matches!(standard_call(call), Some(("concat", _))) => 1,
+                changing if matches!(changing.body(), Body::Changing(_)) => reads(Some(call), *id),
+                _ => return None,
+            };
+            (reads(last, *id) == own_reads).then_some(std::ptr::from_ref(first))
         };
         self.spent = sure.iter().filter_map(spent).collect();
     }
@@ -92,7 +97,7 @@ impl Scope {
     /// The slot of a variable that is not read again in this call of its function.
     pub fn spent(&self, expr: &Expr) -> Option<Slot> {
         let ExprKind::Var(id) = expr.kind else { return None };
-        self.spent.contains(&id).then(|| self.slot(id))
+        self.spent.contains(&std::ptr::from_ref(expr)).then(|| self.slot(id))
     }
 
     pub fn open_loop(&mut self) {

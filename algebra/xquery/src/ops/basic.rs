@@ -7,16 +7,17 @@ use axml_xdm::{Atomic, Error, Item, Number, Result, Sequence, Str, recurse};
 use super::content::Content;
 use super::{At, streaming};
 use crate::runtime::{
-    BoxOp, Cache, Cx, Each, Flow, Held, Leaf, Lent, Op, Relay, Slot, go, hold, nodes_only, number_in,
+    BoxOp, Cache, Cx, Each, Flow, Held, Leaf, Lent, Op, Read, Relay, Slot, go, hold, nodes_only, number_in,
 };
 
+/// [`Op::number`] of a value that is lent.
 #[inline(always)]
-fn number_of(value: &Sequence, other: &mut Sequence) -> Result<Option<Number>> {
+pub fn number_of(value: &Sequence, other: &mut Sequence) -> Option<Number> {
     let number = Number::in_sequence(value);
     if number.is_none() {
         other.clone_from(value);
     }
-    Ok(number)
+    number
 }
 
 pub struct Constant(pub Sequence);
@@ -35,7 +36,7 @@ impl Op for Constant {
     }
 
     fn number(&self, _: &Cx, other: &mut Sequence) -> Result<Option<Number>> {
-        number_of(&self.0, other)
+        Ok(number_of(&self.0, other))
     }
 
     fn leaf(&self) -> Option<Leaf> {
@@ -54,6 +55,13 @@ impl Op for Variable {
         cx.frame.get(self.0).each(each)
     }
 
+    fn lend(&self, cx: &Cx, read: Read) -> Result<Flow> {
+        match &*cx.frame.get(self.0) {
+            Held::Value(value) => read(value),
+            held => read(&held.value()?),
+        }
+    }
+
     fn atom(&self, cx: &Cx) -> Result<Option<Atomic>> {
         match &*cx.frame.get(self.0) {
             Held::Node(node) => Ok(Some(Item::typed_value(node))),
@@ -64,7 +72,7 @@ impl Op for Variable {
 
     fn number(&self, cx: &Cx, other: &mut Sequence) -> Result<Option<Number>> {
         match &*cx.frame.get(self.0) {
-            Held::Value(value) => number_of(value, other),
+            Held::Value(value) => Ok(number_of(value, other)),
             held => number_in(held.value(), other),
         }
     }
@@ -100,6 +108,10 @@ impl Op for Global {
 
     fn each(&self, cx: &Cx, each: Each) -> Result<Flow> {
         Lent::each_of(cx.run.global(self.0).at(&self.1)?, each)
+    }
+
+    fn lend(&self, cx: &Cx, read: Read) -> Result<Flow> {
+        read(cx.run.global(self.0).at(&self.1)?)
     }
 }
 
@@ -210,8 +222,12 @@ impl Op for Cached {
         self.0.with(cx, || self.1.eval(cx), |value: &Sequence| Lent::each_of(value, each))
     }
 
+    fn lend(&self, cx: &Cx, read: Read) -> Result<Flow> {
+        self.0.with(cx, || self.1.eval(cx), read)
+    }
+
     fn number(&self, cx: &Cx, other: &mut Sequence) -> Result<Option<Number>> {
-        self.0.with(cx, || self.1.eval(cx), |value: &Sequence| number_of(value, other))
+        self.0.with(cx, || self.1.eval(cx), |value: &Sequence| Ok(number_of(value, other)))
     }
 }
 

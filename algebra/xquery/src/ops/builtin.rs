@@ -6,16 +6,18 @@ use axml_functions::{Builtin, Context, Host};
 use axml_syntax::Span;
 use axml_tree::Name;
 use axml_xdm::{
-    Atomic, AtomicType, Function, Item, ItemType, Moment, Result, Sequence, StaticContext, text_to_double,
+    Atomic, AtomicType, Function, Item, ItemType, Moment, Result, Sequence, StaticContext, Str,
+    text_to_double,
 };
 
 use super::{At, item_function};
-use crate::runtime::{BoxOp, Cx, Flow, Lent, Op, hold};
+use crate::runtime::{BoxOp, Cx, Flow, Lent, Op, Slot, hold};
 
 /// What a built-in function may ask of its caller.
 pub struct Caller<'a> {
     pub cx: &'a Cx<'a>,
     pub statics: &'a Arc<StaticContext>,
+    pub lent: Option<&'a Str>,
 }
 
 impl Context for Caller<'_> {
@@ -62,6 +64,10 @@ impl Context for Caller<'_> {
         crate::ahead::answer(self.cx.run, call)
     }
 
+    fn lent(&self) -> Option<&Str> {
+        self.lent
+    }
+
     fn memo(&self) -> &axml_functions::Memo {
         &self.cx.run.memo
     }
@@ -73,11 +79,11 @@ impl Context for Caller<'_> {
 
 impl Caller<'_> {
     #[inline]
-    pub fn invoke(&mut self, builtin: &Builtin, args: &[Sequence]) -> Result<Sequence> {
+    pub fn invoke(&mut self, builtin: &Builtin, args: &mut [Sequence]) -> Result<Sequence> {
         if builtin.flags.host {
             self.cx.run.unless_helping()?;
         }
-        builtin.call(self, args)
+        builtin.call_taking(self, args)
     }
 }
 
@@ -127,8 +133,8 @@ impl Call {
     }
 
     #[inline]
-    pub fn call(&self, cx: &Cx, args: &[Sequence]) -> Result<Sequence> {
-        Caller { cx, statics: &self.statics }.invoke(self.builtin, args)
+    pub fn call(&self, cx: &Cx, args: &mut [Sequence]) -> Result<Sequence> {
+        Caller { cx, statics: &self.statics, lent: None }.invoke(self.builtin, args)
     }
 
     #[inline]
@@ -143,6 +149,24 @@ impl Op for Call {
     }
 }
 
+/// A call that changes its first argument, which is the last use of this variable. It is taken from there
+/// once the other arguments have been evaluated, so that the function can change it in place.
+pub struct Spending(pub Call, pub Slot);
+
+impl Op for Spending {
+    fn eval(&self, cx: &Cx) -> Result<Sequence> {
+        let Self(call, slot) = self;
+        let later =
+            |index, place: &mut Sequence| if index == 0 { Ok(()) } else { call.arg(cx, index, place) };
+        with_args(call.args.len(), later, |args| {
+            call.arg(cx, 0, &mut args[0])?;
+            drop(cx.frame.get_unshared(*slot).map(|mut variable| std::mem::take(&mut *variable)));
+            call.call(cx, args)
+        })
+        .at(&call.span)
+    }
+}
+
 /// `fn:sum`, `fn:min` or `fn:max` of a stream, a batch at a time, each beginning with the result so far.
 pub struct Fold(pub Call);
 
@@ -151,7 +175,7 @@ const BATCH: usize = 1024;
 impl Op for Fold {
     fn eval(&self, cx: &Cx) -> Result<Sequence> {
         let mut batch = Vec::new();
-        let reduce = |batch: &mut Vec<Item>| self.0.call(cx, &[std::mem::take(batch).into()]);
+        let reduce = |batch: &mut Vec<Item>| self.0.call(cx, &mut [std::mem::take(batch).into()]);
         self.0.args[0]
             .each(cx, &mut |item| {
                 if batch.len() >= BATCH {
@@ -185,7 +209,7 @@ impl Subsequence {
         self.0.arg(cx, 1, &mut start)?;
         self.0.arg(cx, 2, &mut length)?;
         let end = start.atomize_one()?.number().round() + length.atomize_one()?.number().round();
-        self.0.call(cx, &[self.0.args[0].prefix(cx, (end + 1.0) as usize)?, start, length])
+        self.0.call(cx, &mut [self.0.args[0].prefix(cx, (end + 1.0) as usize)?, start, length])
     }
 }
 

@@ -6,16 +6,18 @@ use axml_functions::Builtin;
 use axml_syntax::Span;
 use axml_tree::Name;
 use axml_xdm::{
-    AtomicType, Callable, Error, Function, Item, Occurrence, Result, Sequence, SequenceType, Signature,
+    AtomicType, Callable, Error, Function, Item, Number, Occurrence, Result, Sequence, SequenceType,
+    Signature,
 };
 use axml_xdm::{StaticContext, recurse};
 use smallvec::SmallVec;
 
 use super::At;
+use super::basic::number_of;
 use super::builtin::{Caller, with_args};
 use super::function::Code;
 use crate::parallel::{helper_of_thread, left_undone};
-use crate::runtime::{BoxOp, Cx, Focus, Frame, Held, Layout, Leaf, Lent, Op, Run, Slot, peek};
+use crate::runtime::{BoxOp, Cx, Each, Flow, Focus, Frame, Held, Layout, Lent, Op, Read, Run, Slot, peek};
 
 fn running(run: &Weak<Run>) -> Result<Arc<Run>> {
     if let Some(helper) = helper_of_thread() {
@@ -95,6 +97,17 @@ impl Callable for Native {
     }
 
     fn call(&self, args: &[Sequence]) -> Result<Sequence> {
+        self.enter(args.len(), |index| args[index].clone())
+    }
+
+    fn call_taking(&self, args: &mut [Sequence]) -> Result<Sequence> {
+        self.enter(args.len(), |index| std::mem::take(&mut args[index]))
+    }
+}
+
+impl Native {
+    #[inline(always)]
+    fn enter(&self, count: usize, mut pass: impl FnMut(usize) -> Sequence) -> Result<Sequence> {
         let focus = self.focus.as_ref().map(|&(ref item, position, size)| Focus {
             item: item.into(),
             position,
@@ -102,12 +115,13 @@ impl Callable for Native {
         });
         let cx = Cx { run: &*running(&self.run)?, frame: &Frame::new(Layout::default()), focus };
         let arg = |index: usize, place: &mut Sequence| {
-            place.clone_from(&args[index]);
+            *place = pass(index);
             self.builtin.coerce(index, place)
         };
-        let call =
-            |args: &mut [Sequence]| Caller { cx: &cx, statics: &self.statics }.invoke(self.builtin, args);
-        cx.run.nest(|| with_args(args.len(), arg, call))
+        let call = |args: &mut [Sequence]| {
+            Caller { cx: &cx, statics: &self.statics, lent: None }.invoke(self.builtin, args)
+        };
+        cx.run.nest(|| with_args(count, arg, call))
     }
 }
 
@@ -144,10 +158,9 @@ impl Op for Make {
     }
 }
 
-fn one_function(op: &BoxOp, cx: &Cx) -> Result<Item> {
-    op.eval(cx)?
-        .into_single()
-        .map_err(|found| Error::new("XPTY0004", format!("expected one function, found {}", found.describe())))
+fn one_function(value: &Sequence) -> Result<&Item> {
+    let refusal = || Error::new("XPTY0004", format!("expected one function, found {}", value.describe()));
+    value.single().ok_or_else(refusal)
 }
 
 /// `function(args)`.
@@ -159,15 +172,39 @@ pub struct Apply {
 
 impl Op for Apply {
     fn eval(&self, cx: &Cx) -> Result<Sequence> {
-        let arg = |index: usize, place: &mut Sequence| self.args[index].eval(cx).map(|value| *place = value);
-        let call = |function: &Item| with_args(self.args.len(), arg, |args| function.call(args));
-        match self.function.leaf() {
-            Some(Leaf::Variable(slot)) if let Some(Lent::Other(function)) = cx.frame.get(slot).single() => {
-                call(function)
+        let mut result = Sequence::empty();
+        self.lend(cx, &mut |value| {
+            result.clone_from(value);
+            Ok(Flow::More)
+        })?;
+        Ok(result)
+    }
+
+    fn each(&self, cx: &Cx, each: Each) -> Result<Flow> {
+        self.lend(cx, &mut |value| Lent::each_of(value, each))
+    }
+
+    fn number(&self, cx: &Cx, other: &mut Sequence) -> Result<Option<Number>> {
+        let mut number = None;
+        self.lend(cx, &mut |value| {
+            number = number_of(value, other);
+            Ok(Flow::More)
+        })?;
+        Ok(number)
+    }
+
+    fn lend(&self, cx: &Cx, read: Read) -> Result<Flow> {
+        self.function.lend(cx, &mut |function| match (one_function(function).at(&self.span)?, &self.args[..])
+        {
+            (table @ (Item::Map(_) | Item::Array(_)), [key]) => {
+                read(peek(key.eval(cx), |key| table.look_up(key)).at(&self.span)?)
             }
-            _ => peek(one_function(&self.function, cx), call),
-        }
-        .at(&self.span)
+            (function, args) => {
+                let arg =
+                    |index: usize, place: &mut Sequence| args[index].eval(cx).map(|value| *place = value);
+                peek(with_args(args.len(), arg, |args| function.call(args)).at(&self.span), &mut *read)
+            }
+        })
     }
 }
 
@@ -209,7 +246,7 @@ pub struct ApplyPartly {
 
 impl ApplyPartly {
     fn make(&self, cx: &Cx) -> Result<Sequence> {
-        let function = one_function(&self.function, cx)?;
+        let function = one_function(&self.function.eval(cx)?)?.clone();
         if function.arity() != Some(self.args.len()) {
             let found = Sequence::from(function).describe();
             return Err(Error::new(

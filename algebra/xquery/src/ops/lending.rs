@@ -7,9 +7,6 @@ use super::At;
 use super::builtin::{Call, Caller, with_args};
 use crate::runtime::{BoxOp, Cx, Each, Flow, Lent, Op, peek, several};
 
-/// A longer string is passed as a value, so that functions can share it and keep an index of it.
-const SHORT: usize = 256;
-
 /// Its first argument is one item at most, or holds no array.
 pub struct Lending {
     pub call: Call,
@@ -43,19 +40,22 @@ impl Lending {
             if taken.is_some() {
                 return Err(several().within(format_args!("argument 1 of {}", call.builtin.name)));
             }
-            let caller = &mut Caller { cx, statics: &call.statics };
+            let caller = &mut Caller { cx, statics: &call.statics, lent: None };
             taken = Some(take(match (call.builtin.body(), item) {
                 (Body::OfNode(body), Lent::Node(doc, id)) => body(Some((doc, id))),
                 (Body::OfText(body), Lent::Node(doc, id)) => body(caller, &doc.string_value(id), args),
                 (
                     Body::OfText(body),
                     Lent::Other(Item::Atomic(Atomic::String(text) | Atomic::Untyped(text))),
-                ) if text.len() <= SHORT => body(caller, text, args),
+                ) => body(&mut Caller { lent: Some(text), ..*caller }, text, args),
                 _ => self.pass(cx, item, args),
             })?);
             Ok(Flow::More)
         })?;
-        taken.map_or_else(|| take(call.call(cx, args)), Ok)
+        taken.map_or_else(
+            || take(call.builtin.call(&mut Caller { cx, statics: &call.statics, lent: None }, args)),
+            Ok,
+        )
     }
 
     /// Makes the call with a first argument that cannot be lent.

@@ -57,9 +57,10 @@ impl Lookup {
                 array.iter().for_each(|member| found.append(member.clone()))
             }
             (Lent::Other(table @ (Item::Map(_) | Item::Array(_))), Some(key)) => {
-                for key in key.atoms(cx)? {
-                    found.append(table.call(&[key.into()])?);
-                }
+                key.each(cx, &mut |key| {
+                    key.atomize(|key| table.look_up(&key.into()).map(|value| found.append(value.clone())))?;
+                    hold(found.len()).map(|()| Flow::More)
+                })?;
             }
             _ => {
                 let found = Sequence::from(item.to_item()).describe();

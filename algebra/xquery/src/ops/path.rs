@@ -2,7 +2,7 @@
 
 use axml_syntax::{BinaryOp, Span};
 use axml_tree::{Document, Node, NodeId};
-use axml_xdm::{Error, Item, Result, Sequence};
+use axml_xdm::{Error, Item, Result, Sequence, recurse};
 use smallvec::SmallVec;
 
 use super::collection::indexed;
@@ -58,12 +58,15 @@ impl Steps {
                 one(item, "XPTY0019")
             }
             Start::One(start) => start.each(cx, &mut |item| one(item, "XPTY0019")),
-            Start::Many(start) => {
+            Start::Many(start) if start.streams() => {
                 by_document(|each| start.each(cx, each), &mut |doc, ids| each((doc, ids, None)))
             }
-            Start::Variable(_, start) | Start::Stored(start) => start
-                .eval(cx)
-                .and_then(|items| self.stored(cx, &items, &mut |doc, ids| each((doc, ids, None)))),
+            Start::Many(start) | Start::Variable(_, start) | Start::Stored(start) => {
+                start.lend(cx, &mut |items| match items.single() {
+                    Some(Item::Node(node)) => each((&node.doc, &[node.id], None)),
+                    _ => self.stored(cx, items, &mut |doc, ids| each((doc, ids, None))),
+                })
+            }
         }
         .at(&self.span)
     }
@@ -293,14 +296,16 @@ pub struct Filter {
 }
 
 impl Filter {
-    /// Applies the leading predicates that only slice a stored sequence, and gives the others.
-    fn slice(&self, cx: &Cx) -> Result<(Sequence, &[Predicate])> {
-        let (mut items, mut rest) = (self.base.eval(cx)?, &self.predicates[..]);
-        while let Some((first, later)) = rest.split_first() {
-            let Some(window) = first.window_of(cx, &items) else { break };
-            (items, rest) = (items.slice(window), later);
+    /// Applies the predicates to a stored sequence. The leading ones that pick positions read no item.
+    fn pick(&self, cx: &Cx, items: &Sequence, predicates: &[Predicate], each: Each) -> Result<Flow> {
+        let Some((first, later)) = predicates.split_first() else { return Lent::each_of(items, each) };
+        match first.window_of(cx, items) {
+            Some(window) if window.len() == 1 && later.is_empty() => {
+                items.iter().nth(window.start).map_or(Ok(Flow::More), |item| each((&*item).into()))
+            }
+            Some(window) => recurse(|| self.pick(cx, &items.slice(window), later, each)),
+            None => filter(predicates, cx, &mut |each| Lent::each_of(items, each), each).at(&self.span),
         }
-        Ok((items, rest))
     }
 
     fn only_slices(&self) -> bool {
@@ -317,16 +322,17 @@ impl Op for Filter {
         if self.streams() {
             return crate::runtime::collect(self, cx);
         }
-        let (items, rest) = self.slice(cx)?;
-        if rest.is_empty() {
-            return Ok(items);
-        }
         let mut kept = Sequence::empty();
-        filter(rest, cx, &mut |each| Lent::each_of(&items, each), &mut |item| {
-            kept.push(item.to_item());
-            hold(kept.len()).map(|()| Flow::More)
-        })
-        .at(&self.span)?;
+        self.base.lend(cx, &mut |items| match &self.predicates[..] {
+            [only] if let Some(window) = only.window_of(cx, items) => {
+                kept = items.slice(window);
+                Ok(Flow::More)
+            }
+            all => self.pick(cx, items, all, &mut |item| {
+                kept.push(item.to_item());
+                hold(kept.len()).map(|()| Flow::More)
+            }),
+        })?;
         Ok(kept)
     }
 
@@ -336,8 +342,7 @@ impl Op for Filter {
 
     fn each(&self, cx: &Cx, each: Each) -> Result<Flow> {
         if self.only_slices() {
-            let (items, rest) = self.slice(cx)?;
-            return filter(rest, cx, &mut |each| Lent::each_of(&items, each), each).at(&self.span);
+            return self.base.lend(cx, &mut |items| self.pick(cx, items, &self.predicates, each));
         }
         let wanted = || Some(self.predicates[0].window(cx)?.end);
         let mut source = |each: Each| match self.predicates[0] {

@@ -157,7 +157,7 @@ impl Op for AtMostOne {
         };
         match (call.args[0].each(cx, &mut first_only)?, flow) {
             (Flow::More, Some(flow)) => Ok(flow),
-            (Flow::More, None) => call.call(cx, &[Sequence::empty()]).map(|_| Flow::More).at(&call.span),
+            (Flow::More, None) => call.call(cx, &mut [Sequence::empty()]).map(|_| Flow::More).at(&call.span),
             (Flow::Stop, _) => call.eval(cx).map(|_| Flow::More),
         }
     }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use axml_xdm::{Atomic, Comparison, Item, Result, Sequence, recurse};
+use axml_xdm::{Atomic, Comparison, Item, Number, Result, Sequence, recurse};
 
 use crate::ahead::Patience;
 use crate::runtime::{BoxOp, Cx, Each, Flow, Held, Lent, go, hold};
@@ -40,6 +40,7 @@ impl Predicate {
     }
 
     /// The indexes that pass, if the items themselves do not matter.
+    #[inline]
     pub fn window(&self, cx: &Cx) -> Option<Range<usize>> {
         let index = |position: i64| usize::try_from(position.saturating_sub(1)).unwrap_or(0);
         let from_to = |first: i64, last: i64| index(first)..index(last.saturating_add(1));
@@ -47,7 +48,11 @@ impl Predicate {
         match self {
             Self::Nth(at) => Some(*at..at + 1),
             Self::Fixed(value) => {
-                let value = value.eval(cx).ok()?;
+                let mut other = Sequence::empty();
+                let value = match value.number(cx, &mut other).ok()? {
+                    Some(Number::Integer(position)) => return Some(from_to(position, position)),
+                    number => number.map_or(other, Sequence::from),
+                };
                 match value.single() {
                     Some(Item::Atomic(number)) if number.is_numeric() => {
                         let position = number.as_f64()? as i64;

@@ -21,11 +21,6 @@ pub struct Layout {
 /// So many slots take no allocation.
 const NEAR: usize = 3;
 
-#[inline]
-fn blanks<T: Default>(count: usize) -> Vec<T> {
-    if count == 0 { Vec::new() } else { std::iter::repeat_with(T::default).take(count).collect() }
-}
-
 /// The state of one activation of a body.
 ///
 /// A slot is read, and lent downstream, only within its variable's scope, and is set only outside
@@ -56,17 +51,28 @@ impl From<Snapshot> for Frame {
 impl Frame {
     #[inline(always)]
     pub fn new(layout: Layout) -> Self {
-        let (far, cells) = (blanks(layout.slots.saturating_sub(NEAR)), blanks(layout.cells));
-        let (near, tail_call, tail_args, part) = Default::default();
-        Self { near, far, cells, tail_call, tail_args, part }
+        let (near, far, cells, tail_call, tail_args, part) = Default::default();
+        let mut frame = Self { near, far, cells, tail_call, tail_args, part };
+        if layout.slots > NEAR || layout.cells > 0 {
+            frame.fit(layout);
+        }
+        frame
+    }
+
+    /// Gives it the slots of a layout, and empty cells.
+    #[inline(never)]
+    fn fit(&mut self, layout: Layout) {
+        self.far.resize_with(layout.slots.saturating_sub(NEAR), Default::default);
+        self.cells.clear();
+        self.cells.resize_with(layout.cells, Default::default);
     }
 
     /// Makes this the frame of a call in tail position, with the arguments that it left.
     #[inline]
     pub fn restart(&mut self, layout: Layout) {
-        self.far.resize_with(layout.slots.saturating_sub(NEAR), Default::default);
-        self.cells.clear();
-        self.cells.resize_with(layout.cells, Default::default);
+        if layout.slots > NEAR + self.far.len() || layout.cells > 0 {
+            self.fit(layout);
+        }
         let mut args = self.tail_args.get_mut().iter_mut();
         for slot in self.near.iter_mut().chain(&mut self.far).map(RefCell::get_mut) {
             match args.next() {

@@ -26,6 +26,9 @@ pub(crate) use go;
 /// A consumer of items.
 pub type Each<'a> = &'a mut dyn FnMut(Lent) -> Result<Flow>;
 
+/// A consumer of a whole value.
+pub type Read<'a> = &'a mut dyn FnMut(&Sequence) -> Result<Flow>;
+
 /// Works out after how many items a consumer will stop, if it knows.
 pub type Wanted<'a> = &'a dyn Fn() -> Option<usize>;
 
@@ -65,6 +68,11 @@ pub trait Op: Send + Sync {
     /// Lends each item in order. Gives `Stop` only if the consumer did.
     fn each(&self, cx: &Cx, each: Each) -> Result<Flow> {
         peek(self.eval(cx), |value| Lent::each_of(value, each))
+    }
+
+    /// Lends the whole result. One that is stored somewhere is not cloned, which threads would contend for.
+    fn lend(&self, cx: &Cx, read: Read) -> Result<Flow> {
+        peek(self.eval(cx), read)
     }
 
     /// As `each`, but it may end once it has lent the items that are `wanted`.
