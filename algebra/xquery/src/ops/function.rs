@@ -78,14 +78,18 @@ impl Code {
     pub fn number(&self, run: &Run, frame: &mut Frame, other: &mut Sequence) -> Result<Option<Number>> {
         let number = self.run(run, frame, |op, cx| op.number(cx, other))?;
         let result = &self.signature.result;
-        let fits = match (number, &result.item) {
-            _ if self.needs_no_check => true,
-            (Some(Number::Integer(_)), ItemType::Atomic(AtomicType::Integer))
-            | (Some(Number::Double(_)), ItemType::Atomic(AtomicType::Double)) => result.occurrence.allows(1),
-            (Some(_), _) => false,
-            (None, _) => result.takes_as_is(other),
+        let fits = |kind| {
+            self.needs_no_check
+                || matches!(result.item, ItemType::Atomic(declared) if declared == kind)
+                    && result.occurrence.allows(1)
         };
-        if fits { Ok(number) } else { self.convert_result(number, other) }
+        // Each is made anew, since a copy of both its words would wait for the two writes that made them.
+        match number {
+            Some(Number::Integer(value)) if fits(AtomicType::Integer) => Ok(Some(Number::Integer(value))),
+            Some(Number::Double(value)) if fits(AtomicType::Double) => Ok(Some(Number::Double(value))),
+            None if self.needs_no_check || result.takes_as_is(other) => Ok(None),
+            _ => self.convert_result(number, other),
+        }
     }
 
     fn convert_result(&self, number: Option<Number>, other: &mut Sequence) -> Result<Option<Number>> {
@@ -111,7 +115,8 @@ impl Call {
     #[inline(always)]
     fn enter<T>(&self, cx: &Cx, work: impl FnOnce(&Code, &mut Frame) -> Result<T>) -> Result<T> {
         let code = &*cx.run.program.functions[self.function];
-        let mut frame = Frame::new(code.body.layout);
+        let mut frame = Frame::default();
+        frame.fit(code.body.layout);
         for (index, arg) in self.args.iter().enumerate() {
             let variable = frame.get_mut(Slot(index));
             arg.store(cx, variable)?;

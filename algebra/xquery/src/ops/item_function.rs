@@ -17,7 +17,7 @@ use super::basic::number_of;
 use super::builtin::{Caller, with_args};
 use super::function::Code;
 use crate::parallel::{helper_of_thread, left_undone};
-use crate::runtime::{BoxOp, Cx, Each, Flow, Focus, Frame, Held, Layout, Lent, Op, Read, Run, Slot, peek};
+use crate::runtime::{BoxOp, Cx, Each, Flow, Focus, Frame, Held, Lent, Op, Read, Run, Slot, peek};
 
 fn running(run: &Weak<Run>) -> Result<Arc<Run>> {
     if let Some(helper) = helper_of_thread() {
@@ -53,7 +53,8 @@ impl Callable for Closure {
 impl Closure {
     #[inline(always)]
     fn enter(&self, mut pass: impl FnMut(usize, &mut Held)) -> Result<Sequence> {
-        let (mut frame, arity) = (Frame::new(self.code.body.layout), self.code.signature.params.len());
+        let (mut frame, arity) = (Frame::default(), self.code.signature.params.len());
+        frame.fit(self.code.body.layout);
         for index in 0..arity {
             let variable = frame.get_mut(Slot(index));
             pass(index, variable);
@@ -113,7 +114,7 @@ impl Native {
             position,
             size,
         });
-        let cx = Cx { run: &*running(&self.run)?, frame: &Frame::new(Layout::default()), focus };
+        let cx = Cx { run: &*running(&self.run)?, frame: &Frame::default(), focus };
         let arg = |index: usize, place: &mut Sequence| {
             *place = pass(index);
             self.builtin.coerce(index, place)

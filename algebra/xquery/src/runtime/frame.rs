@@ -25,6 +25,7 @@ const NEAR: usize = 3;
 ///
 /// A slot is read, and lent downstream, only within its variable's scope, and is set only outside
 /// it. So the borrows never clash.
+#[derive(Default)]
 pub struct Frame {
     near: [RefCell<Held>; NEAR],
     far: Vec<RefCell<Held>>,
@@ -49,19 +50,22 @@ impl From<Snapshot> for Frame {
 }
 
 impl Frame {
-    #[inline(always)]
     pub fn new(layout: Layout) -> Self {
-        let (near, far, cells, tail_call, tail_args, part) = Default::default();
-        let mut frame = Self { near, far, cells, tail_call, tail_args, part };
-        if layout.slots > NEAR || layout.cells > 0 {
-            frame.fit(layout);
-        }
+        let mut frame = Self::default();
+        frame.fit(layout);
         frame
     }
 
-    /// Gives it the slots of a layout, and empty cells.
+    /// Gives it the slots of a layout, and empty cells. Unlike [`Self::new`], this moves no frame.
+    #[inline(always)]
+    pub fn fit(&mut self, layout: Layout) {
+        if layout.slots > NEAR + self.far.len() || layout.cells > 0 {
+            self.resize(layout);
+        }
+    }
+
     #[inline(never)]
-    fn fit(&mut self, layout: Layout) {
+    fn resize(&mut self, layout: Layout) {
         self.far.resize_with(layout.slots.saturating_sub(NEAR), Default::default);
         self.cells.clear();
         self.cells.resize_with(layout.cells, Default::default);
@@ -70,9 +74,7 @@ impl Frame {
     /// Makes this the frame of a call in tail position, with the arguments that it left.
     #[inline]
     pub fn restart(&mut self, layout: Layout) {
-        if layout.slots > NEAR + self.far.len() || layout.cells > 0 {
-            self.fit(layout);
-        }
+        self.fit(layout);
         let mut args = self.tail_args.get_mut().iter_mut();
         for slot in self.near.iter_mut().chain(&mut self.far).map(RefCell::get_mut) {
             match args.next() {
