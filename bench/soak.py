@@ -26,6 +26,8 @@ from soak_model import PEERS, Model, Question, change, documents, question, stan
 # These peers are never restarted, so that a leak in them adds up.
 STEADY = PEERS[:2]
 PATIENCE = 60
+# Seconds in which a peer writes its catalog and then returns free memory.
+REST = 22
 MOST_FAULTS = 100
 CUT_OFF = (OSError, http.client.HTTPException, json.JSONDecodeError)
 
@@ -70,13 +72,14 @@ class Peer(Axml):
     def usage(self) -> dict[str, float]:
         status = Path(f"/proc/{self.pid}/status").read_text()
         fields = {name: int(number) for name, number in re.findall(r"(\w+):\s+(\d+)", status)}
-        files = (path.stat().st_blocks for path in self.folder().rglob("*") if path.is_file())
         return {
             "memory, MB": fields["RssAnon"] * 1024 / 1e6,
             "descriptors": len(os.listdir(f"/proc/{self.pid}/fd")),
             "threads": fields["Threads"],
-            "disk, MB": sum(files) * 512 / 1e6,
         }
+
+    def disk(self) -> float:
+        return sum(path.stat().st_blocks for path in self.folder().rglob("*") if path.is_file()) * 512 / 1e6
 
 
 class Watch(threading.Thread):
@@ -121,7 +124,8 @@ class Soak:
         self.home, self.options = home, options
         self.peers: dict[str, Peer] = {}
         self.model = Model(random.Random(options.seed))
-        self.over = threading.Event()
+        self.over, self.working = threading.Event(), threading.Event()
+        self.working.set()
         # Held for each write and each restart, and both while the watches are compared.
         self.writing, self.restarting = threading.Lock(), threading.Lock()
         # When all peers were last known to be up; never, while one is down.
@@ -231,10 +235,22 @@ class Soak:
         """A peer reclaims space by itself only each hour or each 256 MiB, which would hide a leak of disk."""
         self.peers[chance.choice(STEADY)].ask("POST /reclaim")
 
+    def rest(self) -> None:
+        """Under load, a peer also holds what its threads have freed and may use again. A leak stays at rest."""
+        self.working.clear()
+        for name in STEADY:
+            self.peers[name].ask("POST /reclaim")
+        self.over.wait(REST)
+        for name in STEADY:
+            self.samples[name, "memory at rest, MB"].append(self.peers[name].usage()["memory, MB"])
+            self.samples[name, "disk at rest, MB"].append(self.peers[name].disk())
+        self.working.set()
+
     def repeat(self, step: Callable[[random.Random], None], pause: float, number: int) -> None:
         chance = random.Random(f"{self.options.seed}/{number}")
         try:
             while not self.over.wait(pause * chance.uniform(0.5, 1.5)):
+                self.working.wait()
                 step(chance)
         except (*CUT_OFF, Refused, EngineError, subprocess.SubprocessError) as error:
             self.fault(f"{step.__name__} stopped: {error!r}")
@@ -252,7 +268,9 @@ class Soak:
         ]
         for thread in threads:
             thread.start()
-        self.over.wait(self.options.minutes * 60)
+        for _ in range(4):
+            self.over.wait(self.options.minutes * 15)
+            self.rest()
         self.over.set()
         for thread in threads:
             thread.join()
@@ -271,7 +289,7 @@ class Soak:
         print("\n| Median by quarter of the run | 1 | 2 | 3 | 4 | Most |\n|---|--:|--:|--:|--:|--:|")
         for (name, what), samples in self.samples.items():
             size = len(samples)
-            quarters = [statistics.median(samples[n * size // 4 :][: size // 4 + 1]) for n in range(4)]
+            quarters = [statistics.median(samples[n * size // 4 :][: max(1, size // 4)]) for n in range(4)]
             print(f"| {name} {what} | " + " | ".join(f"{amount:.4g}" for amount in [*quarters, max(samples)]) + " |")
         print("", *(f"{count} {what}" for what, count in sorted(self.counts.items())), sep="\n")
         print(f"{len(self.faults)} wrong answers and other faults")

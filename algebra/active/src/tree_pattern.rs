@@ -4,7 +4,6 @@ use axml_syntax::{Axis, BinaryOp, Expr, ExprKind};
 use axml_tree::Kind;
 use axml_xdm::{NodeTest, recurse};
 
-use crate::analysis::is_any_depth;
 use crate::containment::implies;
 use crate::demand::{Condition, Constant, Edge, Relation, Selector};
 use crate::label::Label;
@@ -69,7 +68,7 @@ fn trailing_steps(expr: &Expr) -> Option<(Option<&Expr>, Vec<Selector>)> {
             let mut rest = relative(last)?;
             let next = rest.first_mut()?;
             let first = match &first.kind {
-                ExprKind::Path(start, step) if is_any_depth(step) => {
+                ExprKind::Path(start, step) if step.is_any_depth() => {
                     next.edge = Edge::Descendant;
                     start
                 }

@@ -323,6 +323,12 @@ impl Expr {
         Expr::new(ExprKind::Call(Callee::Builtin(Name::new("fn", crate::ns::FN, local)), args), span)
     }
 
+    /// Whether this is the step that `//` stands for.
+    pub fn is_any_depth(&self) -> bool {
+        matches!(&self.kind, ExprKind::Step { axis: Axis::DescendantOrSelf, test: NodeTest::Any, predicates }
+            if predicates.is_empty())
+    }
+
     /// The text of a string literal.
     pub fn as_string(&self) -> Option<&str> {
         match &self.kind {

@@ -148,9 +148,11 @@ impl Documents {
         let least = |counts: &[usize]| counts.iter().copied().min().unwrap_or(want);
         let mut answers: FuturesUnordered<_> =
             self.peers().others().into_iter().map(|other| ask(other.name)).collect();
-        let deadline = tokio::time::Instant::now() + patience;
+        let start = tokio::time::Instant::now();
         while least(&counts) < want {
-            let Ok(Some(answer)) = tokio::time::timeout_at(deadline, answers.next()).await else {
+            let Ok(Some(answer)) =
+                tokio::time::timeout(patience.saturating_sub(start.elapsed()), answers.next()).await
+            else {
                 return Err(Error::TooFewCopies { have: least(&counts), want });
             };
             let holdings: BTreeMap<_, _> =

@@ -2,7 +2,7 @@
 
 use axml_syntax::{Axis, BinaryOp, Expr, ExprKind, VarId};
 use axml_tree::Kind;
-use axml_xdm::{Atomic, NodeTest, ns, recurse};
+use axml_xdm::{Atomic, ns, recurse};
 use axml_xquery::analysis::is_positional;
 
 use super::expression::Analysis;
@@ -33,12 +33,6 @@ impl Subject {
             _ => false,
         })
     }
-}
-
-/// Whether the expression is the step that `//` stands for.
-pub(crate) fn is_any_depth(expr: &Expr) -> bool {
-    matches!(&expr.kind, ExprKind::Step { axis: Axis::DescendantOrSelf, test: NodeTest::Any, predicates }
-        if predicates.is_empty())
 }
 
 fn either(lists: Vec<Vec<Condition>>) -> Vec<Condition> {
@@ -153,7 +147,7 @@ impl Analysis<'_> {
             ExprKind::Path(first, last) => {
                 let mut rest = self.path(last, Subject::Focus)?;
                 let first = match &first.kind {
-                    ExprKind::Path(start, step) if is_any_depth(step) => {
+                    ExprKind::Path(start, step) if step.is_any_depth() => {
                         rest.first_mut()?.edge = Edge::Descendant;
                         start
                     }

@@ -7,7 +7,7 @@ use axml_tree::{Kind, Name};
 use axml_xdm::{Atomic, Collation, ItemType, NodeTest, Sequence, SequenceType, recurse};
 use axml_xquery::analysis::is_positional;
 
-use super::conditions::{MAX_CONSTANTS, Subject, is_any_depth};
+use super::conditions::{MAX_CONSTANTS, Subject};
 use super::pattern::{Need, Pattern, Place, anywhere};
 use super::{Source, functions};
 use crate::demand::{Condition, Selector};
@@ -374,7 +374,7 @@ impl<'a> Analysis<'a> {
         if let (ExprKind::Path(..), ExprKind::Path(start, step)) = (&path.kind, &first.kind)
             && let ExprKind::Step { axis: axis @ (Axis::Child | Axis::Attribute), test, predicates } =
                 &last.kind
-            && is_any_depth(step)
+            && step.is_any_depth()
         {
             let kinds = if *axis == Axis::Child { Label::content() } else { Label::of(&[Kind::Attribute]) };
             let selector = anywhere(Label::of_test(test).intersect(&kinds));

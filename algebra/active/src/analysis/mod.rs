@@ -21,7 +21,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::call::bare;
 use crate::demand::Demand;
-pub(crate) use conditions::is_any_depth;
 use expression::{Analysis, Value};
 pub(crate) use pattern::MAX_DEPTH;
 use pattern::Need;

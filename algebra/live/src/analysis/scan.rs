@@ -53,10 +53,6 @@ pub fn never_merges(step: &Expr) -> bool {
         && (is_short || matches!(step.kind, ExprKind::Element(_)) || yields(step).is_atomic())
 }
 
-fn is_any_depth(step: &Expr) -> bool {
-    matches!(&step.kind, ExprKind::Step { axis: Axis::DescendantOrSelf, test: NodeTest::Any, predicates } if predicates.is_empty())
-}
-
 /// A step to elements whose predicates do not count.
 fn element_step(step: &Expr, deep: bool) -> Option<(Step, &[Expr])> {
     let ExprKind::Step { axis: axis @ (Axis::Child | Axis::Descendant), test, predicates } = &step.kind
@@ -187,7 +183,7 @@ impl Planner<'_> {
             _ => None,
         };
         while matches!((&branch.start, &branch.body.kind), (Start::Stored(_), ExprKind::Var(_))) {
-            let deep = step(links.first()).is_some_and(|step| is_any_depth(&step));
+            let deep = step(links.first()).is_some_and(|step| step.is_any_depth());
             let Some(next) = step(links.get(usize::from(deep))) else { break };
             let Some((taken, tests)) = element_step(&next, deep) else { break };
             branch.path.push(taken);

@@ -10,6 +10,7 @@ mod trace;
 use axml_tree::{Document, NodeId};
 use axml_xdm::ns;
 
+pub(crate) use axml_active::{has_calls, is_call, is_param};
 pub use link::{Catalog, Maintained, Placed, Places, Script, listing, maintain};
 pub use outline::Outline;
 pub(crate) use outline::{Asked, Tag, Target};
@@ -18,18 +19,6 @@ pub(crate) use trace::{Tracer, open_families};
 fn calls(doc: &Document) -> Vec<NodeId> {
     let test = doc.has_namespaces().then(|| axml_tree::Test::element(ns::AXML, "call"));
     test.iter().flat_map(|test| doc.descendants(doc.root(), test)).collect()
-}
-
-pub(crate) fn has_calls(doc: &Document) -> bool {
-    doc.has_namespaces() && (is_call(doc, doc.root()) || !calls(doc).is_empty())
-}
-
-pub(crate) fn is_call(doc: &Document, id: NodeId) -> bool {
-    doc.name_ref(id).is(ns::AXML, "call")
-}
-
-pub(crate) fn is_param(doc: &Document, id: NodeId) -> bool {
-    doc.name_ref(id).is(ns::AXML, "param")
 }
 
 /// Whether a call stands for the results that are stored in it.

@@ -121,11 +121,14 @@ fn read_node(doc: &Document, element: NodeId) -> Result<WrittenNode> {
     let send = |&send: &NodeId| -> Result<_> {
         let channel = attribute(send, "channel")
             .ok_or_else(|| invalid(format!("the send of node {id} has no channel")))?;
-        Ok(WrittenSend {
-            channel,
-            mode: attribute(send, "mode"),
-            copy: attribute(send, "copy").is_some_and(|copy| copy == "true"),
-        })
+        let copy = match attribute(send, "copy").as_deref() {
+            Some("true" | "1") => true,
+            Some("false" | "0") | None => false,
+            Some(other) => {
+                return Err(invalid(format!("the send of node {id} has copy={other:?}: write true or false")));
+            }
+        };
+        Ok(WrittenSend { channel, mode: attribute(send, "mode"), copy })
     };
     let send = sends.first().map(send).transpose()?;
     Ok(WrittenNode {

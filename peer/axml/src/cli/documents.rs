@@ -55,13 +55,7 @@ impl Ls {
     fn list(self, kind: Kind, target: &Target) -> Outcome {
         let call = Call::get(kind.route()).parameter("match", self.glob.as_ref());
         let cells = |row: Row| {
-            [
-                format!("{}@{}", row.name, row.owner),
-                table::size(row.bytes),
-                row.modified,
-                row.version,
-                row.copy,
-            ]
+            [row.name + "@" + &row.owner, table::size(row.bytes), row.modified, row.version, row.copy]
         };
         self.json.or_else(&mut target.client()?, call, |rows: Vec<Row>| {
             if !rows.is_empty() {

@@ -43,9 +43,13 @@ fn write<const N: usize>(
     let widths: [usize; N] =
         std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
     // `format!` panics at a width above 65,535.
-    let pad = |(cell, width): (&String, usize)| cell.clone() + &" ".repeat(width + 2 - cell.chars().count());
+    let mut line = String::new();
     for row in &rows {
-        let line: String = row.iter().zip(widths).map(pad).collect();
+        line.clear();
+        for (cell, width) in row.iter().zip(widths) {
+            line.push_str(cell);
+            line.extend(std::iter::repeat_n(' ', width + 2 - cell.chars().count()));
+        }
         writeln!(out, "{}", line.trim_end())?;
     }
     out.flush()

@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
+use axml_active::is_param;
 use axml_live::{Difference, Patch};
 use axml_tree::{ANY, Builder, Document, Edit, Kind, Name, Node, NodeId, Position, Sink, Splice, Test};
 use axml_xdm::{Error, Result, Sequence, ns};
@@ -40,10 +41,6 @@ pub struct StoredCall {
     pub id: NodeId,
     pub key: CallKey,
     pub mode: Mode,
-}
-
-fn is_param(doc: &Document, id: NodeId) -> bool {
-    doc.kind(id) == Kind::Element && doc.name_ref(id).is(ns::AXML, "param")
 }
 
 fn refused(cause: impl ToString) -> Error {

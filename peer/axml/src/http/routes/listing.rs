@@ -1,12 +1,14 @@
 //! `/docs` and `/services` with a glob: listing, and deleting many at once.
 
+use std::io::{self, BufWriter, Write};
+
 use axml_documents::{Change, Listed, Pattern, Space};
 use axml_engine::Stats;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 
 use super::documents::Row;
 use super::ownership::required;
-use super::query::report_doubts;
+use super::query::{Unflushed, report_doubts};
 use super::update::Wait;
 use crate::http::{Exchange, Failure};
 use crate::peer::Peer;
@@ -39,7 +41,11 @@ fn list(space: Space, peer: &Peer, exchange: &mut Exchange) -> Result<(), Failur
         text.as_ref().is_none_or(|text| listed.name().to_string().to_lowercase().contains(text))
     };
     let found = snapshot.list(space, &pattern).into_iter().filter(has_text);
-    exchange.reply(&Vec::from_iter(found.take(limit).map(|listed| Row::of(peer, listed))))
+    exchange.set_header("content-type", "application/json");
+    let mut json = serde_json::Serializer::new(BufWriter::new(Unflushed(&mut *exchange)));
+    json.collect_seq(found.take(limit).map(|listed| Row::of(peer, listed))).map_err(io::Error::from)?;
+    let mut rest = json.into_inner();
+    Ok(rest.write_all(b"\n").and_then(|()| rest.flush())?)
 }
 
 pub fn delete_documents(peer: &Peer, exchange: &mut Exchange) -> Result<(), Failure> {

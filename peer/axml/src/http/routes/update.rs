@@ -12,8 +12,6 @@ use crate::http::{Exchange, Failure};
 use crate::peer::Peer;
 
 const PATIENCE: Duration = Duration::from_secs(30);
-/// As good as for ever, and still a time that a clock can hold.
-const CENTURY: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 
 #[derive(Serialize, Deserialize)]
 pub struct Updated {
@@ -32,7 +30,7 @@ pub struct Wait {
 impl Wait {
     pub fn of(exchange: &Exchange) -> Result<Self, Failure> {
         let patience = exchange.parameter::<humantime::Duration>("timeout")?.map_or(PATIENCE, Into::into);
-        Ok(Self { copies: exchange.parameter("copies")?.unwrap_or(1), patience: patience.min(CENTURY) })
+        Ok(Self { copies: exchange.parameter("copies")?.unwrap_or(1), patience })
     }
 
     pub fn until_copied(&self, peer: &Peer, entries: &[Arc<Entry>]) -> Result<(), Failure> {
