@@ -1,5 +1,6 @@
 //! The difference between two versions, a node a line. Pages that they share are never read.
 
+use std::hash::Hash;
 use std::io::{self, Write};
 use std::ops::Range;
 use std::time::{Duration, Instant};
@@ -7,18 +8,54 @@ use std::time::{Duration, Instant};
 use axml_tree::{ANY, Document, Kind, NodeId, Test};
 use similar::{Algorithm, DiffTag, capture_diff_slices_deadline};
 
-/// After this long the rest is reported in larger hunks than need be.
-const PATIENCE: Duration = Duration::from_secs(5);
+/// The search for the fewest changes is quadratic in their number, so it has only this long in all.
+const PATIENCE: Duration = Duration::from_millis(500);
+/// After that, lists are compared so many entries at a time, or more where they do not meet in those.
+const WINDOW: usize = 256;
+const MAX_WINDOW: usize = 16 * 1024;
+/// Lists meet where they have so many entries in a row in common.
+const MEETING: usize = 4;
 const MAX_INDENT: usize = 40;
 
+type Hunk = [Range<usize>; 2];
+
 /// The pairs of ranges in which two lists differ.
-fn differences<T: Ord + std::hash::Hash>(old: &[T], new: &[T], deadline: Instant) -> Vec<[Range<usize>; 2]> {
-    let steps = capture_diff_slices_deadline(Algorithm::Myers, old, new, Some(deadline));
-    steps
-        .iter()
-        .filter(|step| step.tag() != DiffTag::Equal)
-        .map(|step| [step.old_range(), step.new_range()])
-        .collect()
+fn differences<T: Ord + Hash>(old: &[T], new: &[T], deadline: Instant) -> Vec<Hunk> {
+    let compare =
+        |old, new, deadline| capture_diff_slices_deadline(Algorithm::Myers, old, new, Some(deadline));
+    let (mut hunks, mut done, mut window) = (Vec::new(), [0, 0], usize::MAX);
+    while done != [old.len(), new.len()] {
+        let rest = [&old[done[0]..], &new[done[1]..]];
+        let [old, new] = rest.map(|rest| &rest[..window.min(rest.len())]);
+        let is_first = window == usize::MAX && old.len() + new.len() > WINDOW;
+        let mut steps = compare(old, new, if is_first { deadline } else { Instant::now() + PATIENCE / 10 });
+        if is_first && Instant::now() > deadline {
+            window = WINDOW;
+            continue;
+        } else if rest.iter().any(|rest| rest.len() > window) {
+            match steps
+                .iter()
+                .rposition(|step| step.tag() == DiffTag::Equal && step.old_range().len() >= MEETING)
+            {
+                Some(last) => {
+                    steps.truncate(last + 1);
+                    window = WINDOW;
+                }
+                None if window < MAX_WINDOW => {
+                    window *= 4;
+                    continue;
+                }
+                None => {}
+            }
+        }
+        for step in steps {
+            let lengths = [step.old_range().len(), step.new_range().len()];
+            let hunk = [0, 1].map(|side| done[side]..done[side] + lengths[side]);
+            done = [hunk[0].end, hunk[1].end];
+            hunks.extend((step.tag() != DiffTag::Equal).then_some(hunk));
+        }
+    }
+    hunks
 }
 
 /// One of the two versions.
@@ -121,4 +158,23 @@ pub fn write_diff(old: Option<&Document>, new: Option<&Document>, out: &mut dyn 
         }
     }
     Ok(())
+}
+
+#[cfg(test)]
+#[test]
+fn lists_that_are_compared_in_windows_still_give_small_hunks_that_lead_from_one_to_the_other() {
+    let old: Vec<i32> = (0..20_000).collect();
+    let changed = |&n: &i32| match n {
+        7000..8500 => vec![],
+        12_345 => (-900..0).collect(),
+        _ if n % 10 == 0 => vec![n + 1_000_000],
+        _ => vec![n],
+    };
+    let new: Vec<i32> = old.iter().flat_map(changed).collect();
+    let (hunks, mut patched) = (differences(&old, &new, Instant::now()), old.clone());
+    for [from, to] in hunks.iter().rev().cloned() {
+        patched.splice(from, new[to].iter().copied());
+    }
+    assert_eq!(patched, new);
+    assert!(hunks.iter().filter(|[from, to]| from.len() == 1 && to.len() == 1).count() > 600);
 }
