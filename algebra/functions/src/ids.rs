@@ -15,8 +15,7 @@ pub(crate) const FUNCTIONS: &[Declaration] = &[
 ];
 
 /// A document's IDs, and the references to them.
-pub(crate) struct Ids {
-    stamp: u64,
+struct Ids {
     /// The first element with each ID.
     elements: HashMap<Str, NodeId>,
     references: HashMap<Str, Vec<NodeId>>,
@@ -29,8 +28,7 @@ impl Ids {
             declared.iter().map(|(element, name, kind)| ((&**element, &**name), kind)).collect();
         let test =
             if types.is_empty() { Test::attribute(ns::XML, "id") } else { Test::kind(Kind::Attribute) };
-        let mut ids =
-            Self { stamp: doc.stamp(), elements: HashMap::default(), references: HashMap::default() };
+        let mut ids = Self { elements: HashMap::default(), references: HashMap::default() };
         for id in doc.descendant_attributes(doc.root(), &test) {
             let Some(element) = doc.parent(id) else { continue };
             let names = (doc.name_ref(element).lexical(), doc.name_ref(id).lexical());
@@ -50,28 +48,23 @@ impl Ids {
 }
 
 /// The nodes that `add` finds for each string of the first argument, in the document of the second.
-fn gather(
-    context: &dyn Context,
-    args: &[Sequence],
-    add: impl Fn(&Ids, &str, &mut Vec<NodeId>),
-) -> Result<Sequence> {
+fn gather(args: &[Sequence], add: impl Fn(&Ids, &str, &mut Vec<NodeId>)) -> Result<Sequence> {
     let doc = &args.node(1).doc;
     if doc.kind(doc.root()) != Kind::Document {
         return Err(Error::new("FODC0001", "the node is in a tree whose root is not a document node"));
     }
-    let mut notes = context.memo().notes();
-    let ids = notes.ids.get(|ids| ids.stamp == doc.stamp(), || Ids::new(doc));
+    let ids = doc.derived(Ids::new);
     let mut found = Vec::new();
     for text in args[0].as_slice().unwrap_or_default().iter().filter_map(|item| item.as_atomic()?.as_str()) {
-        add(ids, text, &mut found);
+        add(&ids, text, &mut found);
     }
     found.sort_unstable();
     found.dedup();
     Ok(found.into_iter().map(|id| doc.node(id)).collect())
 }
 
-fn id(context: &mut dyn Context, args: &[Sequence]) -> Result<Sequence> {
-    gather(context, args, |ids, text, found| {
+fn id(_: &mut dyn Context, args: &[Sequence]) -> Result<Sequence> {
+    gather(args, |ids, text, found| {
         found.extend(
             lexical::words(text)
                 .filter(|word| lexical::is_ncname(word))
@@ -80,8 +73,8 @@ fn id(context: &mut dyn Context, args: &[Sequence]) -> Result<Sequence> {
     })
 }
 
-fn idref(context: &mut dyn Context, args: &[Sequence]) -> Result<Sequence> {
-    gather(context, args, |ids, text, found| {
+fn idref(_: &mut dyn Context, args: &[Sequence]) -> Result<Sequence> {
+    gather(args, |ids, text, found| {
         let name = Some(lexical::trim(text)).filter(|name| lexical::is_ncname(name));
         found.extend(name.and_then(|name| ids.references.get(name)).into_iter().flatten());
     })

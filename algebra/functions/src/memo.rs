@@ -4,7 +4,6 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use crate::characters::Indexed;
-use crate::ids::Ids;
 use crate::path::Positions;
 
 /// The library's memory for one query.
@@ -14,7 +13,6 @@ pub struct Memo(Mutex<Notes>);
 #[derive(Default)]
 pub(crate) struct Notes {
     pub strings: Recent<Indexed>,
-    pub ids: Recent<Ids>,
     pub positions: Positions,
 }
 

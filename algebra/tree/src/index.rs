@@ -1,5 +1,6 @@
 //! Indexes of a document: built on demand, kept with it, and inherited by its next version.
 
+use std::any::{Any, TypeId};
 use std::hash::BuildHasher;
 use std::mem::Discriminant;
 use std::ops::Range;
@@ -30,6 +31,7 @@ pub(crate) struct Indexes {
     /// Those of the version before, and the number that each of its pages now has.
     earlier: (AllPostings, Vec<u32>),
     values: Memo<Test, Arc<ValueIndex>, MAX_INDEXES>,
+    derived: Memo<TypeId, Arc<dyn Any + Send + Sync>, MAX_INDEXES>,
     pub paths: Memo<(Test, Discriminant<Detail>), Arc<Paths>, MAX_INDEXES>,
 }
 
@@ -153,6 +155,7 @@ impl Indexes {
     pub fn inherit(&self, shared: Vec<u32>, unchanged: &[u32], page_count: usize) -> Self {
         Self {
             postings: Memo::default(),
+            derived: Memo::default(),
             paths: Memo::default(),
             earlier: (self.postings.derive(|_, postings| Some(postings)), shared),
             values: self.values.derive(|_, old| old.inherit(unchanged, page_count).map(Arc::new)),
@@ -216,6 +219,12 @@ impl Document {
             return self.string_value(id) == value;
         }
         self.string_pieces(id).try_fold(value, |rest, piece| rest.strip_prefix(piece)) == Some("")
+    }
+
+    /// An index that another crate makes from the nodes and the DOCTYPE. It is kept with this version.
+    pub fn derived<T: Any + Send + Sync>(&self, make: impl FnOnce(&Self) -> T) -> Arc<T> {
+        let kept = self.indexes().derived.get(&TypeId::of::<T>(), || Arc::new(make(self)));
+        kept.downcast().expect("it is kept under its type")
     }
 
     /// The number of descendants that pass a test. It does not depend on the size of the subtree.

@@ -112,6 +112,11 @@ impl Engine {
         self.0.governor.shed(wanted, least)
     }
 
+    /// The number of queries that involve another peer and are still held here.
+    pub fn shared_queries(&self) -> usize {
+        self.0.sessions.lock().len()
+    }
+
     /// Hands each item of the answer to `output`. An error's span points into `request.query`.
     pub fn query(&self, request: &Request, output: &mut dyn Output, control: Control) -> Result<Stats> {
         let (scope, _finish) =

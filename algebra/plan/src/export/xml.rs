@@ -125,7 +125,9 @@ fn read_node(doc: &Document, element: NodeId) -> Result<WrittenNode> {
             Some("true" | "1") => true,
             Some("false" | "0") | None => false,
             Some(other) => {
-                return Err(invalid(format!("the send of node {id} has copy={other:?}: write true or false")));
+                return Err(invalid(format!(
+                    "the send of node {id} has copy={other:?}: write true or false"
+                )));
             }
         };
         Ok(WrittenSend { channel, mode: attribute(send, "mode"), copy })

@@ -91,7 +91,11 @@ impl Document {
 
     /// A distinct tree with the same nodes, ids and indexes, and other metadata.
     pub fn with_meta(&self, meta: Meta) -> Self {
-        Self(Arc::new(Inner { stamp: new_stamp(), meta: Some(Box::new(meta)), ..self.shared() }))
+        let mut inner = self.shared();
+        if meta.doctype != self.meta().doctype {
+            inner.indexes.take();
+        }
+        Self(Arc::new(Inner { stamp: new_stamp(), meta: Some(Box::new(meta)), ..inner }))
     }
 
     /// A copy that has the same indexes, also those that are yet to be built.

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
+use foldhash::HashSetExt;
 use smallvec::SmallVec;
 
 use crate::{Document, Kind, Name, NameRef, NodeId, Page, Test};
@@ -161,14 +162,14 @@ impl Document {
         if !self.has_namespaces() {
             return Vec::new();
         }
-        let (mut bindings, mut declaring) = (Vec::new(), 0);
+        let (mut bindings, mut declaring) = (Vec::with_capacity(8), 0);
         for element in std::iter::successors(Some(id), |&id| self.parent(id)) {
             let before = bindings.len();
             bindings.extend(self.declared_namespaces(element));
             declaring += usize::from(bindings.len() > before);
         }
         // One start tag cannot declare a prefix twice, and most documents declare all on one.
-        let mut seen = (declaring > 1).then(foldhash::HashSet::default);
+        let mut seen = (declaring > 1).then(|| foldhash::HashSet::with_capacity(bindings.len()));
         bindings.retain(|&(prefix, uri)| {
             seen.as_mut().is_none_or(|seen| seen.insert(prefix)) && !uri.is_empty() && prefix != "xml"
         });

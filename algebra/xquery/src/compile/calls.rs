@@ -15,6 +15,7 @@ use crate::ops::append::Append;
 use crate::ops::function::{self, Code};
 use crate::ops::item_function::Make;
 use crate::ops::lending::Lending;
+use crate::ops::thinned::Thinned;
 use crate::ops::{basic, builtin, scalar};
 use crate::runtime::{self, BoxOp};
 
@@ -45,7 +46,13 @@ impl Compiler<'_> {
             && self.optimises()
             && self.purities.of(expr) != Purity::Acts;
         let spent = args.first().and_then(|first| self.scope.spent(first));
-        let mut args = self.wanted(partly, |this| this.exprs(args))?;
+        let thins =
+            matches!(standard_call(expr), Some(("distinct-values", _))) && self.mode == Mode::Optimised;
+        let (written, mut args) = (args, self.wanted(partly, |this| this.exprs(args))?);
+        if thins && args[0].streams() {
+            let thinned = Box::new(Thinned(args.remove(0)));
+            args.insert(0, self.split(&written[0], thinned));
+        }
         if self.mode == Mode::Scouting && matches!(standard_call(expr), Some(("trace", _))) {
             return Ok(args.remove(0));
         }

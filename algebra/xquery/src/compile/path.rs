@@ -65,6 +65,13 @@ fn turns_back(search: &Expr, later: &[LastStep]) -> bool {
         && steps().any(|step| !step.predicates.is_empty())
 }
 
+/// Whether a step upwards stands between the start of a path and later steps that an index can serve.
+fn precedes_look_up(path: &Expr, later: &[LastStep]) -> bool {
+    LastStep::of(path)
+        .is_some_and(|step| matches!(step.axis, Axis::Parent | Axis::Ancestor | Axis::AncestorOrSelf))
+        && later.iter().any(|step| step.predicates.iter().any(|test| indexable(step.test, test).is_some()))
+}
+
 fn may_be_collection(expr: &Expr) -> bool {
     matches!(expr.kind, ExprKind::Var(_) | ExprKind::Global(_))
         || matches!(standard_call(expr), Some(("collection", _)))
@@ -190,7 +197,9 @@ impl Compiler<'_> {
                     };
                 } else if let Some(op) = self.shortcut(path)? {
                     break Start::Many(op);
-                } else if self.scope.level == 0 && self.optimises() && turns_back(path, &steps) {
+                } else if self.optimises()
+                    && (self.scope.level == 0 && turns_back(path, &steps) || precedes_look_up(path, &steps))
+                {
                     break Start::Many(self.expr(path)?);
                 }
             }

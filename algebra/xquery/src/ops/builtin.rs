@@ -121,7 +121,12 @@ impl Call {
         let (arg, param) = (&self.args[index], self.builtin.param(index));
         match param.item {
             // Many nodes are atomized as they are found, and so never stored.
-            ItemType::Atomic(_) if param.occurrence.allows(2) => *place = arg.atoms(cx)?,
+            ItemType::Atomic(kind) if param.occurrence.allows(2) => {
+                *place = arg.atoms(cx)?;
+                if kind == AtomicType::AnyAtomic && !place.is_empty() {
+                    return Ok(());
+                }
+            }
             ItemType::Atomic(AtomicType::Double) if let Some(number) = arg.number(cx, place)? => {
                 *place = number.to_f64().into();
                 return Ok(());

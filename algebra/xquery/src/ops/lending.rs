@@ -5,7 +5,7 @@ use axml_xdm::{Atomic, Item, Result, Sequence};
 
 use super::At;
 use super::builtin::{Call, Caller, with_args};
-use crate::runtime::{BoxOp, Cx, Each, Flow, Lent, Op, peek, several};
+use crate::runtime::{BoxOp, Cx, Each, Flow, Lent, Op, several};
 
 /// Its first argument is one item at most, or holds no array.
 pub struct Lending {
@@ -18,7 +18,7 @@ pub struct Lending {
 
 impl Lending {
     #[inline(always)]
-    fn with<T>(&self, cx: &Cx, take: impl FnMut(Result<Sequence>) -> Result<T>) -> Result<T> {
+    fn with<T>(&self, cx: &Cx, take: impl FnMut(&mut Sequence) -> Result<T>) -> Result<T> {
         let call = &self.call;
         let arg = |index, place: &mut Sequence| if index == 0 { Ok(()) } else { call.arg(cx, index, place) };
         match &self.constants {
@@ -33,7 +33,7 @@ impl Lending {
         &self,
         cx: &Cx,
         args: &[Sequence],
-        mut take: impl FnMut(Result<Sequence>) -> Result<T>,
+        mut take: impl FnMut(&mut Sequence) -> Result<T>,
     ) -> Result<T> {
         let (call, mut taken) = (&self.call, None);
         self.implicit.as_ref().unwrap_or_else(|| &call.args[0]).each(cx, &mut |item| {
@@ -41,7 +41,7 @@ impl Lending {
                 return Err(several().within(format_args!("argument 1 of {}", call.builtin.name)));
             }
             let caller = &mut Caller { cx, statics: &call.statics, lent: None };
-            taken = Some(take(match (call.builtin.body(), item) {
+            let mut outcome = match (call.builtin.body(), item) {
                 (Body::OfNode(body), Lent::Node(doc, id)) => body(Some((doc, id))),
                 (Body::OfText(body), Lent::Node(doc, id)) => body(caller, &doc.string_value(id), args),
                 (
@@ -49,11 +49,14 @@ impl Lending {
                     Lent::Other(Item::Atomic(Atomic::String(text) | Atomic::Untyped(text))),
                 ) => body(&mut Caller { lent: Some(text), ..*caller }, text, args),
                 _ => self.pass(cx, item, args),
-            })?);
+            };
+            // The value is read where it was written. To move it would stall the processor.
+            let Ok(value) = &mut outcome else { return outcome.map(|_| Flow::Stop) };
+            taken = Some(take(value)?);
             Ok(Flow::More)
         })?;
         taken.map_or_else(
-            || take(call.builtin.call(&mut Caller { cx, statics: &call.statics, lent: None }, args)),
+            || take(&mut call.builtin.call(&mut Caller { cx, statics: &call.statics, lent: None }, args)?),
             Ok,
         )
     }
@@ -71,14 +74,14 @@ impl Lending {
 
 impl Op for Lending {
     fn eval(&self, cx: &Cx) -> Result<Sequence> {
-        self.with(cx, |value| value)
+        self.with(cx, |value| Ok(std::mem::take(value)))
     }
 
     fn each(&self, cx: &Cx, each: Each) -> Result<Flow> {
-        self.with(cx, |value| peek(value, |value| Lent::each_of(value, each)))
+        self.with(cx, |value| Lent::each_of(value, each))
     }
 
     fn ebv(&self, cx: &Cx) -> Result<bool> {
-        self.with(cx, |value| peek(value, Sequence::ebv))
+        self.with(cx, |value| value.ebv())
     }
 }

@@ -22,6 +22,7 @@ pub mod order;
 pub mod path;
 pub mod scalar;
 pub mod statistic;
+pub mod thinned;
 pub mod tuples;
 pub mod types;
 pub mod window;

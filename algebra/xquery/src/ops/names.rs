@@ -64,10 +64,8 @@ pub fn text_of(value: Option<Atomic>, what: &str) -> Result<Str> {
 
 fn allowed(name: Name, kind: Kind) -> Result<Name> {
     let is_attribute = kind == Kind::Attribute;
-    let name = match (name.prefix(), name.uri()) {
-        ("", ns::XML) if is_attribute => Name::new("xml", ns::XML, name.local()),
-        _ => name,
-    };
+    let lacks_prefix = is_attribute && name.uri() == ns::XML && name.prefix().is_empty();
+    let name = if lacks_prefix { Name::new("xml", ns::XML, name.local()) } else { name };
     let is_reserved = name.prefix() == "xmlns"
         || name.uri() == ns::XMLNS
         || (name.prefix() == "xml") != (name.uri() == ns::XML)

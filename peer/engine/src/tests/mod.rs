@@ -136,7 +136,7 @@ impl Cluster {
 
     /// The number of queries that involve another peer and are still held by this one.
     pub fn shared_queries(&self, number: usize) -> usize {
-        self.at(number).0.sessions.lock().len()
+        self.at(number).shared_queries()
     }
 
     pub fn rules(&self, asker: usize, query: &str) -> Vec<&'static str> {

@@ -40,6 +40,19 @@ fn an_exported_plan_runs_and_analysis_counts_each_node() {
 }
 
 #[test]
+fn a_send_takes_the_booleans_of_xml_and_no_other_word() {
+    let cluster = Cluster::new(2);
+    cluster.put(2, "a", "<r><x/></r>");
+    let parents = |copy: &str| {
+        let send = format!("channel='c' copy='{copy}'");
+        let answer = ("answer", "p1", "count(axml:receive('c')/parent::r)", "");
+        run(&cluster, &plan(&[("x", "p2", "doc('a@p2')//x", &send), answer]))
+    };
+    assert_eq!(["true", "1", "false", "0"].map(|copy| parents(copy).unwrap()), ["0", "0", "1", "1"]);
+    assert!(parents("yes").unwrap_err().to_string().contains("write true or false"));
+}
+
+#[test]
 fn channels_partition_broadcast_and_gather() {
     let cluster = Cluster::new(3);
     let spread = |mode: &str| {
