@@ -119,6 +119,9 @@ impl Generator {
                 "[position() < 3]",
                 "[last() - 1]",
                 "[position() = 2 to 3]",
+                "[position() < last()]",
+                "[position() > last() div 2]",
+                "[@k = max(../*/@k)]",
             ]),
             _ => format!("[{}]", this.condition("", depth)),
         };
@@ -170,7 +173,12 @@ impl Generator {
                 _ => format!("where {} ", self.condition(&format!("{own}/"), depth)),
             };
         }
-        let ret = match self.rng.u8(..6) {
+        let last = self.nodes.last().cloned().unwrap_or_default();
+        let ret = match self.rng.u8(..10) {
+            6 => format!("sum({last}/../*[{}]/@k)", self.condition("", 0)),
+            7 => format!("count({last}/ancestor::*//*[@k = {}])", self.value(0)),
+            8 => format!("for $at in 1 to 3 return {}/*[$at]/string(@k)", self.path(0)),
+            9 => format!("distinct-values({}/{})", self.path(0), self.key()),
             0 if depth > 0 && self.is_small => format!("<e>{{{}}}</e>", self.flwor(depth - 1)),
             1 if depth > 0 && self.is_small => format!("count({})", self.flwor(depth - 1)),
             2 => format!("count({})", self.path(depth)),
@@ -189,7 +197,7 @@ fn run(query: &Query, context: &Item) -> Result<Vec<String>> {
 
 #[test]
 fn optimising_never_changes_an_answer() {
-    let seeds = std::env::var("AXML_SEEDS").map_or(600, |seeds| seeds.parse().unwrap());
+    let seeds = std::env::var("AXML_SEEDS").map_or(800, |seeds| seeds.parse().unwrap());
     let (large, mut plans) = (xml(&mut Rng::with_seed(0), 220, 400), String::new());
     for seed in 0..seeds {
         let (mut rng, is_small) = (Rng::with_seed(seed), seed % 20 != 0);
