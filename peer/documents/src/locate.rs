@@ -72,13 +72,10 @@ impl Documents {
     /// the newest replica.
     pub async fn locate(&self, space: Space, name: &FullName, fresh: bool) -> Result<Located> {
         for _ in 0..MAX_HOPS {
-            let owner =
-                self.listing().find(space, name).map_or(&name.owner, |listed| &listed.name().owner).clone();
+            let owner = self.known_owner(space, name);
             if let Err(away) = self.confirm(&owner).await.and_then(|()| self.check_signer(space, name)) {
                 let found = if fresh { Err(away) } else { self.replica_of(space, name, &owner, away).await };
-                let moved =
-                    self.listing().find(space, name).is_some_and(|listed| listed.name().owner != owner);
-                if moved {
+                if self.has_moved(space, name, &owner) {
                     continue;
                 }
                 return found;
@@ -97,6 +94,14 @@ impl Documents {
         Err(Error::Moving { name: name.clone() })
     }
 
+    fn known_owner(&self, space: Space, name: &FullName) -> PeerName {
+        self.listing().find(space, name).map_or(&name.owner, |listed| &listed.name().owner).clone()
+    }
+
+    fn has_moved(&self, space: Space, name: &FullName, from: &PeerName) -> bool {
+        self.listing().find(space, name).is_some_and(|listed| listed.name().owner != *from)
+    }
+
     /// A peer that joins under the name of a former member does not own what that member did.
     fn check_signer(&self, space: Space, name: &FullName) -> Result<()> {
         let Some(entry) = self.listing().find(space, name).map(|listed| listed.entry().clone()) else {
@@ -112,12 +117,10 @@ impl Documents {
     /// [`Self::locate`] for a caller that has just found the owner of `name` to be away. If the
     /// document turns out to have a new owner, that is the answer, and it is not stale.
     pub async fn holder(&self, space: Space, name: &FullName) -> Result<Located> {
-        let owner =
-            self.listing().find(space, name).map_or(&name.owner, |listed| &listed.name().owner).clone();
+        let owner = self.known_owner(space, name);
         let away = Error::Away { peer: owner.clone(), message: format!("peer {owner} is away") };
         let found = self.replica_of(space, name, &owner, away).await;
-        let moved = self.listing().find(space, name).is_some_and(|listed| listed.name().owner != owner);
-        if moved { self.locate(space, name, false).await } else { found }
+        if self.has_moved(space, name, &owner) { self.locate(space, name, false).await } else { found }
     }
 
     async fn replica_of(

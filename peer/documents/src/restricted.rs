@@ -17,8 +17,8 @@ use crate::entry::Successor;
 use crate::listing::Listing;
 use crate::records::table;
 use crate::{
-    DocumentId, Documents, Entry, Error, FullName, Grantee, Listed, Member, Record, Result, Rights, Snapshot,
-    Space,
+    DocumentId, Documents, Entry, Error, FullName, Grantee, KeyId, Listed, Member, Record, Result, Rights,
+    Snapshot, Space,
 };
 
 pub(crate) const RIGHTS: &[u8] = b"rights";
@@ -55,6 +55,11 @@ impl Snapshot {
         keys.flat_map(|key| self.listing.restricted(key))
             .filter(|entry| self.documents.shows(&self.viewer, entry))
     }
+}
+
+/// No name has a control character, so this is no other document's id.
+fn hidden_id(space: Space, owner: KeyId, name: &FullName) -> DocumentId {
+    DocumentId::of(space, owner, &format!("\0{}", name.name))
 }
 
 pub(crate) fn digest<'a>(entries: impl IntoIterator<Item = &'a Arc<Entry>>) -> u64 {
@@ -119,9 +124,8 @@ impl Documents {
         }
     }
 
-    /// No name has a control character, so this is no other document's id.
     pub(crate) fn restricted_id(&self, space: Space, name: &FullName) -> DocumentId {
-        DocumentId::of(space, self.key(), &format!("\0{}", name.name))
+        hidden_id(space, self.key(), name)
     }
 
     /// Changes the rights, and in the same commit hides or publishes what that affects.
@@ -200,7 +204,7 @@ impl Documents {
             entry.is_restricted()
                 && entry.name.owner == *owner
                 && Some(entry.epoch.key) == key
-                && entry.id == DocumentId::of(entry.space, entry.epoch.key, &format!("\0{}", entry.name.name))
+                && entry.id == hidden_id(entry.space, entry.epoch.key, &entry.name)
         };
         let shared: BTreeMap<_, _> =
             shared.into_iter().filter(is_theirs).map(|entry| (entry.id, entry)).collect();

@@ -22,7 +22,7 @@ pub struct Rule {
 }
 
 impl Rule {
-    fn key(&self) -> Vec<u8> {
+    pub(crate) fn key(&self) -> Vec<u8> {
         encode(self)
     }
 }
@@ -129,7 +129,7 @@ impl Documents {
         }
         let rule = Rule { pattern: pattern.to_string(), asker: asker.clone() };
         let rules = self.rules()?;
-        if rules.len() >= MAX_RULES {
+        if rules.len() >= MAX_RULES && !rules.contains(&rule) {
             return Err(Error::Invalid(format!(
                 "{} has {MAX_RULES} replication rules; use globs",
                 self.name()

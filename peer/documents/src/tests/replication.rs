@@ -340,3 +340,18 @@ fn the_quota_bounds_what_others_place_and_not_what_a_peer_asks_for() {
         assert_eq!(world.held(2, "small@p1").unwrap(), ledger(200, 1));
     });
 }
+
+#[test]
+fn a_peer_takes_ten_thousand_rules_and_one_of_those_again() {
+    World::run(2, 0, async |world| {
+        let rule = |number: usize| {
+            let rule = crate::Rule { pattern: format!("d{number}/*@p1"), asker: world.at(2).name().clone() };
+            crate::Record::set(crate::records::table::RULES, &rule.key(), &rule)
+        };
+        world.at(2).set_records((1..10_000).map(rule).collect()).unwrap();
+        world.replicate(2, "last/*@p1").await;
+        world.replicate(2, "d7/*@p1").await;
+        let refusal = world.at(2).replicate("more/*@p1", None).await.unwrap_err();
+        assert_eq!(refusal.to_string(), "p2 has 10000 replication rules; use globs");
+    });
+}
