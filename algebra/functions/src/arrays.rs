@@ -19,10 +19,11 @@ pub(crate) const FUNCTIONS: &[Declaration] = &[
             Ok(args.array(0).splice(index..index + 1, &Array::new(vec![args[2].clone()])).into())
         },
     ),
-    changing("array:append($array as array(*), $member as item()*) as array(*)", |array, args| {
-        if let Item::Array(array) = array {
+    changing("array:append($array as array(*), $member as item()*) as array(*)", |_, mut array, args| {
+        if let Some(Item::Array(array)) = array.single_mut() {
             array.append(args[1].clone());
         }
+        Ok(array)
     }),
     declare(
         "array:subarray($array as array(*), $start as xs:integer[, $length as xs:integer]) as array(*)",

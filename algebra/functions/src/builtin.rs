@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 
 use axml_tree::{Document, Name, NodeId};
-use axml_xdm::{Error, Item, ItemType, Result, Sequence, SequenceType, Signature};
+use axml_xdm::{Error, ItemType, Result, Sequence, SequenceType, Signature};
 
 use crate::Context;
 use crate::args::Args;
@@ -19,13 +19,13 @@ pub enum Body {
     OfText(OfText),
     /// Borrows its only argument, an optional node.
     OfNode(OfNode),
-    /// Takes its first argument, a map or an array, and changes it in place unless it is shared.
+    /// Takes a map or an array from its first argument, and changes it in place unless it is shared.
     Changing(Changing),
 }
 
 type OfValues = fn(&mut dyn Context, &[Sequence]) -> Result<Sequence>;
 type OfText = fn(&mut dyn Context, &str, &[Sequence]) -> Result<Sequence>;
-type Changing = fn(&mut Item, &[Sequence]);
+type Changing = fn(&mut dyn Context, Sequence, &[Sequence]) -> Result<Sequence>;
 type OfNode = fn(Option<(&Document, NodeId)>) -> Result<Sequence>;
 
 impl Body {
@@ -35,14 +35,9 @@ impl Body {
             Self::OfValues(body) => body(context, args),
             Self::OfText(body) => body(context, args.str(0), args),
             Self::OfNode(body) => body(args.optional_node(0).map(|node| (&node.doc, node.id))),
-            Self::Changing(body) => Ok(changed(body, args[0].clone(), args)),
+            Self::Changing(body) => body(context, args[0].clone(), args),
         }
     }
-}
-
-fn changed(body: Changing, mut first: Sequence, args: &[Sequence]) -> Sequence {
-    first.single_mut().into_iter().for_each(|item| body(item, args));
-    first
 }
 
 /// What a function depends on besides its arguments and the static context.
@@ -222,7 +217,7 @@ impl Builtin {
     #[inline]
     pub fn call_taking(&self, context: &mut dyn Context, args: &mut [Sequence]) -> Result<Sequence> {
         match self.declaration.body {
-            Body::Changing(body) => Ok(changed(body, std::mem::take(&mut args[0]), args)),
+            Body::Changing(body) => body(context, std::mem::take(&mut args[0]), args),
             _ => self.call(context, args),
         }
     }

@@ -7,7 +7,7 @@ use crate::builtin::changing;
 use crate::{Context, Declaration, declare, options, work};
 
 pub(crate) const FUNCTIONS: &[Declaration] = &[
-    declare("map:merge($maps as map(*)*[, $options as map(*)]) as map(*)", merge),
+    changing("map:merge($maps as map(*)*[, $options as map(*)]) as map(*)", merge),
     declare("map:size($map as map(*)) as xs:integer", |_, args| Ok(args.map(0).len().into())),
     declare("map:keys($map as map(*)) as xs:anyAtomicType*", |context, args| {
         work::collect(context, args.map(0).iter().map(|(key, _)| key.clone()))
@@ -25,10 +25,11 @@ pub(crate) const FUNCTIONS: &[Declaration] = &[
     }),
     changing(
         "map:put($map as map(*), $key as xs:anyAtomicType, $value as item()*) as map(*)",
-        |map, args| {
-            if let Item::Map(map) = map {
+        |_, mut map, args| {
+            if let Some(Item::Map(map)) = map.single_mut() {
                 map.insert(args.atomic(1).clone(), args[2].clone());
             }
+            Ok(map)
         },
     ),
     declare("map:entry($key as xs:anyAtomicType, $value as item()*) as map(*)", |_, args| {
@@ -114,16 +115,16 @@ impl Duplicates {
     }
 }
 
-fn merge(context: &mut dyn Context, args: &[Sequence]) -> Result<Sequence> {
+fn merge(context: &mut dyn Context, maps: Sequence, args: &[Sequence]) -> Result<Sequence> {
     let duplicates = Duplicates::from_options(args.optional_map(1))?;
-    let items = args[0].as_slice().unwrap_or_default();
-    let maps = || items.iter().filter_map(|item| if let Item::Map(map) = item { Some(map) } else { None });
-    let total: usize = maps().map(Map::len).sum();
+    let as_map = |item| if let Item::Map(map) = item { Some(map) } else { None };
+    let mut maps: Vec<Map> = maps.into_iter().filter_map(as_map).collect();
+    let total: usize = maps.iter().map(Map::len).sum();
     // Adding a few entries to a large map, as a fold does at each step, must not copy it.
-    if let Some(at) = maps().position(|map| map.len() > 32 && map.len() > 8 * (total - map.len())) {
-        let mut merged = maps().nth(at).cloned().unwrap_or_default();
-        let before = maps().take(at).collect::<Vec<_>>().into_iter().rev().map(|map| (map, true));
-        for (map, is_earlier) in before.chain(maps().skip(at + 1).map(|map| (map, false))) {
+    if let Some(at) = maps.iter().position(|map| map.len() > 32 && map.len() > 8 * (total - map.len())) {
+        let mut merged = maps.remove(at);
+        let before = maps[..at].iter().rev().map(|map| (map, true));
+        for (map, is_earlier) in before.chain(maps[at..].iter().map(|map| (map, false))) {
             for (key, value) in map.iter() {
                 let settled = match merged.get(key) {
                     None => value.clone(),
@@ -134,13 +135,13 @@ fn merge(context: &mut dyn Context, args: &[Sequence]) -> Result<Sequence> {
                         earlier
                     }
                 };
-                merged = merged.put(key.clone(), settled);
+                merged.insert(key.clone(), settled);
             }
         }
         return Ok(merged.into());
     }
     let mut merged = MapBuilder::with_capacity(total.min(1 << 16));
-    work::each(context, maps().flat_map(Map::iter), |(key, value)| match merged.get_mut(key) {
+    work::each(context, maps.iter().flat_map(Map::iter), |(key, value)| match merged.get_mut(key) {
         Some(earlier) => duplicates.settle(key, earlier, value),
         None => {
             merged.push(key.clone(), value.clone());

@@ -138,6 +138,16 @@ impl Iterator for Scan<'_> {
         }
     }
 
+    /// Whole pages are passed by their tables.
+    fn nth(&mut self, mut n: usize) -> Option<NodeId> {
+        while let Some(later) = n.checked_sub(self.count_rows()).filter(|_| n > 0) {
+            (n, self.rows) = (later, 0..0);
+            self.turn_page()?;
+        }
+        (0..n).try_for_each(|_| self.next().map(drop))?;
+        self.next()
+    }
+
     /// Whole pages are counted from their tables, and long runs of them from the document's postings.
     fn count(mut self) -> usize {
         self.postings = None;

@@ -297,3 +297,16 @@ fn path_statistics_give_what_a_scan_gives() {
         6000
     );
 }
+
+#[test]
+fn a_far_descendant_is_the_one_that_counting_finds() {
+    let context = Some(xml(&mut Rng::with_seed(2), 1500, 900));
+    for nodes in ["//v", "//*", "//text()", "//none", "/r/*[700]//*"] {
+        for pick in
+            ["last()", "last() - 2500", "65", "2000", "999999", "position() > last() - 3", "last() div 2"]
+        {
+            let found = |nodes: &str| answer(&format!("({nodes})[{pick}] ! path(.)"), &context);
+            assert_eq!(found(nodes), found(&format!("{nodes}[true()]")), "({nodes})[{pick}]");
+        }
+    }
+}

@@ -44,6 +44,12 @@ pub struct Reach {
     pub by_root: bool,
 }
 
+/// The variable that a first argument is, or that it lists, as in `map:merge(($map, $entry))`.
+fn changed_variable(first: &Expr) -> Option<VarId> {
+    let parts = if let ExprKind::Sequence(parts) = &first.kind { parts } else { std::slice::from_ref(first) };
+    parts.iter().find_map(|part| if let ExprKind::Var(id) = part.kind { Some(id) } else { None })
+}
+
 impl Scope {
     pub fn of_function() -> Self {
         Self { loops: vec![Vec::new()], level: 1, focus_level: 1, in_function: true, ..Self::default() }
@@ -82,22 +88,28 @@ impl Scope {
         };
         let spent = |call: &Expr| {
             let ExprKind::Call(_, args) = &call.kind else { return None };
-            let first @ Expr { kind: ExprKind::Var(id), .. } = args.first()? else { return None };
+            let (first, id) = (args.first()?, changed_variable(args.first()?)?);
             let own_reads = match builtin(call)? {
                 // It takes the variable before it evaluates its other arguments.
-                _ if matches!(standard_call(call), Some(("concat", _))) => 1,
-                changing if matches!(changing.body(), Body::Changing(_)) => reads(Some(call), *id),
+                _ if matches!(standard_call(call), Some(("concat", _)))
+                    && matches!(first.kind, ExprKind::Var(_)) =>
+                {
+                    1
+                }
+                changing if matches!(changing.body(), Body::Changing(_)) => reads(Some(call), id),
                 _ => return None,
             };
-            (reads(last, *id) == own_reads).then_some(std::ptr::from_ref(first))
+            (reads(last, id) == own_reads).then_some(std::ptr::from_ref(first))
         };
         self.spent = sure.iter().filter_map(spent).collect();
     }
 
-    /// The slot of a variable that is not read again in this call of its function.
+    /// The slot of the variable in a first argument, if it is not read again in this call of its function.
     pub fn spent(&self, expr: &Expr) -> Option<Slot> {
-        let ExprKind::Var(id) = expr.kind else { return None };
-        self.spent.contains(&std::ptr::from_ref(expr)).then(|| self.slot(id))
+        self.spent
+            .contains(&std::ptr::from_ref(expr))
+            .then(|| changed_variable(expr))?
+            .map(|id| self.slot(id))
     }
 
     pub fn open_loop(&mut self) {

@@ -154,21 +154,18 @@ impl Op for Call {
     }
 }
 
-/// A call that changes its first argument, which is the last use of this variable. It is taken from there
-/// once the other arguments have been evaluated, so that the function can change it in place.
+/// A call that changes what this variable holds, and is its last use. The variable is emptied once the
+/// arguments have been evaluated, so that the function can make the change in place.
 pub struct Spending(pub Call, pub Slot);
 
 impl Op for Spending {
     fn eval(&self, cx: &Cx) -> Result<Sequence> {
         let Self(call, slot) = self;
-        let later =
-            |index, place: &mut Sequence| if index == 0 { Ok(()) } else { call.arg(cx, index, place) };
-        with_args(call.args.len(), later, |args| {
-            call.arg(cx, 0, &mut args[0])?;
+        let spend = |args: &mut [Sequence]| {
             drop(cx.frame.get_unshared(*slot).map(|mut variable| std::mem::take(&mut *variable)));
             call.call(cx, args)
-        })
-        .at(&call.span)
+        };
+        with_args(call.args.len(), |index, place| call.arg(cx, index, place), spend).at(&call.span)
     }
 }
 

@@ -10,8 +10,8 @@ use super::content::Content;
 use super::{At, streaming};
 use crate::ahead::Patience;
 use crate::parallel::{Extent, Part, Runs, feed, has_extent};
-use crate::pattern::{Pattern, Predicate, Starts, filter};
-use crate::runtime::{BoxOp, Cx, Each, Flow, Lent, Op, Slot, go, hold, nodes_only};
+use crate::pattern::{Pattern, Predicate, Starts, drain, filter};
+use crate::runtime::{BoxOp, Cx, Each, Flow, Lent, Op, Pick, Slot, go, hold, nodes_only};
 
 /// Where a pattern starts.
 pub enum Start {
@@ -129,6 +129,22 @@ impl Op for Steps {
             Ok(Flow::More)
         })?;
         Ok(count)
+    }
+
+    fn each_at(&self, cx: &Cx, pick: Pick, each: Each) -> Result<Option<Flow>> {
+        let (Some(test), Start::One(_) | Start::Focus(_)) = (self.pattern.only_descent(), &self.start) else {
+            return Ok(None);
+        };
+        let mut flow = None;
+        self.starts(cx, |(doc, ids, _)| {
+            let all = doc.descendants(ids[0], test);
+            if let Some(window) = pick(Lent::Node(doc, ids[0]), all.clone().count()) {
+                flow =
+                    Some(drain(all.skip(window.start).take(window.len()), |id| each(Lent::Node(doc, id)))?);
+            }
+            Ok(Flow::More)
+        })?;
+        Ok(flow)
     }
 
     fn exists(&self, cx: &Cx) -> Result<bool> {
@@ -288,6 +304,9 @@ impl Op for Combine {
     }
 }
 
+/// From this index on, an item is sought by page.
+const FAR: usize = 64;
+
 /// `base[a][b]...`
 pub struct Filter {
     pub base: BoxOp,
@@ -343,6 +362,14 @@ impl Op for Filter {
     fn each(&self, cx: &Cx, each: Each) -> Result<Flow> {
         if self.only_slices() {
             return self.base.lend(cx, &mut |items| self.pick(cx, items, &self.predicates, each));
+        }
+        // The first few items are found sooner than all are counted.
+        if let [
+            only @ (Predicate::Last | Predicate::Nth(FAR..) | Predicate::General { by_size: Some(_), .. }),
+        ] = &self.predicates[..]
+            && let Some(flow) = self.base.each_at(cx, &|any, size| only.window_among(cx, any, size), each)?
+        {
+            return Ok(flow);
         }
         let wanted = || Some(self.predicates[0].window(cx)?.end);
         let mut source = |each: Each| match self.predicates[0] {

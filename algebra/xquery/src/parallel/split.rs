@@ -12,7 +12,7 @@ use super::draft::{Draft, Drafter};
 use super::schedule::{PART_TIME, Schedule, Turn, adapted};
 use super::{Extent, Runs, left_undone, through};
 use crate::ops::content::Content;
-use crate::runtime::{Control, Cx, Each, Flow, Focus, Frame, Lent, Op, collect, emit_each, go, hold};
+use crate::runtime::{Control, Cx, Each, Flow, Focus, Frame, Lent, Op, Pick, collect, emit_each, go, hold};
 
 /// Fewer units are run in one part.
 const FEW_UNITS: usize = 5;
@@ -180,6 +180,10 @@ impl Op for Split {
             Ok(Flow::More)
         })?;
         Ok(total)
+    }
+
+    fn each_at(&self, cx: &Cx, pick: Pick, each: Each) -> Result<Option<Flow>> {
+        self.inner.each_at(cx, pick, each)
     }
 
     fn exists(&self, cx: &Cx) -> Result<bool> {

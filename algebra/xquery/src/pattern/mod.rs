@@ -17,8 +17,7 @@ pub use look_up::{LookUp, can_climb, reaches};
 pub use part::leads_down;
 pub use predicate::{Predicate, filter};
 use smallvec::SmallVec;
-pub use step::Step;
-use step::drain;
+pub use step::{Step, drain};
 
 use crate::runtime::{Cx, Flow, go};
 

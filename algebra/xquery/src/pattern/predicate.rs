@@ -29,12 +29,17 @@ type Source<'a> = &'a mut dyn FnMut(Each) -> Result<Flow>;
 
 impl Predicate {
     /// As [`Self::window`], where the items are at hand.
+    #[inline]
     pub fn window_of(&self, cx: &Cx, items: &Sequence) -> Option<Range<usize>> {
+        self.window_among(cx, (&*items.iter().next()?).into(), items.len())
+    }
+
+    /// As [`Self::window`], given the number of items and any one node or item.
+    #[inline]
+    pub fn window_among(&self, cx: &Cx, any: Lent, size: usize) -> Option<Range<usize>> {
         match self {
-            Self::Last => Some(items.len().saturating_sub(1)..items.len()),
-            Self::General { by_size, .. } => {
-                by_size.as_ref()?.window(&cx.at((&*items.iter().next()?).into(), 1, items.len()))
-            }
+            Self::Last => Some(size.saturating_sub(1)..size),
+            Self::General { by_size, .. } => by_size.as_ref()?.window(&cx.at(any, 1, size)),
             _ => self.window(cx),
         }
     }

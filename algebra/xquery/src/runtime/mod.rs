@@ -14,7 +14,8 @@ pub use frame::{Cx, Focus, Frame, Layout, Slot};
 pub use lent::{Held, Lent};
 pub(crate) use op::go;
 pub use op::{
-    BoxOp, Each, Flow, Op, Read, Relay, Wanted, collect, emit_each, nodes_only, number_in, peek, several,
+    BoxOp, Each, Flow, Op, Pick, Read, Relay, Wanted, collect, emit_each, nodes_only, number_in, peek,
+    several,
 };
 pub use run::{Body, Program, Run};
 pub use term::{Leaf, Term};

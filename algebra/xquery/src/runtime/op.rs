@@ -32,6 +32,9 @@ pub type Read<'a> = &'a mut dyn FnMut(&Sequence) -> Result<Flow>;
 /// Works out after how many items a consumer will stop, if it knows.
 pub type Wanted<'a> = &'a dyn Fn() -> Option<usize>;
 
+/// Chooses indexes among so many items, one of which it is shown.
+pub type Pick<'a> = &'a dyn Fn(Lent, usize) -> Option<std::ops::Range<usize>>;
+
 pub type BoxOp = Box<dyn Op>;
 
 /// Reads a value where it lies. To move one that was just written stalls the processor.
@@ -79,6 +82,12 @@ pub trait Op: Send + Sync {
     #[inline]
     fn first(&self, cx: &Cx, _wanted: Wanted, each: Each) -> Result<Flow> {
         self.each(cx, each)
+    }
+
+    /// Lends the items at the indexes that `pick` chooses, given how many there are. It gives `None`, having
+    /// lent nothing, if `pick` does or if it would have to visit the other items.
+    fn each_at(&self, _: &Cx, _pick: Pick, _: Each) -> Result<Option<Flow>> {
+        Ok(None)
     }
 
     fn count(&self, cx: &Cx) -> Result<usize> {
