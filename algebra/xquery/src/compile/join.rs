@@ -31,10 +31,16 @@ impl Compiler<'_> {
                 .filter_map(|(at, condition)| Some((at, keyed(condition)?)))
                 .collect(),
         };
-        let Some(base) = (!candidates.is_empty()).then(|| self.invariance(&filtered(Vec::new()))).flatten()
-        else {
-            return Ok(None);
-        };
+        let Some((first, found)) = candidates.first() else { return Ok(None) };
+        let invariance = self.invariance(&filtered(Vec::new()));
+        // A recursion that hands a list on is a loop too.
+        let follows_source = invariance.is_none()
+            && self.optimises()
+            && self.scope.is_argument(&filtered(Vec::new()))
+            && (*first, found.op) == (0, Comparison::Eq)
+            && is_small(&filtered(conditions[..1].to_vec()));
+        let Some(base) = invariance.or(follows_source.then(Reach::default)) else { return Ok(None) };
+        let candidates = if follows_source { &candidates[..1] } else { &candidates };
         // A range takes no memory, and its table could take any amount.
         if matches!(filtered(Vec::new()).kind, ExprKind::Binary(BinaryOp::Range, ..)) {
             return Ok(None);
@@ -80,8 +86,9 @@ impl Compiler<'_> {
             op: found.op,
             general: found.general,
             probe: self.quietly(|this| this.expr(found.probe))?,
-            at_first: self.quietly(|this| this.first_probes(&whole, level))?,
+            at_first: self.quietly(|this| this.first_probes(&whole, level.max(follows_source.into())))?,
             cache,
+            follows_source,
             statics: self.statics.clone(),
             span: span.clone(),
         };

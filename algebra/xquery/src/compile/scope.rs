@@ -122,6 +122,13 @@ impl Scope {
         self.loops.pop().unwrap_or_default()
     }
 
+    /// Whether this is a variable of a function that may hold many items, and is read outside any loop.
+    pub fn is_argument(&self, expr: &Expr) -> bool {
+        self.in_function
+            && self.level == 1
+            && matches!(expr.kind, ExprKind::Var(id) if self.locals.get(&id).is_some_and(|local| !local.single))
+    }
+
     /// The level of the variables that an expression reads.
     pub fn variable_level(&self, expr: &Expr) -> usize {
         let level = |part: &Expr| {

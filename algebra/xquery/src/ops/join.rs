@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::mem::take;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
 use axml_syntax::Span;
@@ -16,6 +16,8 @@ use crate::runtime::{BoxOp, Cache, Cx, Each, Flow, Lent, Op, go};
 use crate::spill::{Block, Index, Meter};
 
 const EARLY_PER_PAGE: Duration = Duration::from_nanos(500);
+/// An argument of no more items is always scanned.
+const FEW_ITEMS: usize = 16;
 
 pub struct Join {
     pub source: BoxOp,
@@ -29,6 +31,8 @@ pub struct Join {
     /// The same result with no table, and for how many probes that is the better way.
     pub at_first: Option<(BoxOp, usize)>,
     pub cache: Cache,
+    /// The source is an argument, and the table serves for as long as calls pass the same sequence.
+    pub follows_source: bool,
     pub statics: Arc<StaticContext>,
     pub span: Span,
 }
@@ -124,7 +128,27 @@ impl Join {
                 work(Ok(state.table.get_or_init(|| table)))
             }
         };
-        self.cache.with(cx, || Ok(State::default()), read).at(&self.span)
+        match self.follows_source {
+            true => self.state_of_source(cx).and_then(|state| read(&state)),
+            false => self.cache.with(cx, || Ok(State::default()), read),
+        }
+        .at(&self.span)
+    }
+
+    fn state_of_source(&self, cx: &Cx) -> Result<Arc<State>> {
+        let source = self.source.eval(cx)?;
+        let Some(items) = source.as_slice().filter(|items| items.len() > FEW_ITEMS) else {
+            return Ok(Arc::default());
+        };
+        // Holding the sequence keeps its address its own.
+        let follow = |latest: &Mutex<(Sequence, Arc<State>)>| {
+            let mut latest = latest.lock().unwrap_or_else(PoisonError::into_inner);
+            if !latest.0.as_slice().is_some_and(|known| std::ptr::eq(known, items)) {
+                *latest = (source.clone(), Arc::default());
+            }
+            Ok(latest.1.clone())
+        };
+        self.cache.with(cx, || Ok(Mutex::default()), follow)
     }
 
     /// The rows that match, and whether each is sure to be listed once.
