@@ -54,17 +54,25 @@ struct Nameless {
     length: u64,
 }
 
-impl ScratchFile for Nameless {
-    fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
+impl Nameless {
+    /// Counts more bytes. `free` is asked for the room on the disk once a mebibyte.
+    fn grow(&mut self, bytes: u64, free: impl FnOnce(&Path) -> io::Result<u64>) -> io::Result<()> {
         let before = self.length;
-        self.length += bytes.len() as u64;
+        self.length += bytes;
         if self.length > MAX_BYTES {
             return Err(io::Error::other("it would write over 16 GiB"));
         }
         let is_new_mebibyte = before >> 20 != self.length >> 20;
-        if is_new_mebibyte && fs2::available_space(&self.folder).is_ok_and(|room| room < RESERVE) {
+        if is_new_mebibyte && free(&self.folder).is_ok_and(|room| room < RESERVE) {
             return Err(io::Error::other(format!("the disk of {} is nearly full", self.folder.display())));
         }
+        Ok(())
+    }
+}
+
+impl ScratchFile for Nameless {
+    fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.grow(bytes.len() as u64, |folder| fs2::available_space(folder))?;
         self.file.write_all(bytes)
     }
 
@@ -79,4 +87,12 @@ fn a_file_takes_sixteen_gibibytes_and_no_more() {
     let mut file = Nameless { file, folder, length: (16 << 30) - 1 };
     file.append(b"x").unwrap();
     assert!(file.append(b"x").unwrap_err().to_string().contains("over 16 GiB"));
+}
+
+#[test]
+fn a_file_grows_while_the_disk_has_256_mebibytes_free() {
+    let mut file = Nameless { file: tempfile::tempfile().unwrap(), folder: "spill".into(), length: 0 };
+    file.grow(1 << 20, |_| Ok(256 << 20)).unwrap();
+    let refusal = file.grow(1 << 20, |_| Ok((256 << 20) - 1)).unwrap_err();
+    assert_eq!(refusal.to_string(), "the disk of spill is nearly full");
 }

@@ -113,3 +113,14 @@ pub fn sweep(engine: &Engine) {
         tokio::task::spawn_blocking(move || left.iter().for_each(|path| drop(fs::remove_file(path))));
     });
 }
+
+#[test]
+fn an_answer_of_64_mebibytes_is_written_and_no_larger_one() {
+    let folder = tempfile::tempdir().unwrap();
+    let written = [64 << 20, (64 << 20) + 1].map(|bytes: usize| {
+        let (path, answer) = (folder.path().join(bytes.to_string()), super::tests::bag_of(bytes));
+        let mut history = History { path: path.clone(), asked: Hash::of(b""), bytes: 0, limit: 0 };
+        (history.add(0, &answer, &answer, &[]).is_ok(), path.exists())
+    });
+    assert_eq!(written, [(true, true), (false, false)]);
+}

@@ -1,6 +1,6 @@
 //! Each limit at its edge.
 
-use futures::future::join_all;
+use futures::future::{join_all, select_all};
 use tokio_util::sync::CancellationToken;
 
 use super::*;
@@ -81,4 +81,25 @@ async fn only_a_known_member_may_greet_with_more_than_1_mib() {
     assert!(greet(&stranger, &p1, MAX_GREETING).await.unwrap_err().contains("does not count this peer"));
     assert!(greet(&stranger, &p1, MAX_GREETING + 1).await.unwrap_err().contains("limit of 1 MiB"));
     assert_eq!(greet(p2.identity(), &p1, MAX_GREETING + 1).await, Ok(()));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "a debug build on a busy machine cannot connect so often before a greeting is due"]
+async fn of_257_connections_that_do_not_greet_one_is_closed() {
+    let site = Site::new();
+    let [p1, p2] = site.network().await;
+    echo(&p1);
+    let stop = CancellationToken::new();
+    let _stop = stop.clone().drop_guard();
+    let caller = swarm::start(&Identity::generate(), ([127, 0, 0, 1], 0).into(), false, stop).await.unwrap();
+    let mut silent = Vec::new();
+    for _ in 0..257 {
+        let dial = caller.dialler.dial(p1.identity().key(), Route::direct(p1.listen_address()), Port::Any);
+        silent.push(dial.await.unwrap());
+    }
+    select_all(silent.iter().map(|connection| Box::pin(connection.closed.cancelled()))).await;
+    assert_eq!(ask(&p2, "p1").await.unwrap(), 7);
+    assert_eq!(silent.iter().filter(|connection| connection.closed.is_cancelled()).count(), 1);
+    join_all(silent.iter().map(|connection| connection.closed.cancelled())).await;
+    assert_eq!(greet(p2.identity(), &p1, MAX_GREETING).await, Ok(()));
 }
